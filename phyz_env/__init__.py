@@ -1,0 +1,1 @@
+"""Thousands of MuJoCo-accurate worlds in one GPU dispatch."""
