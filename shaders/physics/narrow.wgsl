@@ -1,0 +1,132 @@
+// Narrow phase for planes, spheres and capsules: MuJoCo's contacts, one per call.
+//
+// A pair function is called with index 0, 1, ... for as long as the result says `more`. A result counts
+// only if it says `found`; otherwise its geometry is meaningless.
+//
+// There are no sphere functions. A sphere is a capsule with half_length 0 and any axis, zero included:
+//   plane-sphere, plane-capsule                        plane_capsule     at most 2 calls
+//   sphere-sphere, sphere-capsule, capsule-capsule     capsule_capsule   at most 2 calls
+// `a` is the contact's first geom in MuJoCo. Cylinders are in cylinder.wgsl.
+
+struct Shape {
+    centre: vec3f,
+    axis: vec3f,  // the geom's z axis, which is a plane's normal
+    side: vec3f,  // the geom's x axis; read only for cylinders
+    radius: f32,
+    half_length: f32,
+}
+
+struct Touch {
+    found: bool,  // distance < margin
+    more: bool,  // the next index has a contact too
+    position: vec3f,  // midway between the two surfaces
+    distance: f32,  // negative in overlap
+    normal: vec3f,  // from a to b
+    tangent: vec3f,  // first tangent of the contact frame
+}
+
+// Below this squared length, a vector's direction is float32 rounding noise.
+const NARROW_NOISE = 1e-12;
+// Below this squared sine, MuJoCo treats two capsules as parallel.
+const NARROW_PARALLEL = 1e-8;
+
+// The tangent of a contact that prefers none: towards y, or towards z if the normal is near y.
+fn narrow_tangent(normal: vec3f) -> vec3f {
+    let towards = select(vec3f(0.0, 0.0, 1.0), vec3f(0.0, 1.0, 0.0), abs(normal.y) < 0.5);
+    return normalize(towards - normal * dot(normal, towards));
+}
+
+// The unit vector along `direction`, or `fallback` if it is too short to have one.
+fn narrow_unit(direction: vec3f, fallback: vec3f) -> vec3f {
+    let square = dot(direction, direction);
+    return select(fallback, direction * inverseSqrt(max(square, NARROW_NOISE)), square > NARROW_NOISE);
+}
+
+// Index 0 is the deeper end and index 1 the other. Friction is aligned with the capsule's axis.
+fn plane_capsule(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
+    let slope = dot(a.axis, b.axis);
+    let middle = dot(a.axis, b.centre - a.centre) - b.radius;
+    let along = select(b.half_length, -b.half_length, (slope > 0.0) == (index == 0u));
+
+    var touch = Touch();
+    touch.distance = middle + along * slope;
+    touch.found = touch.distance < margin;
+    if !touch.found {
+        return touch;
+    }
+    let is_capsule = b.half_length > 0.0;
+    touch.more = is_capsule && index == 0u && middle - along * slope < margin;
+    touch.position = b.centre + b.axis * along - a.axis * (b.radius + 0.5 * touch.distance);
+    touch.normal = a.axis;
+    if is_capsule {
+        // An upright capsule falls back on x, or on y if the normal is near x.
+        var across = cross(b.axis, a.axis);
+        if dot(across, across) <= NARROW_NOISE {
+            across = cross(select(vec3f(0.0, 1.0, 0.0), vec3f(1.0, 0.0, 0.0), abs(a.axis.x) < 0.5), a.axis);
+        }
+        touch.tangent = normalize(cross(a.axis, across));
+    } else {
+        touch.tangent = narrow_tangent(a.axis);
+    }
+    return touch;
+}
+
+// One contact between the closest points of the two axes. Parallel capsules instead try the four ends in
+// turn, each against the other capsule's axis, and keep the first two that touch.
+fn capsule_capsule(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
+    let offset = b.centre - a.centre;
+    let cosine = dot(a.axis, b.axis);
+    let offset_a = dot(offset, a.axis);
+    let offset_b = dot(offset, b.axis);
+    let across = cross(a.axis, b.axis);
+    let sine_squared = dot(across, across);
+    let radii = a.radius + b.radius;
+    let reach = max(radii + margin, 0.0);
+
+    // Cross products keep their precision at small angles, where 1 - cosine^2 has none left.
+    var on_a = dot(cross(offset, b.axis), across) / max(sine_squared, NARROW_NOISE);
+    on_a = clamp(on_a, -a.half_length, a.half_length);
+    var on_b = clamp(on_a * cosine - offset_b, -b.half_length, b.half_length);
+    on_a = clamp(on_b * cosine + offset_a, -a.half_length, a.half_length);
+
+    var touch = Touch();
+    if sine_squared < NARROW_PARALLEL && min(a.half_length, b.half_length) > 0.0 {
+        let ends_a = vec2f(a.half_length, -a.half_length);
+        let ends_b = vec2f(b.half_length, -b.half_length);
+        let tries_a = vec4f(ends_a, clamp(ends_b * cosine + offset_a, ends_a.yy, ends_a.xx));
+        let tries_b = vec4f(clamp(ends_a * cosine - offset_b, ends_b.yy, ends_b.xx), ends_b);
+        let x = offset.x + tries_b * b.axis.x - tries_a * a.axis.x;
+        let y = offset.y + tries_b * b.axis.y - tries_a * a.axis.y;
+        let z = offset.z + tries_b * b.axis.z - tries_a * a.axis.z;
+        let touching = x * x + y * y + z * z < vec4f(reach * reach);
+
+        // One bit per end that touches; index 1 drops the lowest.
+        var bits = dot(vec4u(touching), vec4u(1u, 2u, 4u, 8u));
+        bits &= bits - index;
+        let rest = bits & (bits - 1u);
+        let chosen = vec4f(vec4u(bits ^ rest) == vec4u(1u, 2u, 4u, 8u));
+        if bits == 0u {
+            return touch;
+        }
+        touch.more = index == 0u && rest != 0u;
+        on_a = dot(chosen, tries_a);
+        on_b = dot(chosen, tries_b);
+    }
+
+    let gap = offset + b.axis * on_b - a.axis * on_a;
+    let gap_squared = dot(gap, gap);
+    touch.found = gap_squared < reach * reach;
+    if !touch.found {
+        return touch;
+    }
+    let inverse_gap = inverseSqrt(max(gap_squared, NARROW_NOISE));
+    touch.distance = gap_squared * inverse_gap - radii;
+    touch.normal = gap * inverse_gap;
+    if gap_squared <= NARROW_NOISE {
+        // The axes meet, as they do whenever the capsules of a planar model cross.
+        touch.normal = narrow_unit(across, vec3f(1.0, 0.0, 0.0));
+    }
+    touch.position = a.centre + a.axis * on_a + touch.normal * (a.radius + 0.5 * touch.distance);
+    touch.tangent = narrow_tangent(touch.normal);
+    return touch;
+}
