@@ -43,7 +43,7 @@ const CYLINDER_FACING = 0.996;
 struct CylinderPair {
     centre: vec3f,
     axis: vec3f,
-    reach: f32,  // the capsule's half length
+    half_shaft: f32,
     radius: f32,
     half_length: f32,
 }
@@ -60,7 +60,7 @@ struct CylinderGuess {
 // maximum the separation is too flat for float32 to rank guesses, so the score also charges for how far
 // the guess's point on the cylinder misses it, which is zero for the right guess.
 fn cylinder_guess(pair: CylinderPair, direction: vec3f, along: f32) -> CylinderGuess {
-    let separation = dot(direction, pair.centre) - pair.reach * abs(dot(direction, pair.axis))
+    let separation = dot(direction, pair.centre) - pair.half_shaft * abs(dot(direction, pair.axis))
         - pair.radius * length(direction.xy) - pair.half_length * abs(direction.z);
     let foot = pair.centre + pair.axis * along - direction * separation;
     let miss = max(0.0, max(length(foot.xy) - pair.radius, abs(foot.z) - pair.half_length));
@@ -85,11 +85,13 @@ fn cylinder_side(pair: CylinderPair) -> CylinderGuess {
     if lean_squared <= NARROW_NOISE {
         // Parallel axes touch along a line: take its middle.
         let level = -pair.centre.z * pair.axis.z;
-        nearest = 0.5 * (max(level - pair.half_length, -pair.reach) + min(level + pair.half_length, pair.reach));
+        let low = max(level - pair.half_length, -pair.half_shaft);
+        let high = min(level + pair.half_length, pair.half_shaft);
+        nearest = 0.5 * (low + high);
     }
-    let along = clamp(nearest, -pair.reach, pair.reach);
+    let along = clamp(nearest, -pair.half_shaft, pair.half_shaft);
     var outward = pair.centre.xy + pair.axis.xy * along;
-    if abs(nearest) < pair.reach && lean_squared > NARROW_NOISE {
+    if abs(nearest) < pair.half_shaft && lean_squared > NARROW_NOISE {
         // The same direction, but still defined where the two axes cross.
         let across = vec2f(-pair.axis.y, pair.axis.x);
         outward = across * cylinder_sign(dot(across, pair.centre.xy));
@@ -100,7 +102,7 @@ fn cylinder_side(pair: CylinderPair) -> CylinderGuess {
 // The nearer cap against the end of the capsule that points at it.
 fn cylinder_cap(pair: CylinderPair) -> CylinderGuess {
     let up = cylinder_sign(pair.centre.z);
-    return cylinder_guess(pair, vec3f(0.0, 0.0, up), -pair.reach * cylinder_sign(up * pair.axis.z));
+    return cylinder_guess(pair, vec3f(0.0, 0.0, up), -pair.half_shaft * cylinder_sign(up * pair.axis.z));
 }
 
 // The nearer rim against the end of the capsule at `along`.
@@ -111,12 +113,13 @@ fn cylinder_rim_end(pair: CylinderPair, along: f32) -> CylinderGuess {
     return cylinder_guess(pair, narrow_unit(end - rim, outward), along);
 }
 
-// The nearer rim against the capsule's shaft. Seen along the shaft, the shaft is a point (x, y) and the rim
-// an ellipse with semi-axes 1 and `minor`, in radii. The ellipse's normal (m, 1) passes through the point if
+// The nearer rim against a shaft that is not parallel to the cylinder. Seen along the shaft, the shaft is a
+// point (x, y) and the rim an ellipse with semi-axes 1 and `minor`, in radii. The ellipse's normal (m, 1)
+// passes through the point if
 //     m y + (1 - minor^2) m / sqrt(m^2 + minor^2) = x.
 // The left side is concave in m, so Newton's method climbs to the first root without overshooting.
 fn cylinder_rim_shaft(pair: CylinderPair) -> CylinderGuess {
-    var wide = narrow_unit(vec3f(-pair.axis.y, pair.axis.x, 0.0), vec3f(1.0, 0.0, 0.0));
+    var wide = normalize(vec3f(-pair.axis.y, pair.axis.x, 0.0));
     var narrow = cross(pair.axis, wide);
     wide *= cylinder_sign(dot(wide, pair.centre));
     narrow *= cylinder_sign(dot(narrow, pair.centre));
@@ -138,8 +141,9 @@ fn cylinder_rim_shaft(pair: CylinderPair) -> CylinderGuess {
     }
 
     let direction = normalize(wide * m + narrow);
-    let rim = cap + vec3f(direction.xy * inverseSqrt(max(dot(direction.xy, direction.xy), 1e-30)), 0.0) * pair.radius;
-    return cylinder_guess(pair, direction, clamp(dot(rim - pair.centre, pair.axis), -pair.reach, pair.reach));
+    let outward = direction.xy * inverseSqrt(max(dot(direction.xy, direction.xy), 1e-30));
+    let rim = cap + vec3f(outward * pair.radius, 0.0);
+    return cylinder_guess(pair, direction, clamp(dot(rim - pair.centre, pair.axis), -pair.half_shaft, pair.half_shaft));
 }
 
 // The stretch of the capsule's axis that lies over the regular 16-gon inscribed in a cap, which has a
@@ -148,7 +152,7 @@ fn cylinder_clip(pair: CylinderPair) -> vec2f {
     let apothem = 0.98078528 * pair.radius;
     let turn = mat2x2f(0.92387953, 0.38268343, -0.38268343, 0.92387953);
     var edge_normal = vec2f(0.98078528, 0.19509032);
-    var span = vec2f(-pair.reach, pair.reach);
+    var span = vec2f(-pair.half_shaft, pair.half_shaft);
     for (var edge = 0u; edge < 8u; edge++) {
         let rate = dot(edge_normal, pair.axis.xy);
         let start = dot(edge_normal, pair.centre.xy) * cylinder_sign(rate);
@@ -163,7 +167,8 @@ fn cylinder_clip(pair: CylinderPair) -> vec2f {
 // cap has one at each end of its stretch over that cap instead, the deeper first.
 fn capsule_cylinder(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
     let frame = mat3x3f(b.side, cross(b.axis, b.side), b.axis);
-    let pair = CylinderPair((a.centre - b.centre) * frame, a.axis * frame, a.half_length, b.radius, b.half_length);
+    let centre = (a.centre - b.centre) * frame;
+    let pair = CylinderPair(centre, a.axis * frame, a.half_length, b.radius, b.half_length);
     let reach = a.radius + margin;
 
     var touch = Touch();
@@ -172,17 +177,19 @@ fn capsule_cylinder(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
     if max(side.separation, cap.separation) >= reach {
         return touch;
     }
-    var best = cylinder_better(cylinder_better(side, cap), cylinder_rim_end(pair, pair.reach));
-    if pair.reach > 0.0 {
-        best = cylinder_better(best, cylinder_rim_end(pair, -pair.reach));
-        best = cylinder_better(best, cylinder_rim_shaft(pair));
+    var best = cylinder_better(cylinder_better(side, cap), cylinder_rim_end(pair, pair.half_shaft));
+    if pair.half_shaft > 0.0 {
+        best = cylinder_better(best, cylinder_rim_end(pair, -pair.half_shaft));
+        if dot(pair.axis.xy, pair.axis.xy) > NARROW_NOISE {
+            best = cylinder_better(best, cylinder_rim_shaft(pair));
+        }
     }
     touch.found = best.separation < reach;
     if !touch.found {
         return touch;
     }
 
-    if pair.reach > 0.0 && abs(pair.axis.z) < CYLINDER_LEVEL && abs(best.direction.z) > CYLINDER_FACING {
+    if pair.half_shaft > 0.0 && abs(pair.axis.z) < CYLINDER_LEVEL && abs(best.direction.z) > CYLINDER_FACING {
         let up = cylinder_sign(best.direction.z);
         let span = cylinder_clip(pair);
         let ends = select(span, span.yx, up * pair.axis.z < 0.0);

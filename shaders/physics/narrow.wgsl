@@ -59,10 +59,10 @@ fn plane_capsule(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
     touch.position = b.centre + b.axis * along - a.axis * (b.radius + 0.5 * touch.distance);
     touch.normal = a.axis;
     if is_capsule {
-        // An upright capsule falls back on x, or on y if the normal is near x.
+        // An upright capsule falls back on x, or on y if the normal is x.
         var across = cross(b.axis, a.axis);
         if dot(across, across) <= NARROW_NOISE {
-            across = cross(select(vec3f(0.0, 1.0, 0.0), vec3f(1.0, 0.0, 0.0), abs(a.axis.x) < 0.5), a.axis);
+            across = narrow_unit(vec3f(0.0, -a.axis.z, a.axis.y), vec3f(0.0, 0.0, -a.axis.x));
         }
         touch.tangent = normalize(cross(a.axis, across));
     } else {
@@ -71,8 +71,8 @@ fn plane_capsule(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
     return touch;
 }
 
-// One contact between the closest points of the two axes. Parallel capsules instead try the four ends in
-// turn, each against the other capsule's axis, and keep the first two that touch.
+// One contact between the closest points of the two axes. Parallel capsules instead have one at each end
+// of the stretch that they share; end to end, where that stretch is a point, the same contact comes twice.
 fn capsule_capsule(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
     let offset = b.centre - a.centre;
     let cosine = dot(a.axis, b.axis);
@@ -91,26 +91,17 @@ fn capsule_capsule(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
 
     var touch = Touch();
     if sine_squared < NARROW_PARALLEL && min(a.half_length, b.half_length) > 0.0 {
-        let ends_a = vec2f(a.half_length, -a.half_length);
-        let ends_b = vec2f(b.half_length, -b.half_length);
-        let tries_a = vec4f(ends_a, clamp(ends_b * cosine + offset_a, ends_a.yy, ends_a.xx));
-        let tries_b = vec4f(clamp(ends_a * cosine - offset_b, ends_b.yy, ends_b.xx), ends_b);
-        let x = offset.x + tries_b * b.axis.x - tries_a * a.axis.x;
-        let y = offset.y + tries_b * b.axis.y - tries_a * a.axis.y;
-        let z = offset.z + tries_b * b.axis.z - tries_a * a.axis.z;
-        let touching = x * x + y * y + z * z < vec4f(reach * reach);
-
-        // One bit per end that touches; index 1 drops the lowest.
-        var bits = dot(vec4u(touching), vec4u(1u, 2u, 4u, 8u));
-        bits &= bits - index;
-        let rest = bits & (bits - 1u);
-        let chosen = vec4f(vec4u(bits ^ rest) == vec4u(1u, 2u, 4u, 8u));
-        if bits == 0u {
-            return touch;
-        }
-        touch.more = index == 0u && rest != 0u;
-        on_a = dot(chosen, tries_a);
-        on_b = dot(chosen, tries_b);
+        let ends = vec2f(-b.half_length, b.half_length);
+        let ends_a = clamp(ends + offset_a, vec2f(-a.half_length), vec2f(a.half_length));
+        let facing_a = clamp(ends_a * cosine - offset_b, ends.xx, ends.yy);
+        let ends_b = select(facing_a, ends * sign(cosine), abs(ends + offset_a) < vec2f(a.half_length));
+        let first = offset + b.axis * ends_b.x - a.axis * ends_a.x;
+        let second = offset + b.axis * ends_b.y - a.axis * ends_a.y;
+        let touching = vec2f(dot(first, first), dot(second, second)) < vec2f(reach * reach);
+        let take_first = index == 0u && touching.x;
+        touch.more = take_first && touching.y;
+        on_a = select(ends_a.y, ends_a.x, take_first);
+        on_b = select(ends_b.y, ends_b.x, take_first);
     }
 
     let gap = offset + b.axis * on_b - a.axis * on_a;
