@@ -1,0 +1,1 @@
+"""The device runtime: adapters, memory, kernels and submission, on top of wgpu."""

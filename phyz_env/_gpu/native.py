@@ -1,0 +1,238 @@
+"""Every use of wgpu's private API, which lowers the host's cost of a step.
+
+It calls wgpu-native through cffi, with one reused callback, and polls on the waiting thread. With any other
+version of wgpu than the one it was written for, `open_queue` gives the public Queue instead.
+"""
+
+import itertools
+import threading
+import time
+from collections.abc import Sequence
+from functools import cache
+from types import TracebackType
+from typing import Any
+
+import wgpu
+from numpy.typing import NDArray
+
+from phyz_env._gpu.errors import DeviceLostError
+from phyz_env._gpu.queue import Launch, Queue, Step
+
+ENABLED = True  # Read when a device opens.
+
+_VERSION = (0, 33)
+_SUCCESS = 1
+_MAP_READ = 1
+_NO_CHECKS = 0
+_SPIN_SECONDS = 0.05
+_NAP_SECONDS = 0.0005
+
+
+def open_queue(device: wgpu.GPUDevice, is_software: bool) -> Queue:
+    if ENABLED and tuple(wgpu.version_info[:2]) == _VERSION and "wgpu_native" in type(device).__module__:
+        return NativeQueue(device, is_software)
+    return Queue(device)
+
+
+def device_of(texture: wgpu.GPUTexture) -> wgpu.GPUDevice | None:
+    """The device that made a texture, if this version of wgpu tells."""
+    return getattr(texture, "_device", None)
+
+
+def disarm_finalizers() -> None:
+    """Keeps wgpu's objects from calling the driver when they die, which hangs in a forked child."""
+    for cls in (wgpu.GPUObjectBase, wgpu.GPUAdapter):
+        setattr(cls, "__del__", lambda self: None)  # noqa: B010
+
+
+class _Ticket:
+    """A request that the driver answers through the callback."""
+
+    __slots__ = ("done", "failure")
+
+    def __init__(self) -> None:
+        self.done = False
+        self.failure: str | None = None
+
+
+class _Library:
+    """wgpu-native, and the callbacks that all devices share."""
+
+    def __init__(self) -> None:
+        from wgpu.backends.wgpu_native import _api, _ffi, _helpers
+
+        self.api: Any = _api
+        self.ffi: Any = _ffi.ffi
+        self.lib: Any = _ffi.lib
+        self.error_types: Any = _helpers.ERROR_TYPES
+        self.on_map = self._callback("WGPUMapAsyncStatus")
+        self.on_done = self._callback("WGPUQueueWorkDoneStatus")
+        self.interrupts: dict[int, BaseException] = {}  # By thread.
+        self._tickets: dict[int, _Ticket] = {}
+        self._numbers = itertools.count(1)
+
+    def issue(self, callback_info: Any) -> _Ticket:
+        """A new ticket, whose number goes into `callback_info` for the callback to find it by."""
+        number = next(self._numbers)
+        ticket = self._tickets[number] = _Ticket()
+        callback_info.userdata1 = self.ffi.cast("void *", number)
+        return ticket
+
+    def _callback(self, status_type: str) -> Any:
+        signature = f"void({status_type}, WGPUStringView, void *, void *)"
+        return self.ffi.callback(signature, self._answer, onerror=self._answer_again)
+
+    def _answer(self, status: int, message: Any, userdata: Any, _unused: Any) -> None:
+        number = int(self.ffi.cast("uintptr_t", userdata))
+        ticket = self._tickets.get(number)
+        if ticket is not None:
+            if status != _SUCCESS:
+                ticket.failure = f"{self.api.from_c_string_view(message)} (status {status})"
+            ticket.done = True
+            del self._tickets[number]
+
+    def _answer_again(self, _kind: Any, error: BaseException, traceback: TracebackType | None) -> None:
+        """Ctrl-C during a call to the driver surfaces in the callback, where cffi would drop it."""
+        self.interrupts[threading.get_ident()] = error
+        if traceback is not None:
+            arguments = traceback.tb_frame.f_locals
+            self._answer(arguments["status"], arguments["message"], arguments["userdata"], None)
+
+
+_library = cache(_Library)
+
+
+class NativeQueue(Queue):
+    """Queue without wgpu-py's wrappers. All but `wait` and the reads of mapped memory need the device's lock."""
+
+    def __init__(self, device: wgpu.GPUDevice, is_software: bool) -> None:
+        super().__init__(device)
+        self._library = library = _library()
+        self._ffi, self._lib, self._errors = library.ffi, library.lib, library.api.error_handler
+        self._checked = library.api.libf
+        self._raw_device, self._raw_queue = device._internal, device.queue._internal
+        # Spinning answers soonest and lets other threads submit, but takes a core from a software adapter.
+        self._blocks = is_software
+        self._commands = self._ffi.new("WGPUCommandBuffer[1]")
+        mode = self._lib.WGPUCallbackMode_AllowProcessEvents
+        self._map_info = self._ffi.new(
+            "WGPUBufferMapCallbackInfo *", {"mode": mode, "callback": library.on_map}
+        )
+        self._done_info = self._ffi.new(
+            "WGPUQueueWorkDoneCallbackInfo *", {"mode": mode, "callback": library.on_done}
+        )
+
+    def compile(self, source: str, label: str, trusted: bool) -> wgpu.GPUShaderModule:
+        if not trusted:
+            return super().compile(source, label, trusted)
+        api = self._library.api
+        wgsl = api.new_struct_p("WGPUShaderSourceWGSL *", code=api.to_c_string_view(source))
+        wgsl.chain.sType = self._lib.WGPUSType_ShaderSourceWGSL
+        descriptor = api.new_struct_p(
+            "WGPUShaderModuleDescriptor *",
+            nextInChain=self._ffi.cast("WGPUChainedStruct *", wgsl),
+            label=api.to_c_string_view(label),
+        )
+        raw = self._checked.wgpuDeviceCreateShaderModuleTrusted(self._raw_device, descriptor, _NO_CHECKS)
+        module: wgpu.GPUShaderModule = api.GPUShaderModule(label, raw, self._device)
+        return module
+
+    def write(self, buffer: wgpu.GPUBuffer, offset: int, data: NDArray[Any]) -> None:
+        self._checked.wgpuQueueWriteBuffer(
+            self._raw_queue, buffer._internal, offset, self._ffi.from_buffer(data), data.nbytes
+        )
+
+    def submit(self, steps: Sequence[Step]) -> None:
+        lib, null = self._lib, self._ffi.NULL
+        encoder = commands = None
+        try:
+            self._errors.capture("encode")
+            try:
+                encoder = lib.wgpuDeviceCreateCommandEncoder(self._raw_device, null)
+                self._encode(encoder, steps)
+                commands = lib.wgpuCommandEncoderFinish(encoder, null)
+            finally:
+                fault = self._errors.release("encode")
+            if fault:  # Submitting invalid commands would abort the process.
+                raise self._library.error_types.get(fault[0], wgpu.GPUError)(fault[1])
+            self._commands[0] = commands
+            lib.wgpuQueueSubmit(self._raw_queue, 1, self._commands)
+        finally:
+            if commands is not None:
+                lib.wgpuCommandBufferRelease(commands)
+            if encoder is not None:
+                lib.wgpuCommandEncoderRelease(encoder)
+        if self._library.interrupts:
+            self._raise_interrupt()
+
+    def _encode(self, encoder: Any, steps: Sequence[Any]) -> None:
+        lib, null = self._lib, self._ffi.NULL
+        compute = None
+        for step in steps:
+            if type(step) is Launch:
+                pipeline, bind_group, grid, indirect = step
+                if compute is None:
+                    compute = lib.wgpuCommandEncoderBeginComputePass(encoder, null)
+                lib.wgpuComputePassEncoderSetPipeline(compute, pipeline._internal)
+                lib.wgpuComputePassEncoderSetBindGroup(compute, 0, bind_group._internal, 0, null)
+                if indirect is None:
+                    lib.wgpuComputePassEncoderDispatchWorkgroups(compute, *grid)
+                else:
+                    buffer, offset = indirect
+                    lib.wgpuComputePassEncoderDispatchWorkgroupsIndirect(compute, buffer._internal, offset)
+                continue
+            if compute is not None:
+                lib.wgpuComputePassEncoderEnd(compute)
+                lib.wgpuComputePassEncoderRelease(compute)
+                compute = None
+            source, source_offset, target, target_offset, size = step
+            if source is None:
+                lib.wgpuCommandEncoderClearBuffer(encoder, target._internal, target_offset, size)
+            else:
+                lib.wgpuCommandEncoderCopyBufferToBuffer(
+                    encoder, source._internal, source_offset, target._internal, target_offset, size
+                )
+        if compute is not None:
+            lib.wgpuComputePassEncoderEnd(compute)
+            lib.wgpuComputePassEncoderRelease(compute)
+
+    def map(self, buffer: wgpu.GPUBuffer, size: int) -> _Ticket:
+        ticket = self._library.issue(self._map_info)
+        self._checked.wgpuBufferMapAsync(buffer._internal, _MAP_READ, 0, size, self._map_info[0])
+        return ticket
+
+    def fence(self) -> _Ticket:
+        ticket = self._library.issue(self._done_info)
+        self._checked.wgpuQueueOnSubmittedWorkDone(self._raw_queue, self._done_info[0])
+        return ticket
+
+    def wait(self, ticket: _Ticket, timeout: float | None = None) -> bool:
+        poll, device, null = self._lib.wgpuDevicePoll, self._raw_device, self._ffi.NULL
+        block = self._blocks and timeout is None
+        start = time.perf_counter()
+        while not ticket.done:
+            poll(device, block, null)
+            if self._library.interrupts:
+                self._raise_interrupt()
+            if ticket.done:
+                break
+            elapsed = time.perf_counter() - start
+            if timeout is not None and elapsed >= timeout:
+                return False
+            if self._blocks or elapsed > _SPIN_SECONDS:
+                time.sleep(_NAP_SECONDS)
+        if ticket.failure is not None:
+            raise DeviceLostError(f"the device did not finish its work: {ticket.failure}")
+        return True
+
+    def mapped(self, buffer: wgpu.GPUBuffer, size: int) -> memoryview:
+        pointer = self._lib.wgpuBufferGetConstMappedRange(buffer._internal, 0, size)
+        return memoryview(self._ffi.buffer(self._ffi.cast("char *", pointer), size)).toreadonly()
+
+    def unmap(self, buffer: wgpu.GPUBuffer) -> None:
+        self._checked.wgpuBufferUnmap(buffer._internal)
+
+    def _raise_interrupt(self) -> None:
+        interrupt = self._library.interrupts.pop(threading.get_ident(), None)
+        if interrupt is not None:
+            raise interrupt

@@ -1,0 +1,151 @@
+"""Compiles WGSL into pipelines, and keeps them."""
+
+import math
+import numbers
+import re
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import wgpu
+
+from phyz_env._gpu.adapters import AdapterInfo
+from phyz_env._gpu.errors import FeatureError, ShaderError, check_limit
+from phyz_env._gpu.queue import Queue
+from phyz_env._gpu.reflect import Binding, Module, ReflectionError
+
+_BUFFER_TYPES = {"read": "read-only-storage", "read_write": "storage", "uniform": "uniform"}
+_SAMPLE_TYPES = {"f32": "unfilterable-float", "i32": "sint", "u32": "uint"}
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class PipelineStats:
+    """Requests that found a pipeline and that compiled one, and the pipelines now kept."""
+
+    hits: int
+    misses: int
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """A compiled entry point, with the bind groups that it used last."""
+
+    compiled: wgpu.GPUComputePipeline
+    layout: wgpu.GPUBindGroupLayout
+    bindings: tuple[Binding, ...]
+    workgroup_size: tuple[int, int, int]
+    bind_groups: dict[tuple[Any, ...], wgpu.GPUBindGroup] = field(default_factory=dict)
+
+
+class PipelineCache:
+    """The pipelines of one device, keyed by source text, entry point and constants."""
+
+    def __init__(self, device: wgpu.GPUDevice, queue: Queue, info: AdapterInfo) -> None:
+        self._device = device
+        self._queue = queue
+        self._info = info
+        self._lock = threading.Lock()
+        self._pipelines: dict[tuple[Any, ...], Pipeline] = {}
+        self._hits = self._misses = 0
+
+    def stats(self) -> PipelineStats:
+        return PipelineStats(self._hits, self._misses, len(self._pipelines))
+
+    def clear(self) -> None:
+        """Forgets every pipeline. Kernels that already exist go on working."""
+        self._pipelines.clear()
+
+    def _get(
+        self, source: str, entry: str, constants: Mapping[str, float] | None, label: str, trusted: bool
+    ) -> Pipeline:
+        for name, text in (("wgsl", source), ("entry", entry), ("label", label)):
+            if not isinstance(text, str):
+                raise TypeError(f"{name} must be a str, got {type(text).__name__}")
+        values = {str(name): _constant(name, value) for name, value in (constants or {}).items()}
+        # By repr, since 0.0 and -0.0 are equal but are different constants.
+        spelled = frozenset((name, repr(float(value))) for name, value in values.items())
+        key = (source, entry, spelled, trusted)
+        with self._lock:
+            pipeline = self._pipelines.get(key)
+            if pipeline is None:
+                try:
+                    pipeline = self._pipelines[key] = self._compile(source, entry, values, label, trusted)
+                except (wgpu.GPUError, ReflectionError) as error:
+                    place = re.search(r"wgsl:(\d+):\d+", str(error))
+                    line = f", line {place[1]}" if place else ""
+                    raise ShaderError(f"kernel {label!r}{line}: {str(error).strip()}") from None
+                self._misses += 1
+            else:
+                self._hits += 1
+            return pipeline
+
+    def _compile(
+        self, source: str, entry: str, constants: dict[str, float], label: str, trusted: bool
+    ) -> Pipeline:
+        module = Module(source, constants)
+        if module.enables_f16 and "shader-f16" not in self._device.features:
+            raise FeatureError(f"kernel {label!r} needs the feature shader-f16, which {self._info} lacks")
+        shader = self._queue.compile(source, label, trusted)
+        if entry not in module.entries:
+            raise ShaderError(
+                f"kernel {label!r} has no entry {entry!r}. Entries present: {list(module.entries)}"
+            )
+        for name in constants:
+            if name not in module.overrides and name not in module.overrides.values():
+                raise ValueError(
+                    f"constants must name overrides, which are {list(module.overrides)}, got {name!r}"
+                )
+        bindings, size = module.bindings(entry), module.workgroup_size(entry)
+        self._check_limits(bindings, size, f"kernel {label!r}")
+        layout = self._device.create_bind_group_layout(
+            entries=[_layout_entry(binding) for binding in bindings]
+        )
+        compiled = self._device.create_compute_pipeline(
+            label=label,
+            layout=self._device.create_pipeline_layout(bind_group_layouts=[layout]),
+            compute={
+                "module": shader,
+                "entry_point": entry,
+                "constants": {module.overrides.get(name, name): value for name, value in constants.items()},
+            },
+        )
+        return Pipeline(compiled, layout, bindings, size)
+
+    def _check_limits(self, bindings: tuple[Binding, ...], size: tuple[int, int, int], what: str) -> None:
+        kinds = [binding.kind for binding in bindings]
+        needs = {
+            **{f"max-compute-workgroup-size-{axis}": count for axis, count in zip("xyz", size, strict=True)},
+            "max-compute-invocations-per-workgroup": math.prod(size),
+            "max-storage-buffers-per-shader-stage": kinds.count("read") + kinds.count("read_write"),
+            "max-uniform-buffers-per-shader-stage": kinds.count("uniform"),
+        }
+        for name, requested in needs.items():
+            check_limit(self._device.limits, name, requested, what)
+
+
+def _constant(name: str, value: Any) -> float:
+    if isinstance(value, numbers.Integral | np.bool_):
+        return int(value)
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"constant {name!r} must be a number, got {value!r}")
+    if not abs(float(value)) <= _FLOAT32_MAX:
+        raise ValueError(f"constant {name!r} must be finite as float32, got {value}")
+    return float(value)
+
+
+def _layout_entry(binding: Binding) -> dict[str, Any]:
+    entry: dict[str, Any] = {"binding": binding.index, "visibility": wgpu.ShaderStage.COMPUTE}
+    if binding.kind == "texture":
+        (scalar,) = binding.layout.scalars
+        entry["texture"] = {"sample_type": _SAMPLE_TYPES[scalar], "view_dimension": view_dimension(binding)}
+    else:
+        entry["buffer"] = {"type": _BUFFER_TYPES[binding.kind]}
+    return entry
+
+
+def view_dimension(binding: Binding) -> str:
+    return "2d-array" if "_array" in binding.type else "2d"

@@ -1,0 +1,38 @@
+"""Compute utilities on the runtime that the environments use. Importing them opens no device."""
+
+from phyz_env._gpu.adapters import list_adapters
+from phyz_env._gpu.device import Device, default_device
+from phyz_env._gpu.errors import (
+    DeviceLostError,
+    DeviceMismatchError,
+    FeatureError,
+    GpuError,
+    LimitError,
+    NoAdapterError,
+    NotExecutedError,
+    OutOfMemoryError,
+    ReleasedError,
+    ResidencyError,
+    ShaderError,
+    TimeoutError,
+)
+from phyz_env._gpu.tensor import Tensor
+
+__all__ = [
+    "Device",
+    "DeviceLostError",
+    "DeviceMismatchError",
+    "FeatureError",
+    "GpuError",
+    "LimitError",
+    "NoAdapterError",
+    "NotExecutedError",
+    "OutOfMemoryError",
+    "ReleasedError",
+    "ResidencyError",
+    "ShaderError",
+    "Tensor",
+    "TimeoutError",
+    "default_device",
+    "list_adapters",
+]
