@@ -1,0 +1,1 @@
+"""MuJoCo's equations over scalars that are numbers or symbols."""

@@ -1,0 +1,126 @@
+"""The model as a tree of links: one per joint, each carrying the bodies welded to it.
+
+The dynamics work in link frames. These sit at the joint, have a coordinate axis along it, and agree with
+their parent's frame where they can, so that most of each transform is a constant 0 or 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phyz_env._physics.model import FREE, HINGE, SLIDE, Model
+from phyz_env._physics.spatial import IDENTITY, Frame, axis_rotation, cross, rotation_of, skew
+from phyz_env._trace.graph import Vector
+from phyz_env._trace.ops import zeros
+
+WORLD = -1  # the link of static bodies
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Link:
+    """Link j belongs to joint j."""
+
+    type: int
+    parent: int
+    tree: int  # the link at its root
+    rest: Frame  # in the parent at qpos0
+    q: int  # its first position coordinate
+    dofs: tuple[tuple[int, int], ...]  # velocity coordinate, and the component of a motion that it drives
+    sign: float  # -1 where the joint's axis opposes the frame's
+    translates_tree: bool  # its travel moves the tree's origin
+
+
+def _snapped(values: Vector) -> Vector:
+    numbers = values.astype(float)
+    nearest = np.round(numbers)
+    return np.where(abs(numbers - nearest) < _ROUNDING, nearest + 0.0, numbers).astype(object)
+
+
+def _relative(parent: Frame, child: Frame) -> Frame:
+    return Frame(
+        _snapped(parent.rotation.T @ child.rotation),
+        _snapped((child.position - parent.position) @ parent.rotation),
+    )
+
+
+def _aligned(rotation: Vector, axis: Vector) -> tuple[Vector, int, float]:
+    """`rotation` turned the least that puts one of its axes along `axis`; that axis; its sign."""
+    local = (axis @ rotation).astype(float)
+    k = int(np.argmax(abs(local)))
+    sign = float(np.sign(local[k]))
+    K = skew(cross(IDENTITY[k], sign * local))
+    return rotation @ (IDENTITY + K + K @ K / (1 + abs(local[k]))), k, sign
+
+
+def _twisted(rotation: Vector, k: int, child_axis: Vector) -> Vector:
+    """`rotation` turned about its axis k so that a perpendicular child joint lies on another axis."""
+    local = (child_axis @ rotation).astype(float)
+    if abs(local[k]) > _ROUNDING or abs(local).max() > 1 - _ROUNDING:
+        return rotation
+    return rotation @ axis_rotation(k, local[(k + 2) % 3], local[(k + 1) % 3])
+
+
+class Skeleton:
+    """A model's links, and where each body sits on them."""
+
+    def __init__(self, m: Model) -> None:
+        self.model = m
+        self.links: list[Link] = []
+        self.body_link = [WORLD]
+        bodies = [Frame.identity()]
+        joints: list[tuple[int, Frame]] = []  # the parent link, and the joint's body in the world at qpos0
+        for b in range(1, m.nbody):
+            bodies.append(bodies[m.body_parentid[b]] @ Frame(rotation_of(m.body_quat[b]), m.body_pos[b]))
+            link = self.body_link[m.body_parentid[b]]
+            for _ in range(m.body_jntnum[b]):
+                joints.append((link, bodies[b]))
+                link = len(joints) - 1
+            self.body_link.append(link)
+
+        frames = {WORLD: Frame.identity()}
+        for j in range(m.njnt):
+            self._add_link(j, joints, frames)
+        self._body_frame = [_relative(frames[link], bodies[b]) for b, link in enumerate(self.body_link)]
+
+    def _add_link(self, j: int, joints: list[tuple[int, Frame]], frames: dict[int, Frame]) -> None:
+        m = self.model
+        parent, body = joints[j]
+        kind, dof = int(m.jnt_type[j]), int(m.jnt_dofadr[j])
+        dofs: tuple[tuple[int, int], ...]
+        if kind == FREE:
+            frames[j], sign = body, 1.0
+            dofs = tuple((dof + k, (k + 3) % 6) for k in range(6))
+        else:
+            rotation, k, sign = _aligned(frames[parent].rotation, body.rotation @ m.jnt_axis[j])
+            if kind == HINGE and j + 1 < m.njnt and joints[j + 1][0] == j:
+                rotation = _twisted(rotation, k, joints[j + 1][1].rotation @ m.jnt_axis[j + 1])
+            frames[j] = Frame(rotation, body.point(m.jnt_pos[j] if kind == HINGE else zeros(3)))
+            dofs = ((dof, k if kind == HINGE else k + 3),)
+        above = None if parent == WORLD else self.links[parent]
+        # A slide moves the tree's origin only if it carries the whole tree.
+        only_child = sum(other == parent for other, _ in joints) == 1
+        carries_bodies = parent in self.body_link
+        upright = above is None or (
+            above.translates_tree and above.type == SLIDE and only_child and not carries_bodies
+        )
+        rest = _relative(frames[parent], frames[j])
+        tree = above.tree if above else j
+        q = int(m.jnt_qposadr[j])
+        self.links.append(Link(kind, parent, tree, rest, q, dofs, sign, upright and kind != HINGE))
+
+    def tree_of(self, link: int) -> int:
+        return WORLD if link == WORLD else self.links[link].tree
+
+    def attached(self, body: int, position: Vector, quaternion: Vector | None = None) -> Frame:
+        """A frame given in a body, as seen from that body's link."""
+        local = Frame(IDENTITY if quaternion is None else rotation_of(quaternion), position)
+        return _relative(Frame.identity(), self._body_frame[body] @ local)
+
+    def wide_coordinates(self) -> list[int]:
+        """The positions that grow without bound: each tree's translation, and hinges without limits."""
+        wide: list[int] = []
+        for j, link in enumerate(self.links):
+            if link.translates_tree or (link.type == HINGE and not self.model.jnt_limited[j]):
+                wide += range(link.q, link.q + (3 if link.type == FREE else 1))
+        return wide

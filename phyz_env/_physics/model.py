@@ -1,0 +1,64 @@
+"""A compiled model, frozen: read-only arrays under MuJoCo's names."""
+
+from typing import Any
+
+import numpy as np
+
+FREE, BALL, SLIDE, HINGE = range(4)
+PLANE, SPHERE, CAPSULE, CYLINDER = 0, 2, 3, 5
+EULER, RK4 = 0, 1
+JOINT_TRANSMISSIONS, TENDON_TRANSMISSION = (0, 1), 3
+
+_SIZES = ("nq", "nv", "nu", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
+_OPTIONS = ("timestep", "gravity", "wind", "density", "viscosity", "integrator")
+_ARRAYS = {
+    "": "qpos0 qpos_spring exclude_signature",
+    "body_": "parentid rootid weldid jntadr jntnum pos quat ipos iquat mass inertia invweight0",
+    "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp",
+    "dof_": "armature damping invweight0",
+    "geom_": "type bodyid contype conaffinity condim pos quat size friction margin solref solimp",
+    "site_": "bodyid pos",
+    "tendon_": "adr num stiffness damping lengthspring",
+    "wrap_": "objid prm",
+    "actuator_": "trntype trnid gear gainprm ctrllimited ctrlrange forcelimited forcerange",
+    "key_": "qpos qvel",
+}
+
+
+def _frozen(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    copy = value.copy()
+    copy.flags.writeable = False
+    return copy
+
+
+class Model:
+    """The fields of an `MjModel`, and of its `opt`, that the physics reads."""
+
+    def __init__(self, source: Any) -> None:
+        names = [*_SIZES, *(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())]
+        fields = {name: _frozen(getattr(source, name)) for name in names}
+        fields |= {name: _frozen(getattr(source.opt, name)) for name in _OPTIONS}
+        fields["names"] = {
+            "body": tuple(source.body(k).name for k in range(source.nbody)),
+            "site": tuple(source.site(k).name for k in range(source.nsite)),
+            "keyframe": tuple(source.key(k).name for k in range(source.nkey)),
+        }
+        self.__dict__.update(fields)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"Model has no field {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("a Model is read-only")
+
+    def index(self, kind: str, key: int | str) -> int:
+        """The index of a body, site or keyframe, given by name or index."""
+        names: tuple[str, ...] = self.names[kind]
+        if isinstance(key, str) and key and key in names:
+            return names.index(key)
+        if isinstance(key, int | np.integer) and 0 <= key < len(names):
+            return int(key)
+        known = ", ".join(repr(name) for name in names if name) or "none with a name"
+        raise ValueError(f"the model has no {kind} {key!r}; it has {len(names)}: {known}")

@@ -1,0 +1,1 @@
+"""Runs ordinary Python arithmetic over symbols and prints it as WGSL. The same code runs on floats."""
