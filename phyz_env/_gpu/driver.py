@@ -147,6 +147,7 @@ def _download(destination: Path, final: Path, downloads: Path) -> None:
 
     try:
         import rattler
+        from rattler.exceptions import SolverError
     except ImportError as error:
         raise InstallError(
             "installing the software driver needs py-rattler (the `driver` extra): pip install py-rattler"
@@ -169,7 +170,7 @@ def _download(destination: Path, final: Path, downloads: Path) -> None:
 
     try:
         asyncio.run(fetch())
-    except rattler.exceptions.SolverError as error:
+    except SolverError as error:
         raise InstallError(f"{_CHANNEL} has no lavapipe for this system: {error}\n{INSTALL_HINT}") from error
     except Exception as error:  # py-rattler's errors share no narrower base class.
         raise InstallError(
