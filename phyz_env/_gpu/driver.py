@@ -56,13 +56,18 @@ def installed() -> Path | None:
     return _manifest(prefix())
 
 
+def overriding_variable() -> str | None:
+    """The variable, if one is set, by which the user has replaced the Vulkan loader's search for drivers."""
+    return next((name for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES") if os.environ.get(name)), None)
+
+
 def activate() -> None:
     """Lists the cached driver, if any, beside the system's. Call it before the first adapter request."""
     manifest = installed()
     if manifest is None:
         return
     loader = _load(_LOADER) or _load(str(prefix() / "lib" / _LOADER))
-    if loader is None or os.environ.get("VK_DRIVER_FILES") or os.environ.get("VK_ICD_FILENAMES"):
+    if loader is None or overriding_variable():
         return
     if _version(loader) >= _LOADER_WITH_ADD_DRIVER_FILES:
         _append("VK_ADD_DRIVER_FILES", manifest)
