@@ -142,6 +142,7 @@ class Device:
         tensor = self.empty(shape, dtype)
         if tensor._storage.block.recycled:
             self._submit((Clear(tensor),))
+        tensor._storage.zeroed = True
         return tensor
 
     def empty(self, shape: ShapeLike, dtype: DTypeLike = "float32") -> Tensor:
@@ -324,8 +325,8 @@ class Device:
         if command.device is not self:
             check_device(self, command)
         for storage in command.storages:
-            if storage.ended or storage.awaits:
-                storage.check("a tensor of this operation", filled=storage in command.inputs)
+            if storage.ended or (storage.awaits and storage in command.inputs):
+                storage.check_input("a tensor of this operation")
         return command
 
     def _send(self, command: Command, readback: Readback | None) -> None:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class Storage:
     """The loan of a block. It ends on `release`, or when nothing refers to the storage any more."""
 
-    __slots__ = ("arena", "awaits", "block", "device", "ended", "history", "nbytes", "pooled")
+    __slots__ = ("arena", "awaits", "block", "device", "ended", "history", "nbytes", "pooled", "zeroed")
 
     def __init__(self, device: Device, block: Block, nbytes: int, pooled: bool) -> None:
         self.device = device
@@ -36,6 +36,12 @@ class Storage:
         self.awaits: str | None = None  # The recorded operation that has yet to fill it.
         self.arena: Arena | None = None
         self.history = History()
+        self.zeroed = not pooled
+
+    @property
+    def blank(self) -> bool:
+        """Whether nothing has given it contents yet."""
+        return not (self.zeroed or self.history.writes)
 
     def check(self, name: str, *, filled: bool = False) -> None:
         if self.ended is not None:
@@ -44,6 +50,10 @@ class Storage:
             raise NotExecutedError(
                 f"{name} is the result of {self.awaits} in a batch that has not been executed"
             )
+
+    def check_input(self, name: str) -> None:
+        """A kernel may read what a batch has yet to overwrite, as when two batches feed each other."""
+        self.check(name, filled=self.blank)
 
     def release(self, how: str) -> None:
         with self.device._lock:

@@ -17,8 +17,10 @@ from phyz_env._gpu.errors import (
     TimeoutError,
 )
 from phyz_env._gpu.tensor import Tensor
+from phyz_env.compute._mlp import MLP
 
 __all__ = [
+    "MLP",
     "Device",
     "DeviceLostError",
     "DeviceMismatchError",
