@@ -17,6 +17,8 @@ from phyz_env._gpu.errors import (
     TimeoutError,
 )
 from phyz_env._gpu.tensor import Tensor
+from phyz_env.compute._image import pack_chw
+from phyz_env.compute._image_wrapper import PackCHW
 from phyz_env.compute._mlp import MLP
 
 __all__ = [
@@ -30,6 +32,7 @@ __all__ = [
     "NoAdapterError",
     "NotExecutedError",
     "OutOfMemoryError",
+    "PackCHW",
     "ReleasedError",
     "ResidencyError",
     "ShaderError",
@@ -37,4 +40,5 @@ __all__ = [
     "TimeoutError",
     "default_device",
     "list_adapters",
+    "pack_chw",
 ]
