@@ -113,7 +113,10 @@ def _describe(device: Device) -> None:
         print("Loop cap: none")
     else:
         print(f"Loop cap: this driver silently ends a kernel's loops after {cap:,} passes in all.")
-        print("Mesa 25 and later have no cap; `phyz-env doctor --install` provides one.")
+        print(
+            f"Mesa 25 and later have none. `phyz-env doctor --install` adds such an adapter; "
+            f"if this one is still picked, choose the new one with {adapters.VARIABLE}."
+        )
     if device.info.is_software:
         print("This adapter runs on the CPU, which is far slower than a GPU.")
 

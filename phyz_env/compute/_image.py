@@ -18,6 +18,7 @@ from phyz_env._gpu.errors import DeviceMismatchError, LimitError
 from phyz_env._gpu.host import copy_into, fresh_copy
 from phyz_env._gpu.tensor import Tensor, check_host_out
 from phyz_env.compute._batch import Batch
+from phyz_env.compute._operands import BINDING_LIMIT, check_out
 
 _NAME = "pack_chw"
 _FLOAT32 = np.dtype(np.float32)
@@ -52,8 +53,8 @@ def pack_chw(
     """Computes `out[n, c, y, x] = (images[n, y, x, c] * scale - mean[c]) / std[c]` in float32.
 
     Args:
-        images: uint8 of shape (H, W), (H, W, C) or (N, H, W, C), where C is 1 to 4, or an `rgba8uint` texture.
-            Three axes always mean one image, and a texture of several layers is a batch.
+        images: uint8 of shape (H, W), (H, W, C) or (N, H, W, C), with C from 1 to 4, or an `rgba8uint`
+            texture. Three axes always mean one image, and a texture of several layers is a batch.
         mean: One value, or one for each output channel, in scaled units. So is `std`.
         channels: How many of the first channels to keep. By default, all.
         out: A float32 Tensor or numpy array to fill and return.
@@ -71,7 +72,8 @@ def pack_chw(
     gpu = _device(device, batch, source, out)
     if isinstance(source, Tensor):
         gpu._check_tensor(source, "images")
-        source._storage.check("images", filled=batch is None)
+        if batch is None:
+            source._storage.check_input("images")
     elif isinstance(source, wgpu.GPUTexture):
         gpu._check_texture(source, "images")
     if out is not None:
@@ -140,7 +142,8 @@ def _texture_frames(texture: wgpu.GPUTexture) -> _Frames:
         raise TypeError(f"images must be a texture of format rgba8uint, got {texture.format}")
     if texture.dimension != "2d" or texture.sample_count != 1:
         raise ValueError(
-            f"images must be a 2d texture of 1 sample a pixel, got {texture.dimension} and {texture.sample_count}"
+            "images must be a 2d texture with a sample count of 1, "
+            f"got {texture.dimension} and {texture.sample_count}"
         )
     width, height, layers = texture.size
     return _Frames(layers, height, width, 4, batched=layers > 1)
@@ -165,7 +168,7 @@ def _coefficients(scale: float, mean: ArrayLike, std: ArrayLike, kept: int) -> l
     stds = _by_channel(std, "std", kept, divisor=True)
     coefficients = [0.0] * 12
     for channel in range(kept):
-        # A large std divides first and a small one last, so that each coefficient stays within float32's range.
+        # A large std divides first and a small one last, so that no coefficient overflows.
         early = max(1.0, abs(stds[channel]))
         coefficients[channel::4] = scales[channel] / early, means[channel] / early, early / stds[channel]
     return coefficients
@@ -192,7 +195,7 @@ def _by_channel(value: ArrayLike, name: str, kept: int, *, divisor: bool = False
 def _device(device: Device | int | str | None, batch: Batch | None, *data: object) -> Device:
     if batch is not None:
         if not isinstance(batch, Batch):
-            raise TypeError(f"batch must be the result of Device.batch, got {type(batch).__name__}")
+            raise TypeError(f"batch must come from Device.batch, got {type(batch).__name__}")
         batch._check()
         if device is not None and (named := resolve_device(device)) is not batch.device:
             raise DeviceMismatchError(f"batch must be on {named!r}, but is on {batch.device!r}")
@@ -204,11 +207,7 @@ def _device(device: Device | int | str | None, batch: Batch | None, *data: objec
 
 def _check_out(out: object, shape: tuple[int, ...], device: Device, *, recorded: bool) -> None:
     if isinstance(out, Tensor):
-        device._check_tensor(out, "out")
-        if out.dtype != _FLOAT32:
-            raise TypeError(f"out must be float32, got {out.dtype}")
-        if out.shape != shape:
-            raise ValueError(f"out must have shape {shape}, got {out.shape}")
+        check_out(device, out, shape, {})
     elif isinstance(out, np.ndarray) and not recorded:
         check_host_out(out, shape, _FLOAT32)
     else:
@@ -218,11 +217,11 @@ def _check_out(out: object, shape: tuple[int, ...], device: Device, *, recorded:
 
 def _check_size(device: Device, frames: _Frames, kept: int) -> None:
     """The result is never smaller than the input, so it alone decides."""
-    name = min("max-storage-buffer-binding-size", "max-buffer-size", key=device.limits.__getitem__)
+    name = min(BINDING_LIMIT, "max-buffer-size", key=device.limits.__getitem__)
     allowed = min(device.limits[name], _ADDRESSABLE)
     each = kept * frames.height * frames.width * _FLOAT32.itemsize
     if frames.number * each > allowed:
         raise LimitError(
-            f"the result of {_NAME} exceeds {name}: requested {frames.number * each} bytes, allowed {allowed}; "
-            f"the largest N that fits is {allowed // each}"
+            f"the result of {_NAME} exceeds {name}: requested {frames.number * each} bytes, "
+            f"allowed {allowed}; the largest N that fits is {allowed // each}"
         )

@@ -53,7 +53,7 @@ class PackCHW(VectorWrapper):
             channels=channels,
             device=resolve_device(device),
         )
-        # The bounds go through the same kernel as the frames, so that no rounding can put a frame outside them.
+        # The bounds go through the same kernel as the frames, so rounding cannot put a frame outside them.
         ends = self._pack(space.low), self._pack(space.high)
         self.single_observation_space = Box(np.minimum(*ends), np.maximum(*ends), dtype=np.float32)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
