@@ -1,0 +1,1 @@
+"""Benchmarks of the compute utilities: `python -m scripts.compute_bench [parts] [--quick]`."""
