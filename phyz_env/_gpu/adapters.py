@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import wgpu
+from wgpu.classes import GPUAdapter
 
 from phyz_env._gpu import driver
 from phyz_env._gpu.errors import NoAdapterError
@@ -22,7 +23,7 @@ _KIND_ORDER = {
 _SOFTWARE_NAMES = ("llvmpipe", "lavapipe", "swiftshader", "basic render driver")
 
 _lock = threading.Lock()
-_found: list[wgpu.GPUAdapter] = []
+_found: list[GPUAdapter] = []
 _warned = False
 
 
@@ -40,7 +41,7 @@ class AdapterInfo:
         return f"{self.name} ({self.backend})"
 
 
-def describe(adapter: wgpu.GPUAdapter) -> AdapterInfo:
+def describe(adapter: GPUAdapter) -> AdapterInfo:
     info = adapter.info
     name = info["device"]
     is_software = info["adapter_type"] == "CPU" or any(part in name.lower() for part in _SOFTWARE_NAMES)
@@ -52,7 +53,7 @@ def list_adapters() -> list[AdapterInfo]:
     return [describe(adapter) for adapter in _adapters()]
 
 
-def choose(request: int | str | None, power: str = "high-performance") -> wgpu.GPUAdapter:
+def choose(request: int | str | None, power: str = "high-performance") -> GPUAdapter:
     """The adapter at an index, or the best whose name holds a text. None defers to PHYZ_GPU."""
     if power not in _KIND_ORDER:
         raise ValueError(f"power must be one of {list(_KIND_ORDER)}, got {power!r}")
@@ -93,22 +94,22 @@ def warn_if_software(info: AdapterInfo) -> None:
         )
 
 
-def _is_opengl(adapter: wgpu.GPUAdapter) -> bool:
+def _is_opengl(adapter: GPUAdapter) -> bool:
     return str(adapter.info["backend_type"]).startswith("OpenGL")
 
 
-def _rank(adapter: wgpu.GPUAdapter, power: str = "high-performance") -> tuple[Any, ...]:
+def _rank(adapter: GPUAdapter, power: str = "high-performance") -> tuple[Any, ...]:
     info, kinds = describe(adapter), _KIND_ORDER[power]
     kind = adapter.info["adapter_type"]
     place = kinds.index(kind) if kind in kinds else len(kinds)
     return _is_opengl(adapter), info.is_software, place, info.backend != "Vulkan"
 
 
-def _adapters() -> list[wgpu.GPUAdapter]:
+def _adapters() -> list[GPUAdapter]:
     with _lock:
         if not _found:
             driver.activate()
-            # Mesa looks for a Wayland display while it lists devices, and complains if it has nowhere to look.
+            # Mesa looks for a Wayland display as it lists devices, and complains if it has nowhere to look.
             unset = "XDG_RUNTIME_DIR" not in os.environ
             if unset:
                 os.environ["XDG_RUNTIME_DIR"] = tempfile.gettempdir()

@@ -1,7 +1,7 @@
 """The device: owns the memory, the compiled kernels and the queue, and guards every call to the driver.
 
-wgpu aborts the process if it is handed a destroyed or mapped buffer, and hangs in a forked child. So each write
-and submit checks the device and its tensors first, under the lock that `release` and `close` also take.
+wgpu aborts the process if it is handed a destroyed or mapped buffer, and hangs in a forked child. So each
+write and submit checks the device and its tensors first, under the lock that `release` and `close` also take.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import wgpu
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+from wgpu.classes import GPUAdapter, GPUDevice, GPUError, GPUTexture
 
 from phyz_env._assets import shader
 from phyz_env._gpu import adapters, errors, native
@@ -52,7 +53,7 @@ _FORKED = (
 
 _numbers = itertools.count()
 _devices: weakref.WeakSet[Device] = weakref.WeakSet()
-_shared: dict[wgpu.GPUAdapter, Device] = {}
+_shared: dict[GPUAdapter, Device] = {}
 _shared_lock = threading.Lock()
 _opened = False
 _forked = False
@@ -69,8 +70,8 @@ class Device:
     """A GPU, with its memory and compiled kernels. Any thread may use it.
 
     Args:
-        adapter: An index into `list_adapters()`, or part of an adapter's name. By default, the variable PHYZ_GPU
-            decides, or else the best adapter is taken.
+        adapter: An index into `list_adapters()`, or part of an adapter's name. By default, the variable
+            PHYZ_GPU decides, or else the best adapter is taken.
         power: "high-performance" prefers a discrete GPU, and "low-power" an integrated one.
         memory_limit: The most bytes that the device's buffers may hold together.
     """
@@ -88,22 +89,22 @@ class Device:
         features: list[Any] = [name for name in _FEATURES if name in chosen.features]
         try:
             device = chosen.request_device_sync(required_features=features, required_limits=chosen.limits)
-        except (RuntimeError, wgpu.GPUError) as error:
+        except (RuntimeError, GPUError) as error:
             raise errors.GpuError(f"could not open {adapters.describe(chosen)}: {error}") from error
         self._open(device, memory_limit)
         adapters.warn_if_software(self.info)
 
     @classmethod
-    def from_wgpu(cls, wgpu_device: wgpu.GPUDevice) -> Device:
-        """Runs on an existing wgpu device, with the limits and features that it has. `close` leaves it open."""
-        if not isinstance(wgpu_device, wgpu.GPUDevice):
+    def from_wgpu(cls, wgpu_device: GPUDevice) -> Device:
+        """Runs on an existing wgpu device, with its limits and features. `close` leaves it open."""
+        if not isinstance(wgpu_device, GPUDevice):
             raise TypeError(f"wgpu_device must be a wgpu.GPUDevice, got {type(wgpu_device).__name__}")
         _check_process()
         device = cls.__new__(cls)
         device._open(wgpu_device, None)
         return device
 
-    def _open(self, device: wgpu.GPUDevice, memory_limit: int | None) -> None:
+    def _open(self, device: GPUDevice, memory_limit: int | None) -> None:
         global _opened
         _opened = True
         self.info = adapters.describe(device.adapter)
@@ -163,7 +164,7 @@ class Device:
     ) -> Kernel:
         """Compiles an entry point, or finds it in the cache.
 
-        `constants` sets the source's `override` declarations. `label` names the kernel in errors and receipts.
+        `constants` sets the source's `override` values. `label` names the kernel in errors and receipts.
         """
         return self._kernel(wgsl, entry, constants=constants, label=label)
 
@@ -199,7 +200,7 @@ class Device:
                     ticket = self._queue.fence()
                 left = None if deadline == math.inf else max(0.0, deadline - time.perf_counter())
                 finished = self._queue.wait(ticket, left)
-            except (wgpu.GPUError, errors.DeviceLostError) as error:
+            except (GPUError, errors.DeviceLostError) as error:
                 raise self._failed(error) from None
             if not finished:
                 raise errors.TimeoutError(f"{self!r} was still busy after {timeout} seconds")
@@ -282,7 +283,7 @@ class Device:
                     self._queue.write(buffer, tensor._offset + nbytes - tail, word)
                 if nbytes > tail:
                     self._queue.write(buffer, tensor._offset, array)
-            except wgpu.GPUError as error:
+            except GPUError as error:
                 raise self._failed(error) from error
             self._held_bytes += nbytes + _WRITE_OVERHEAD
             counts = (0, 0, 0, nbytes, 0, 0) if uniform else (nbytes, 0, 0, 0, 0, 0)
@@ -336,7 +337,7 @@ class Device:
                 self._queue.submit(steps)
                 if readback is not None:
                     readback.start()
-            except wgpu.GPUError as error:
+            except GPUError as error:
                 raise self._failed(error) from error
             self._held_bytes = 0
             counts: Counts = (0, 0, command.on_device, 0, 1, command.dispatches)
@@ -364,7 +365,7 @@ class Device:
             raise errors.DeviceMismatchError(f"{name} must be on {self!r}, but is on {tensor.device!r}")
         tensor._storage.check(name)
 
-    def _check_texture(self, texture: wgpu.GPUTexture, name: str) -> None:
+    def _check_texture(self, texture: GPUTexture, name: str) -> None:
         if native.device_of(texture) not in (None, self._wgpu):
             raise errors.DeviceMismatchError(f"{name} must be on {self!r}, but is on another wgpu device")
         if not texture.usage & wgpu.TextureUsage.TEXTURE_BINDING:

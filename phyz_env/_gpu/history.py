@@ -1,8 +1,8 @@
 """Which operations made each tensor, in memory that does not grow with the length of a run.
 
 A history is a vector clock. Operations lie on chains, each a descendant of the one before, and a mark holds a
-chain's running totals at some point. A history keeps the latest mark that it descends from on each chain, so an
-ancestor reached along two paths counts once. One upload or one submit is one operation.
+chain's running totals at some point. A history keeps the latest mark that it descends from on each chain, so
+an ancestor reached along two paths counts once. One upload or one submit is one operation.
 """
 
 import itertools

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import wgpu
+from wgpu.classes import GPUBindGroup, GPUError, GPUTexture, GPUTextureView
 
 from phyz_env._gpu.arrays import ShapeLike, as_array, as_shape, padded
 from phyz_env._gpu.commands import Dispatch, move
@@ -52,8 +52,8 @@ class Kernel:
     ) -> None:
         """Runs the kernel on one argument for each binding, in the order of their indices.
 
-        A storage binding takes a Tensor or a numpy array, which is uploaded, and updated in place if the binding
-        is writable. A uniform takes bytes, a numpy record or a Tensor.
+        A storage binding takes a Tensor or a numpy array, which is uploaded, and updated in place if the
+        binding is writable. A uniform takes bytes, a numpy record or a Tensor.
 
         Args:
             n: Invocations along up to three axes, rounded up to whole workgroups. By default, one for each
@@ -110,7 +110,7 @@ class Kernel:
         return f"binding {binding.index} ({binding.name}) of kernel {self._label!r}"
 
     def _check_arguments(self, arguments: Sequence[Any]) -> list[Any]:
-        """Each argument as a Tensor, an array to upload or a texture view. Allocates nothing on the device."""
+        """Each argument as a Tensor, an array to upload or a texture view. Allocates no device memory."""
         self._device._check()
         bindings = self._pipeline.bindings
         if len(arguments) != len(bindings):
@@ -175,13 +175,13 @@ class Kernel:
             raise ValueError(f"{name} is {binding.type} and needs {size} bytes, got {len(data)}")
         return np.frombuffer(data, np.uint8)
 
-    def _check_texture(self, binding: Binding, value: Any) -> wgpu.GPUTextureView:
-        if not isinstance(value, wgpu.GPUTexture):
+    def _check_texture(self, binding: Binding, value: Any) -> GPUTextureView:
+        if not isinstance(value, GPUTexture):
             raise TypeError(f"{self._name(binding)} must be a wgpu texture, got {type(value).__name__}")
         self._device._check_texture(value, self._name(binding))
         try:
             return value.create_view(dimension=view_dimension(binding))
-        except wgpu.GPUError as error:
+        except GPUError as error:
             raise ValueError(f"{self._name(binding)} cannot take this texture: {error}") from None
 
     def _grid(
@@ -290,7 +290,7 @@ class Kernel:
             device, steps, reads, writes, (self._label,), sum(tensor.nbytes for tensor in written), 1
         )
 
-    def _bind_group(self, resources: Sequence[Any]) -> wgpu.GPUBindGroup:
+    def _bind_group(self, resources: Sequence[Any]) -> GPUBindGroup:
         pipeline = self._pipeline
         key = tuple(
             (r._storage.block.serial, r._offset, r._nbytes) for r in resources if isinstance(r, Tensor)
@@ -312,7 +312,7 @@ class Kernel:
                 entries.append({"binding": binding.index, "resource": resource})
             try:
                 group = self._device._wgpu.create_bind_group(layout=pipeline.layout, entries=entries)
-            except wgpu.GPUError as error:
+            except GPUError as error:
                 raise self._device._failed(error) from error
             if cached:
                 if len(pipeline.bind_groups) >= _KEPT_BIND_GROUPS:

@@ -14,6 +14,15 @@ from typing import Any
 
 import wgpu
 from numpy.typing import NDArray
+from wgpu.classes import (
+    GPUAdapter,
+    GPUBuffer,
+    GPUDevice,
+    GPUError,
+    GPUObjectBase,
+    GPUShaderModule,
+    GPUTexture,
+)
 
 from phyz_env._gpu.errors import DeviceLostError
 from phyz_env._gpu.queue import Launch, Queue, Step
@@ -28,20 +37,20 @@ _SPIN_SECONDS = 0.05
 _NAP_SECONDS = 0.0005
 
 
-def open_queue(device: wgpu.GPUDevice, is_software: bool) -> Queue:
+def open_queue(device: GPUDevice, is_software: bool) -> Queue:
     if ENABLED and tuple(wgpu.version_info[:2]) == _VERSION and "wgpu_native" in type(device).__module__:
         return NativeQueue(device, is_software)
     return Queue(device)
 
 
-def device_of(texture: wgpu.GPUTexture) -> wgpu.GPUDevice | None:
+def device_of(texture: GPUTexture) -> GPUDevice | None:
     """The device that made a texture, if this version of wgpu tells."""
     return getattr(texture, "_device", None)
 
 
 def disarm_finalizers() -> None:
     """Keeps wgpu's objects from calling the driver when they die, which hangs in a forked child."""
-    for cls in (wgpu.GPUObjectBase, wgpu.GPUAdapter):
+    for cls in (GPUObjectBase, GPUAdapter):
         setattr(cls, "__del__", lambda self: None)  # noqa: B010
 
 
@@ -103,9 +112,9 @@ _library = cache(_Library)
 
 
 class NativeQueue(Queue):
-    """Queue without wgpu-py's wrappers. All but `wait` and the reads of mapped memory need the device's lock."""
+    """Queue without wgpu-py's wrappers. All but `wait`, `mapped` and `unmap` need the device's lock."""
 
-    def __init__(self, device: wgpu.GPUDevice, is_software: bool) -> None:
+    def __init__(self, device: GPUDevice, is_software: bool) -> None:
         super().__init__(device)
         self._library = library = _library()
         self._ffi, self._lib, self._errors = library.ffi, library.lib, library.api.error_handler
@@ -122,7 +131,7 @@ class NativeQueue(Queue):
             "WGPUQueueWorkDoneCallbackInfo *", {"mode": mode, "callback": library.on_done}
         )
 
-    def compile(self, source: str, label: str, trusted: bool) -> wgpu.GPUShaderModule:
+    def compile(self, source: str, label: str, trusted: bool) -> GPUShaderModule:
         if not trusted:
             return super().compile(source, label, trusted)
         api = self._library.api
@@ -134,10 +143,10 @@ class NativeQueue(Queue):
             label=api.to_c_string_view(label),
         )
         raw = self._checked.wgpuDeviceCreateShaderModuleTrusted(self._raw_device, descriptor, _NO_CHECKS)
-        module: wgpu.GPUShaderModule = api.GPUShaderModule(label, raw, self._device)
+        module: GPUShaderModule = api.GPUShaderModule(label, raw, self._device)
         return module
 
-    def write(self, buffer: wgpu.GPUBuffer, offset: int, data: NDArray[Any]) -> None:
+    def write(self, buffer: GPUBuffer, offset: int, data: NDArray[Any]) -> None:
         self._checked.wgpuQueueWriteBuffer(
             self._raw_queue, buffer._internal, offset, self._ffi.from_buffer(data), data.nbytes
         )
@@ -154,7 +163,7 @@ class NativeQueue(Queue):
             finally:
                 fault = self._errors.release("encode")
             if fault:  # Submitting invalid commands would abort the process.
-                raise self._library.error_types.get(fault[0], wgpu.GPUError)(fault[1])
+                raise self._library.error_types.get(fault[0], GPUError)(fault[1])
             self._commands[0] = commands
             lib.wgpuQueueSubmit(self._raw_queue, 1, self._commands)
         finally:
@@ -196,7 +205,7 @@ class NativeQueue(Queue):
             lib.wgpuComputePassEncoderEnd(compute)
             lib.wgpuComputePassEncoderRelease(compute)
 
-    def map(self, buffer: wgpu.GPUBuffer, size: int) -> _Ticket:
+    def map(self, buffer: GPUBuffer, size: int) -> _Ticket:
         ticket = self._library.issue(self._map_info)
         self._checked.wgpuBufferMapAsync(buffer._internal, _MAP_READ, 0, size, self._map_info[0])
         return ticket
@@ -225,11 +234,11 @@ class NativeQueue(Queue):
             raise DeviceLostError(f"the device did not finish its work: {ticket.failure}")
         return True
 
-    def mapped(self, buffer: wgpu.GPUBuffer, size: int) -> memoryview:
+    def mapped(self, buffer: GPUBuffer, size: int) -> memoryview:
         pointer = self._lib.wgpuBufferGetConstMappedRange(buffer._internal, 0, size)
         return memoryview(self._ffi.buffer(self._ffi.cast("char *", pointer), size)).toreadonly()
 
-    def unmap(self, buffer: wgpu.GPUBuffer) -> None:
+    def unmap(self, buffer: GPUBuffer) -> None:
         self._checked.wgpuBufferUnmap(buffer._internal)
 
     def _raise_interrupt(self) -> None:

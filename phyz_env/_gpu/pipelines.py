@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import wgpu
+from wgpu.classes import GPUBindGroup, GPUBindGroupLayout, GPUComputePipeline, GPUDevice, GPUError
 
 from phyz_env._gpu.adapters import AdapterInfo
 from phyz_env._gpu.errors import FeatureError, ShaderError, check_limit
@@ -34,17 +35,17 @@ class PipelineStats:
 class Pipeline:
     """A compiled entry point, with the bind groups that it used last."""
 
-    compiled: wgpu.GPUComputePipeline
-    layout: wgpu.GPUBindGroupLayout
+    compiled: GPUComputePipeline
+    layout: GPUBindGroupLayout
     bindings: tuple[Binding, ...]
     workgroup_size: tuple[int, int, int]
-    bind_groups: dict[tuple[Any, ...], wgpu.GPUBindGroup] = field(default_factory=dict)
+    bind_groups: dict[tuple[Any, ...], GPUBindGroup] = field(default_factory=dict)
 
 
 class PipelineCache:
     """The pipelines of one device, keyed by source text, entry point and constants."""
 
-    def __init__(self, device: wgpu.GPUDevice, queue: Queue, info: AdapterInfo) -> None:
+    def __init__(self, device: GPUDevice, queue: Queue, info: AdapterInfo) -> None:
         self._device = device
         self._queue = queue
         self._info = info
@@ -74,7 +75,7 @@ class PipelineCache:
             if pipeline is None:
                 try:
                     pipeline = self._pipelines[key] = self._compile(source, entry, values, label, trusted)
-                except (wgpu.GPUError, ReflectionError) as error:
+                except (GPUError, ReflectionError) as error:
                     place = re.search(r"wgsl:(\d+):\d+", str(error))
                     line = f", line {place[1]}" if place else ""
                     raise ShaderError(f"kernel {label!r}{line}: {str(error).strip()}") from None

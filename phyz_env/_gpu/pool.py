@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 
 import wgpu
+from wgpu.classes import GPUBuffer, GPUDevice, GPUError
 
 from phyz_env._gpu.errors import GpuError, OutOfMemoryError, check_limit
 from phyz_env._gpu.host import size_class
@@ -43,7 +44,7 @@ class Block:
 
     __slots__ = ("buffer", "capacity", "exposed", "recycled", "serial", "usage")
 
-    def __init__(self, buffer: wgpu.GPUBuffer, capacity: int, usage: int) -> None:
+    def __init__(self, buffer: GPUBuffer, capacity: int, usage: int) -> None:
         self.buffer = buffer
         self.capacity = capacity
         self.usage = usage
@@ -60,7 +61,7 @@ class Block:
 class Pool:
     """Free lists of buffers, keyed by size and usage."""
 
-    def __init__(self, device: wgpu.GPUDevice, memory_limit: int | None, max_pooled: int) -> None:
+    def __init__(self, device: GPUDevice, memory_limit: int | None, max_pooled: int) -> None:
         self._device = device
         self._memory_limit = memory_limit
         self._max_pooled = max_pooled
@@ -149,7 +150,7 @@ class Pool:
         while True:
             try:
                 return Block(self._device.create_buffer(size=capacity, usage=usage), capacity, usage)
-            except wgpu.GPUError as error:
+            except GPUError as error:
                 raise_as: GpuError = translate(error)
                 if is_out_of_memory(error):
                     if self._idle:

@@ -7,6 +7,14 @@ from typing import Any, NamedTuple
 
 import wgpu
 from numpy.typing import NDArray
+from wgpu.classes import (
+    GPUBindGroup,
+    GPUBuffer,
+    GPUComputePipeline,
+    GPUDevice,
+    GPUOutOfMemoryError,
+    GPUShaderModule,
+)
 
 from phyz_env._gpu.errors import DeviceLostError, GpuError, OutOfMemoryError
 
@@ -14,18 +22,18 @@ from phyz_env._gpu.errors import DeviceLostError, GpuError, OutOfMemoryError
 class Launch(NamedTuple):
     """Runs a pipeline over `grid`, or over the three counts at a place in a buffer."""
 
-    pipeline: wgpu.GPUComputePipeline
-    bind_group: wgpu.GPUBindGroup
+    pipeline: GPUComputePipeline
+    bind_group: GPUBindGroup
     grid: tuple[int, int, int]
-    indirect: tuple[wgpu.GPUBuffer, int] | None = None
+    indirect: tuple[GPUBuffer, int] | None = None
 
 
 class Move(NamedTuple):
     """Copies bytes between two buffers, or writes zeros if there is no source."""
 
-    source: wgpu.GPUBuffer | None
+    source: GPUBuffer | None
     source_offset: int
-    target: wgpu.GPUBuffer
+    target: GPUBuffer
     target_offset: int
     size: int
 
@@ -35,9 +43,7 @@ Step = Launch | Move
 
 def is_out_of_memory(error: Exception) -> bool:
     text = str(error).lower()
-    return (
-        isinstance(error, wgpu.GPUOutOfMemoryError) or "not enough memory" in text or "out of memory" in text
-    )
+    return isinstance(error, GPUOutOfMemoryError) or "not enough memory" in text or "out of memory" in text
 
 
 def translate(error: Exception) -> GpuError:
@@ -52,14 +58,14 @@ def translate(error: Exception) -> GpuError:
 class Queue:
     """The calls that reach the driver. They raise wgpu's errors, and leave all checks to the caller."""
 
-    def __init__(self, device: wgpu.GPUDevice) -> None:
+    def __init__(self, device: GPUDevice) -> None:
         self._device = device
 
-    def compile(self, source: str, label: str, trusted: bool) -> wgpu.GPUShaderModule:
+    def compile(self, source: str, label: str, trusted: bool) -> GPUShaderModule:
         """`trusted` permits leaving out bounds checks, for which the public API has no switch."""
         return self._device.create_shader_module(label=label, code=source)
 
-    def write(self, buffer: wgpu.GPUBuffer, offset: int, data: NDArray[Any]) -> None:
+    def write(self, buffer: GPUBuffer, offset: int, data: NDArray[Any]) -> None:
         """Queues a contiguous array whose size is a multiple of four bytes, ahead of the next submit."""
         self._device.queue.write_buffer(buffer, offset, data.reshape(-1).view("u1"))
 
@@ -87,7 +93,7 @@ class Queue:
             compute.end()
         self._device.queue.submit([encoder.finish()])
 
-    def map(self, buffer: wgpu.GPUBuffer, size: int) -> Any:
+    def map(self, buffer: GPUBuffer, size: int) -> Any:
         """Starts mapping a staging buffer, and gives a ticket to wait for."""
         return buffer.map_async(wgpu.MapMode.READ, 0, size)
 
@@ -109,11 +115,11 @@ class Queue:
             raise DeviceLostError(f"the device did not finish its work: {error}") from error
         return True
 
-    def mapped(self, buffer: wgpu.GPUBuffer, size: int) -> Any:
+    def mapped(self, buffer: GPUBuffer, size: int) -> Any:
         """The memory of a mapped buffer, read-only."""
         return buffer.read_mapped(0, size, copy=False)
 
-    def unmap(self, buffer: wgpu.GPUBuffer) -> None:
+    def unmap(self, buffer: GPUBuffer) -> None:
         buffer.unmap()
 
 

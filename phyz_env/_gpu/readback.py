@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import wgpu
 from numpy.typing import NDArray
+from wgpu.classes import GPUError
 
 from phyz_env._gpu.errors import DeviceLostError, ReleasedError
 from phyz_env._gpu.pool import STAGING, Block
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 class Readback:
     """`with readback as arrays` waits, and gives read-only views of mapped memory that end with the block.
 
-    If the wait is interrupted, it can be entered again. The staging buffer returns to the pool only once it is
-    unmapped, so no submit ever meets a mapped one.
+    If the wait is interrupted, it can be entered again. The staging buffer returns to the pool only once it
+    is unmapped, so no submit ever meets a mapped one.
     """
 
     __slots__ = ("_block", "_device", "_layout", "_size", "_spent", "_ticket", "moves")
@@ -73,7 +73,7 @@ class Readback:
         if block is not None:
             try:
                 self._device._queue.unmap(block.buffer)
-            except wgpu.GPUError as error:
+            except GPUError as error:
                 raise self._device._failed(error) from error
             self._block = None
             self._device.pool._give_back(block, True)

@@ -15,8 +15,8 @@ Counts = tuple[int, int, int, int, int, int]
 class Receipt:
     """The traffic of a block of code, or of the operations that made a tensor.
 
-    Bytes are payload, without padding. `on_device` is what kernels and copies wrote, taken as the size of their
-    writable tensors. Kernel parameters count in `uniforms` and not in `uploaded`.
+    Bytes are payload, without padding. `on_device` is what kernels and copies wrote, taken as the size of
+    their writable tensors. Kernel parameters count in `uniforms` and not in `uploaded`.
     """
 
     uploaded: int = 0

@@ -6,8 +6,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import wgpu
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+from wgpu.classes import GPUBuffer
 
 from phyz_env._gpu.arrays import ShapeLike, as_array, as_dtype, as_shape
 from phyz_env._gpu.commands import Copy
@@ -100,7 +100,7 @@ class Tensor:
         return self._storage.device
 
     @property
-    def buffer(self) -> wgpu.GPUBuffer:
+    def buffer(self) -> GPUBuffer:
         """The wgpu buffer that holds the data, from `offset` on, for as long as the tensor lives."""
         self._check()
         self._storage.block.exposed = True

@@ -33,8 +33,8 @@ _GELUS = {"tanh": "gelu", "none": "gelu_erf"}
 class Batch:
     """A recording of float32 operations. `Device.batch` makes one, and one thread at a time may use it.
 
-    Recording checks the arguments and computes nothing. An operand is a Tensor, which each `execute` reads anew,
-    or an array, which is uploaded at once. An operation gives a new tensor, or fills `out` and gives that.
+    Recording checks the arguments and computes nothing. An operand is a Tensor, which each `execute` reads
+    anew, or an array, which is uploaded at once. An operation gives a new tensor, or the `out` that it fills.
     """
 
     def __init__(self, device: Device) -> None:
@@ -168,7 +168,7 @@ class Batch:
             self.device.synchronize()
 
     @overload
-    def read(self, tensor: Tensor, /) -> NDArray[Any]: ...  # type: ignore[overload-overlap]
+    def read(self, tensor: Tensor, /) -> NDArray[Any]: ...
 
     @overload
     def read(self, *tensors: Tensor) -> tuple[NDArray[Any], ...]: ...

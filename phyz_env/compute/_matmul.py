@@ -35,7 +35,7 @@ class Tile(NamedTuple):
     def width(self) -> int:
         return 4 * self.across * self.quads
 
-    def count(self, m: int, n: int) -> int:
+    def groups(self, m: int, n: int) -> int:
         return -(-m // self.height) * -(-n // self.width)
 
 
@@ -51,7 +51,7 @@ TILES = (
 def choose_tile(m: int, n: int) -> Tile:
     """The largest tile that the output mostly fills, and of which it holds enough."""
     for tile in TILES[:-1]:
-        if 2 * m > tile.height and 2 * n > tile.width and tile.count(m, n) >= _BUSY_GROUPS:
+        if 2 * m > tile.height and 2 * n > tile.width and tile.groups(m, n) >= _BUSY_GROUPS:
             return tile
     return TILES[-1]
 
@@ -80,7 +80,7 @@ def matmul(
     definitions = _definitions(tile, transposed, whole and bias is not None, k % 4 == 0, n % 4 == 0)
     source = source_with(activation if whole else None, "matmul", definitions)
     kernel = device._kernel(source, label=label, trusted=True)
-    sizes, groups = struct.pack("4I", m, n, k, slices), slices * tile.count(m, n)
+    sizes, groups = struct.pack("4I", m, n, k, slices), slices * tile.groups(m, n)
     commands: list[Command] = [kernel._bind(sizes, a, b, bias or b, sums, workgroups=groups, fold=True)]
 
     while slices > 1:

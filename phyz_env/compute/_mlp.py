@@ -36,11 +36,11 @@ class MLP:
     """Linear layers with an activation between them. A row's result does not depend on the other rows.
 
     Args:
-        weights: A matrix of shape (out, in) for each layer, as in torch. Arrays are copied, and Tensors are used
-            as they are.
+        weights: A matrix of shape (out, in) for each layer, as in torch. Arrays are copied, and Tensors are
+            used as they are.
         biases: A vector of shape (out,), or None, for each layer.
-        activation: What follows each layer but the last: "relu", "sigmoid", "tanh", "swish", "gelu" (by the tanh
-            formula), "gelu_erf" (torch's default GELU) or None.
+        activation: What follows each layer but the last: "relu", "sigmoid", "tanh", "swish", "gelu" (by the
+            tanh formula), "gelu_erf" (torch's default GELU) or None.
         output_activation: What follows the last layer.
         device: By default, the device of the Tensors given, or else the default device.
 
@@ -77,7 +77,7 @@ class MLP:
         output_activation: str | None = None,
         device: Device | int | str | None = None,
     ) -> Self:
-        """An MLP from the state dict of a torch module that holds Linear layers in order, and nothing else."""
+        """An MLP from the state dict of a torch module that holds only Linear layers, in order."""
         return cls(*_split_state_dict(state_dict), activation, output_activation, device)
 
     def load(self, weights: Sequence[Data], biases: Sequence[Data | None]) -> None:
@@ -227,7 +227,7 @@ def _sizes(layers: Sequence[_Layer]) -> tuple[int, ...]:
 def _check_layers(device: Device, weights: Sequence[Data], biases: Sequence[Data | None]) -> list[_Layer]:
     if not weights or len(weights) != len(biases):
         raise ValueError(
-            f"weights and biases must list the same layers, at least one, got {len(weights)} and {len(biases)}"
+            f"weights and biases must list the same one or more layers, got {len(weights)} and {len(biases)}"
         )
     layers: list[_Layer] = []
     for i, (given_weight, given_bias) in enumerate(zip(weights, biases, strict=True)):
