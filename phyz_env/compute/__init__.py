@@ -20,6 +20,7 @@ from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._image import pack_chw
 from phyz_env.compute._image_wrapper import PackCHW
 from phyz_env.compute._mlp import MLP
+from phyz_env.compute._sheaf import Restriction, Routing, Sheaf, Spectrum
 
 __all__ = [
     "MLP",
@@ -35,7 +36,11 @@ __all__ = [
     "PackCHW",
     "ReleasedError",
     "ResidencyError",
+    "Restriction",
+    "Routing",
     "ShaderError",
+    "Sheaf",
+    "Spectrum",
     "Tensor",
     "TimeoutError",
     "default_device",
