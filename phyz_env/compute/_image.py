@@ -8,8 +8,8 @@ import struct
 from typing import Any, NamedTuple
 
 import numpy as np
-import wgpu
 from numpy.typing import ArrayLike, NDArray
+from wgpu.classes import GPUTexture
 
 from phyz_env._assets import shader
 from phyz_env._gpu.commands import Dispatch
@@ -26,7 +26,7 @@ _SMALLEST_NORMAL = float(np.finfo(np.float32).smallest_normal)
 _ADDRESSABLE = 2**32 - 4  # The kernel numbers bytes in 32 bits.
 _PACKING = struct.Struct("=12f3I4x")  # `Packing` in image.wgsl.
 
-_Images = NDArray[Any] | Tensor | wgpu.GPUTexture
+_Images = NDArray[Any] | Tensor | GPUTexture
 
 
 class _Frames(NamedTuple):
@@ -40,7 +40,7 @@ class _Frames(NamedTuple):
 
 
 def pack_chw(
-    images: ArrayLike | Tensor | wgpu.GPUTexture,
+    images: ArrayLike | Tensor | GPUTexture,
     *,
     scale: float = 1 / 255,
     mean: ArrayLike = 0.0,
@@ -64,8 +64,8 @@ def pack_chw(
     Returns:
         (C, H, W) or (N, C, H, W): a numpy array if `images` is one and there is no `batch`, or else a Tensor.
     """
-    source = images if isinstance(images, Tensor | wgpu.GPUTexture) else np.asarray(images)
-    frames = _texture_frames(source) if isinstance(source, wgpu.GPUTexture) else _array_frames(source)
+    source = images if isinstance(images, Tensor | GPUTexture) else np.asarray(images)
+    frames = _texture_frames(source) if isinstance(source, GPUTexture) else _array_frames(source)
     kept = _kept_channels(channels, frames.stride)
     coefficients = _coefficients(scale, mean, std, kept)
     shape = (frames.number,) * frames.batched + (kept, frames.height, frames.width)
@@ -74,7 +74,7 @@ def pack_chw(
         gpu._check_tensor(source, "images")
         if batch is None:
             source._storage.check_input("images")
-    elif isinstance(source, wgpu.GPUTexture):
+    elif isinstance(source, GPUTexture):
         gpu._check_texture(source, "images")
     if out is not None:
         _check_out(out, shape, gpu, recorded=batch is not None)
@@ -102,7 +102,7 @@ def _bind(source: _Images, planes: Tensor, frames: _Frames, kept: int, coefficie
     """The dispatch that fills `planes`. Host images are uploaded now."""
     area = frames.height * frames.width
     pixels = frames.number * area
-    if isinstance(source, wgpu.GPUTexture):
+    if isinstance(source, GPUTexture):
         entry, invocations = "from_texture", pixels
     elif area % 4:
         entry, invocations = "from_pixels", pixels
@@ -137,7 +137,7 @@ def _array_frames(images: NDArray[Any] | Tensor) -> _Frames:
     return _Frames(number, height, width, stride, batched=len(sizes) == 4)
 
 
-def _texture_frames(texture: wgpu.GPUTexture) -> _Frames:
+def _texture_frames(texture: GPUTexture) -> _Frames:
     if texture.format != "rgba8uint":
         raise TypeError(f"images must be a texture of format rgba8uint, got {texture.format}")
     if texture.dimension != "2d" or texture.sample_count != 1:
