@@ -22,7 +22,7 @@ fn order(value: f32) -> i32 {
     return select(bitcast<i32>(value), NAN_BITS, is_nan(value));
 }
 
-// An entry of the incidence list is an edge's index times four, plus a bit for each end that lies on the node.
+// An entry of the incidence list is an edge's index times four, plus a bit for each of its ends on the node.
 fn edge_of(entry: u32) -> u32 {
     return entry >> 2u;
 }

@@ -1,7 +1,7 @@
 // One round of a merge sort that keeps only the k largest energies of each run.
 //
-// A run stands for `span` consecutive edges, and holds the best min(k, span) of them in descending order. Each
-// element finds its place in the merged run by counting what comes before it in the neighbouring runs.
+// A run stands for `span` consecutive edges, and holds the best min(k, span) of them in descending order.
+// Each element finds its place in the merged run by counting what comes before it in the neighbouring runs.
 
 struct Merge {
     k: u32,

@@ -1,6 +1,6 @@
 // The coboundary delta and its transpose for any restriction maps.
 //
-// `maps` starts with the places of each edge's source map and target map. A map is its kind, its rows, and then:
+// `maps` starts with the places of each edge's source map and target map. A map is its kind, its rows, and:
 //   IDENTITY  nothing
 //   DIAGONAL  the diagonal
 //   DENSE     the matrix by columns, so that neighbouring invocations load neighbouring words
