@@ -29,7 +29,7 @@ from phyz_env._gpu.queue import Launch, Queue, Step
 
 ENABLED = True  # Read when a device opens.
 
-_VERSION = (0, 33)
+_VERSION = "0.33."
 _SUCCESS = 1
 _MAP_READ = 1
 _NO_CHECKS = 0
@@ -38,7 +38,7 @@ _NAP_SECONDS = 0.0005
 
 
 def open_queue(device: GPUDevice, is_software: bool) -> Queue:
-    if ENABLED and tuple(wgpu.version_info[:2]) == _VERSION and "wgpu_native" in type(device).__module__:
+    if ENABLED and wgpu.__version__.startswith(_VERSION) and "wgpu_native" in type(device).__module__:
         return NativeQueue(device, is_software)
     return Queue(device)
 

@@ -13,8 +13,8 @@ import wgpu
 from wgpu.classes import GPUBindGroup, GPUBindGroupLayout, GPUComputePipeline, GPUDevice, GPUError
 
 from phyz_env._gpu.adapters import AdapterInfo
-from phyz_env._gpu.errors import FeatureError, ShaderError, check_limit
-from phyz_env._gpu.queue import Queue
+from phyz_env._gpu.errors import DeviceLostError, FeatureError, OutOfMemoryError, ShaderError, check_limit
+from phyz_env._gpu.queue import Queue, translate
 from phyz_env._gpu.reflect import Binding, Module, ReflectionError
 
 _BUFFER_TYPES = {"read": "read-only-storage", "read_write": "storage", "uniform": "uniform"}
@@ -77,6 +77,10 @@ class PipelineCache:
                     pipeline = self._pipelines[key] = self._compile(source, entry, values, label, trusted)
                 except (GPUError, ReflectionError) as error:
                     place = re.search(r"wgsl:(\d+):\d+", str(error))
+                    if not place and isinstance(
+                        fault := translate(error), DeviceLostError | OutOfMemoryError
+                    ):
+                        raise fault from None
                     line = f", line {place[1]}" if place else ""
                     raise ShaderError(f"kernel {label!r}{line}: {str(error).strip()}") from None
                 self._misses += 1
@@ -90,7 +94,13 @@ class PipelineCache:
         module = Module(source, constants)
         if module.enables_f16 and "shader-f16" not in self._device.features:
             raise FeatureError(f"kernel {label!r} needs the feature shader-f16, which {self._info} lacks")
-        shader = self._queue.compile(source, label, trusted)
+        what = f"kernel {label!r}"
+        try:
+            shader = self._queue.compile(source, label, trusted)
+        except GPUError as error:
+            if "Workgroup size is out of range" in str(error) and entry in module.entries:
+                self._check_limits((), module.workgroup_size(entry), 0, what)
+            raise
         if entry not in module.entries:
             raise ShaderError(
                 f"kernel {label!r} has no entry {entry!r}. Entries present: {list(module.entries)}"
@@ -101,7 +111,7 @@ class PipelineCache:
                     f"constants must name overrides, which are {list(module.overrides)}, got {name!r}"
                 )
         bindings, size = module.bindings(entry), module.workgroup_size(entry)
-        self._check_limits(bindings, size, f"kernel {label!r}")
+        self._check_limits(bindings, size, module.workgroup_memory(entry), what)
         layout = self._device.create_bind_group_layout(
             entries=[_layout_entry(binding) for binding in bindings]
         )
@@ -116,11 +126,14 @@ class PipelineCache:
         )
         return Pipeline(compiled, layout, bindings, size)
 
-    def _check_limits(self, bindings: tuple[Binding, ...], size: tuple[int, int, int], what: str) -> None:
+    def _check_limits(
+        self, bindings: tuple[Binding, ...], size: tuple[int, int, int], memory: int, what: str
+    ) -> None:
         kinds = [binding.kind for binding in bindings]
         needs = {
             **{f"max-compute-workgroup-size-{axis}": count for axis, count in zip("xyz", size, strict=True)},
             "max-compute-invocations-per-workgroup": math.prod(size),
+            "max-compute-workgroup-storage-size": memory,  # wgpu does not check this one.
             "max-storage-buffers-per-shader-stage": kinds.count("read") + kinds.count("read_write"),
             "max-uniform-buffers-per-shader-stage": kinds.count("uniform"),
         }
@@ -129,13 +142,11 @@ class PipelineCache:
 
 
 def _constant(name: str, value: Any) -> float:
-    if isinstance(value, numbers.Integral | np.bool_):
-        return int(value)
-    if not isinstance(value, numbers.Real):
+    if not isinstance(value, numbers.Real | np.bool_):
         raise TypeError(f"constant {name!r} must be a number, got {value!r}")
     if not abs(float(value)) <= _FLOAT32_MAX:
         raise ValueError(f"constant {name!r} must be finite as float32, got {value}")
-    return float(value)
+    return int(value) if isinstance(value, numbers.Integral | np.bool_) else float(value)
 
 
 def _layout_entry(binding: Binding) -> dict[str, Any]:

@@ -5,6 +5,7 @@ milliseconds on a generated source of a megabyte.
 """
 
 import ast
+import contextlib
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -110,6 +111,17 @@ class Module:
         x, y, z, *_ = (*map(self._integer, _split(attributes["workgroup_size"])), 1, 1)
         return x, y, z
 
+    def workgroup_memory(self, entry: str) -> int:
+        """The bytes of workgroup variables that `entry` uses, but for any whose size is not understood."""
+        variables = list(self._find(r"var\s*<\s*workgroup\s*>\s*(\w+)\s*:([^;]*);"))
+        used = self._names_used_by(entry) if variables else set()
+        total = 0
+        for variable in variables:
+            if variable[1] in used:
+                with contextlib.suppress(ReflectionError):
+                    total += _round_up(self._layout(variable[2]).size, 16)
+        return total
+
     def bindings(self, entry: str) -> tuple[Binding, ...]:
         """Every declared binding in order. Of several with one index, the one that `entry` uses counts."""
         found: dict[int, Binding] = {}
@@ -199,8 +211,10 @@ class Module:
                 return _OPERATORS[type(op)](self._value(operand))
             case ast.Call(ast.Name(name), arguments):
                 return _FUNCTIONS[name](*map(self._value, arguments))
+            case ast.Name("true" | "false" as name):
+                return name == "true"
             case ast.Name(name):
-                for key in (name, self.overrides.get(name)):
+                for key in (name, self.overrides.get(name, name)):
                     if key in self._constants:
                         return self._constants[key]
                 for keyword in ("const", "override"):

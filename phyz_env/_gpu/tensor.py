@@ -101,7 +101,10 @@ class Tensor:
 
     @property
     def buffer(self) -> GPUBuffer:
-        """The wgpu buffer that holds the data, from `offset` on, for as long as the tensor lives."""
+        """The wgpu buffer that holds the data, from `offset` on, for as long as the tensor lives.
+
+        It stays the tensor's: if it is destroyed, wgpu aborts the process at the tensor's next use.
+        """
         self._check()
         self._storage.block.exposed = True
         return self._storage.block.buffer

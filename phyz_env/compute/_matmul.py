@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from phyz_env._gpu.commands import Command
+from phyz_env._gpu.device import Device
 from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._activations import source_with
 from phyz_env.compute._operands import check_bindable
@@ -14,8 +15,9 @@ from phyz_env.compute._operands import check_bindable
 # roundings, which keeps it within 1e-5 of its terms' sizes, and far from any driver's cap on loop passes.
 _SLICE = 4096
 _SLICES_PER_LEVEL = 4
-# Enough workgroups to occupy a large GPU. Below that, smaller tiles finish sooner.
+# Enough workgroups to occupy a large GPU, or a CPU. Below that, smaller tiles finish sooner.
 _BUSY_GROUPS = 128
+_BUSY_GROUPS_SOFTWARE = 4
 
 
 class Tile(NamedTuple):
@@ -48,10 +50,11 @@ TILES = (
 )
 
 
-def choose_tile(m: int, n: int) -> Tile:
+def choose_tile(device: Device, m: int, n: int) -> Tile:
     """The largest tile that the output mostly fills, and of which it holds enough."""
+    busy = _BUSY_GROUPS_SOFTWARE if device.info.is_software else _BUSY_GROUPS
     for tile in TILES[:-1]:
-        if 2 * m > tile.height and 2 * n > tile.width and tile.groups(m, n) >= _BUSY_GROUPS:
+        if 2 * m > tile.height and 2 * n > tile.width and tile.groups(m, n) >= busy:
             return tile
     return TILES[-1]
 
@@ -71,7 +74,7 @@ def matmul(
     m, k, n = math.prod(a.shape[:-1]), a.shape[-1], out.shape[-1]
     if not m * n:
         return []
-    tile = tile or choose_tile(m, n)
+    tile = tile or choose_tile(device, m, n)
     slices = max(1, -(-k // _SLICE))
     whole = slices == 1
     check_bindable(device, (slices, m, n), f"the partial sums of {label}")

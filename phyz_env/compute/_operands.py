@@ -35,7 +35,8 @@ def as_operand(device: Device, data: Data, name: str) -> Operand:
 def as_constant(value: float, name: str) -> np.float32:
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {type(value).__name__}")
-    if not abs(value) < 2**128 - 2**103:  # From there on, a value rounds to infinity.
+    size = abs(value.item() if isinstance(value, np.generic) else value)
+    if not size < 2**128 - 2**103:  # From there on, a value rounds to infinity.
         raise ValueError(f"{name} must be finite as float32, got {value}")
     return np.float32(value)
 

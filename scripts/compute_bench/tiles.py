@@ -50,5 +50,5 @@ def run(device: Device, quick: bool) -> None:
                 commands = matmul(a, b, out, tile=tile)
             repeats = 1 if m * k * n > 1 << 32 else _PER_SUBMIT
             seconds = bench.time(bench.synchronised(partial(device._submit, commands * repeats))) / repeats
-            cells.append(f"{'*' * (tile == choose_tile(m, n))}{seconds * 1e6:.1f}")
+            cells.append(f"{'*' * (tile == choose_tile(device, m, n))}{seconds * 1e6:.1f}")
         print(f"{','.join(map(str, tile)):<16}" + "".join(f"{cell:>15}" for cell in cells), flush=True)

@@ -16,6 +16,7 @@ Peer = Callable[[], Work]
 _RUNS = 20
 _QUICK_RUNS = 3
 _MAX_RUNS = 2000
+_MAX_SECONDS = 6.0  # Work too slow for its runs to fit gets fewer, and a line that says so.
 _MIN_SECONDS = 0.05  # Of warming up, and again of timing, so that clocks settle.
 
 
@@ -39,11 +40,19 @@ class Bench:
             start = time.perf_counter()
             work()
             times.append(time.perf_counter() - start)
+            if _QUICK_RUNS <= len(times) < runs and sum(times) > _MAX_SECONDS:
+                print(f"(below, {duration(statistics.median(times))} is a median of only {len(times)} runs)")
+                break
         return statistics.median(times)
 
     def synchronised(self, work: Work) -> Work:
         """`work`, followed by a wait for the device."""
-        return lambda: (work(), self.device.synchronize())
+
+        def both() -> None:
+            work()
+            self.device.synchronize()
+
+        return both
 
     def row(
         self,

@@ -1,0 +1,162 @@
+"""What could abort or hang the process, each in a process of its own."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+PRELUDE = """
+import os, signal, sys, time
+import numpy as np, pytest
+sys.path.insert(0, "tests")
+from gpu.sources import INCREMENT, wgsl, write
+from phyz_env._gpu import native
+from phyz_env.compute import *
+native.ENABLED = sys.argv[1] == "native"
+
+def slow_work(dev):
+    "A call that keeps the device busy for 0.25 s or more, and the tensor that counts its runs."
+    body = '''var s = i + x[0];
+        for (var n = 0u; n < 50000u; n++) { s = (s ^ (s >> 7u)) * 747796405u + 1u; }
+        if s == 12345u { x[1] = s; }
+        if i == 0u && id.y == 0u { x[2] += 1u; }'''
+    kernel, x, groups = dev.kernel(wgsl([write("x", "u32")], body)), dev.zeros(3, "uint32"), 1
+    kernel(x, workgroups=1, wait=True)
+    while True:
+        call = lambda: kernel(x, workgroups=(min(groups, 1024), -(-groups // 1024)))
+        start = time.perf_counter()
+        call()
+        dev.synchronize()
+        if time.perf_counter() - start > 0.25:
+            x.write([0, 0, 0])
+            dev.synchronize()
+            return call, x
+        groups *= 2
+"""
+
+
+def run(program, route="native"):
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(program), route]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+both_routes = pytest.mark.parametrize("route", ["native", "public"])
+
+
+def test_importing_opens_no_device_and_a_software_adapter_warns_once():
+    run("""
+        import warnings
+        from phyz_env._gpu import adapters
+        assert not adapters._found and "wgpu.backends.wgpu_native" not in sys.modules
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            first = default_device()
+            first.close()
+            assert default_device().zeros(1).numpy().item() == 0
+        assert sum("software adapter" in str(w.message) for w in caught) == first.info.is_software
+    """)
+
+
+@both_routes
+def test_a_wait_can_expire_or_be_interrupted_and_the_device_goes_on(route):
+    program = """
+        dev = Device()
+        call, x = slow_work(dev)
+        call()
+        with pytest.raises(TimeoutError, match="after 0.001 seconds"):
+            dev.synchronize(0.001)
+        dev.synchronize(60)
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for runs, wait in enumerate([x.numpy, dev.synchronize, x.numpy], 2):
+            call()
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 0.02)
+                wait()
+                time.sleep(60)
+            assert x.numpy()[2] == runs
+        call()  # The process ends with this still running.
+    """
+    run(program, route)
+
+
+@both_routes
+def test_a_forked_child_gets_an_error_and_exits(route):
+    program = """
+        import gc
+        dev = default_device()
+        x, kernel = dev.tensor([1.0]), dev.kernel(INCREMENT)
+        kernel(x, wait=True)
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            uses = x.numpy, lambda: x.write([2]), lambda: kernel(x), dev.synchronize
+            for use in (*uses, Device, default_device):
+                with pytest.raises(GpuError, match="spawn"):
+                    use()
+            x.release()
+            dev.pool.clear()
+            dev.close()
+            del x, kernel, dev, uses
+            gc.collect()
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        assert x.numpy().item() == 2
+    """
+    run(program, route)
+
+
+@both_routes
+def test_freed_buffers_never_reach_the_driver(route):
+    program = """
+        dev = Device()
+        x, batch = dev.tensor([1.0]), dev.batch()
+        batch.call(dev.kernel(INCREMENT), x)
+        batch.execute()
+        x.write([5])
+        x.release()
+        dev.pool.clear()
+        with pytest.raises(ReleasedError):
+            batch.execute()
+        assert dev.tensor([3.0]).numpy().item() == 3
+
+        y = dev.zeros(1)
+        buffer = y.buffer
+        y.release()
+        dev.pool.clear()
+        dev._wgpu.queue.read_buffer(buffer)
+        assert dev.tensor([5.0]).numpy().item() == 5
+    """
+    run(program, route)
+
+
+@both_routes
+def test_a_lost_device_is_reported(route):
+    program = """
+        raw = default_device()._wgpu.adapter.request_device_sync()
+        devices = [Device.from_wgpu(raw) for _ in range(6)]
+        tensors = [dev.zeros(1) for dev in devices]
+        kernels = [dev.kernel(INCREMENT) for dev in devices]
+        for tensor in tensors:
+            tensor.numpy()
+        raw.destroy()
+        uses = [
+            tensors[0].numpy,
+            lambda: tensors[1].write([1]),
+            lambda: kernels[2](tensors[2]),
+            lambda: devices[3].zeros(1000),
+            lambda: devices[4].kernel(INCREMENT + " "),
+            lambda: (devices[5].synchronize(), tensors[5].copy()),
+        ]
+        for use in uses * 2:
+            with pytest.raises(DeviceLostError, match="lost"):
+                use()
+        for dev in devices:
+            dev.close()
+    """
+    run(program, route)
