@@ -1,5 +1,7 @@
 """A compiled model, frozen: read-only arrays under MuJoCo's names."""
 
+import hashlib
+import pickle
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,7 @@ class Model:
             "site": tuple(source.site(k).name for k in range(source.nsite)),
             "keyframe": tuple(source.key(k).name for k in range(source.nkey)),
         }
+        fields["digest"] = hashlib.sha256(pickle.dumps(fields)).hexdigest()
         self.__dict__.update(fields)
 
     def __getattr__(self, name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from phyz_env._trace.graph import F32, U32, Block, Node, Scalar, Vector, active_trace, current_block, pure
-from phyz_env._trace.ops import kind_of, same, vector, where
+from phyz_env._trace.ops import from_bits, kind_of, same, vector, where
 
 _LONGEST_SELECT_CHAIN = 4
 
@@ -107,7 +107,7 @@ def lookup(values: Sequence[Scalar], index: Scalar, first: int = 0) -> Scalar:
     trace.table += [0] * (first - len(trace.table))  # keeps the offset below unsigned
     word = pure("table_word", U32, index + (len(trace.table) - first))
     trace.table += np.array(values, np.uint32 if kind == U32 else np.float32).view(np.uint32).tolist()
-    return word if kind == U32 else pure("bitcast<f32>", F32, word)
+    return word if kind == U32 else from_bits(word)
 
 
 def call(function: str, kind: str) -> Node:
@@ -161,3 +161,8 @@ def loop(
         start if end is value else Node("result", value.kind, (), value, outer)
         for start, value, end in zip(parts.initial, carried, updated, strict=True)
     )
+
+
+def when(condition: Scalar, body: Callable[[], Any], otherwise: Any = ()) -> Vector:
+    """`body()` where the condition holds. Unlike `where`, it skips the work elsewhere."""
+    return loop(0, where(condition, np.uint32(1), np.uint32(0)), lambda _index, _values: body(), otherwise)

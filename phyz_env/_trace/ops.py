@@ -78,6 +78,10 @@ def all_of(conditions: Iterable[Scalar]) -> Scalar:
     return reduce(lambda a, b: a & b, conditions, np.True_)
 
 
+def any_of(conditions: Iterable[Scalar]) -> Scalar:
+    return reduce(lambda a, b: a | b, conditions, np.False_)
+
+
 def dot(a: Iterable[Scalar], b: Iterable[Scalar]) -> Scalar:
     return sum((x * y for x, y in zip(a, b, strict=True)), 0.0)
 
@@ -90,9 +94,9 @@ def norm(x: Vector) -> Scalar:
     return sqrt(sum_of_squares(x))
 
 
-def magnitude_bits(values: Iterable[Node]) -> Scalar:
+def magnitude_bits(values: Iterable[Scalar]) -> Scalar:
     """The bits of the largest magnitude. NaN sorts above infinity, whatever a compiler assumes of floats."""
-    bits = (pure("bitcast<u32>", U32, x) & 0x7FFFFFFF for x in values if isinstance(x, Node))
+    bits = (to_bits(x) & 0x7FFFFFFF for x in values if isinstance(x, Node))
     return reduce(maximum, bits, np.uint32(0))
 
 
@@ -109,3 +113,16 @@ def sin_cos(angle: Scalar) -> tuple[Scalar, Scalar]:
 
 sin = _elementwise(lambda angle: sin_cos(angle)[0])
 cos = _elementwise(lambda angle: sin_cos(angle)[1])
+
+
+def to_bits(x: Scalar) -> Scalar:
+    return pure("bitcast<u32>", U32, x) if isinstance(x, Node) else np.float32(x).view(np.uint32)
+
+
+def from_bits(word: Scalar) -> Scalar:
+    return pure("bitcast<f32>", F32, word) if isinstance(word, Node) else float(np.uint32(word).view(np.float32))
+
+
+def opaque(x: Scalar) -> Scalar:
+    """x, hidden from a compiler that would otherwise simplify a rounding error away."""
+    return pure("opaque", F32, x) if isinstance(x, Node) else x

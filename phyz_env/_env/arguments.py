@@ -1,0 +1,96 @@
+"""Checks what callers hand to an env, before anything changes."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
+
+from phyz_env._gpu.tensor import Tensor
+from phyz_env.compute._world_state import as_float32, whole_number
+
+MAX_FRAME_SKIP = 1000
+
+# Gymnasium's keywords for rendering, with their defaults.
+CAMERA_KEYWORDS: dict[str, Any] = {
+    "default_camera_config": None,
+    "width": 480,
+    "height": 480,
+    "camera_id": None,
+    "camera_name": None,
+    "max_geom": 1000,
+    "visual_options": None,
+}
+
+
+def checked_autoreset(mode: Any) -> AutoresetMode:
+    try:
+        return AutoresetMode(mode)
+    except ValueError:
+        choices = ", ".join(repr(choice.value) for choice in AutoresetMode)
+        raise ValueError(f"autoreset_mode must be an AutoresetMode or one of {choices}, got {mode!r}") from None
+
+
+def checked_dtype(dtype: Any) -> np.dtype[Any]:
+    if dtype is None or np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64, got {dtype!r}")
+    return np.dtype(dtype)  # type: ignore[no-any-return]
+
+
+def checked_frame_skip(frame_skip: Any) -> int:
+    if whole_number(frame_skip, "frame_skip", 1) > MAX_FRAME_SKIP:
+        raise ValueError(f"frame_skip must be at most {MAX_FRAME_SKIP}, got {frame_skip}")
+    return operator.index(frame_skip)
+
+
+def checked_time_limit(steps: Any, default: int | None) -> int | None:
+    """None takes the task's limit and -1 removes it, as in `gymnasium.make`."""
+    if steps is None:
+        return default
+    return None if steps == -1 else whole_number(steps, "max_episode_steps", 1)
+
+
+def checked_actions(actions: Any, shape: tuple[int, ...]) -> tuple[NDArray[np.float32], np.dtype[Any]]:
+    """The actions as float32, and the dtype in which Gymnasium would compute their cost."""
+    values, dtype = actions, np.dtype(np.float32)
+    if type(actions) is not np.ndarray or actions.dtype != dtype:
+        if isinstance(actions, Tensor):
+            raise TypeError("step takes actions from the host; give a Tensor to step_resident")
+        values = as_float32(actions, "actions")
+        if np.asarray(actions).dtype != dtype:
+            dtype = np.dtype(np.float64)
+    if values.shape != shape:
+        raise ValueError(f"actions must have shape {shape}, got {values.shape}")
+    if not np.isfinite(values).all():
+        world, entry = np.argwhere(~np.isfinite(np.atleast_2d(values)))[0]
+        value = np.atleast_2d(actions)[world, entry]
+        raise ValueError(f"actions must be finite as float32, but entry {entry} of world {world} is {value}")
+    return values, dtype
+
+
+def checked_seeds(seed: Any, count: int) -> range | list[int | None] | None:
+    if seed is None:
+        return None
+    if not np.iterable(seed):
+        first = whole_number(seed, "seed", 0)
+        return range(first, first + count)
+    seeds = list(seed)
+    if len(seeds) != count:
+        raise ValueError(f"a list of seeds must have one for each of the {count} worlds, got {len(seeds)}")
+    return [None if one is None else whole_number(one, "a seed", 0) for one in seeds]
+
+
+def checked_reset_mask(options: Any, count: int) -> NDArray[np.bool_] | None:
+    if options is None or "reset_mask" not in options:
+        return None
+    mask = options["reset_mask"]
+    if not isinstance(mask, np.ndarray):
+        raise TypeError(f"options['reset_mask'] must be a numpy array, got {type(mask).__name__}")
+    if mask.shape != (count,):
+        raise ValueError(f"options['reset_mask'] must have shape {(count,)}, got {mask.shape}")
+    if mask.dtype != bool:
+        raise TypeError(f"options['reset_mask'] must have dtype bool, got {mask.dtype}")
+    if not mask.any():
+        raise ValueError("options['reset_mask'] must choose at least one world")
+    return mask

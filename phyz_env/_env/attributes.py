@@ -1,0 +1,55 @@
+"""The attributes and methods of single worlds, for `call`, `get_attr` and `set_attr`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from phyz_env._env.parameters import Parameters
+from phyz_env._env.streams import Streams
+from phyz_env._env.worlds import Worlds
+from phyz_env._tasks.base import Task, suggestion
+
+
+class Attributes:
+    """Gymnasium's envs keep the keyword `x` as `_x`, so those are the names here too."""
+
+    def __init__(self, worlds: Worlds, streams: Streams, task: Task, shared: dict[str, Any]) -> None:
+        self._worlds, self._streams = worlds, streams
+        self._parameters = Parameters(worlds, task)
+        self._shared = shared | {f"_{name}": value for name, value in task.switches().items()}
+        self._settable = ["np_random", *(f"_{name}" for name in self._parameters.names())]
+
+    def names(self) -> list[str]:
+        return [*self._shared, *self._settable, "np_random_seed", "_elapsed_steps", "state_vector", "set_state"]
+
+    def call(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        self._check_known(name)
+        worlds = self._worlds
+        if name == "set_state":
+            return (self._set_state(*args, **kwargs),) * worlds.count  # type: ignore[func-returns-value]
+        if name == "state_vector":
+            return tuple(np.hstack(worlds.state.download(), dtype=np.float64))
+        if name == "_elapsed_steps":
+            return tuple(worlds.read("elapsed")[:, 0].tolist())
+        if name == "np_random":
+            return self._streams.generators()
+        if name == "np_random_seed":
+            return tuple(self._streams.seeds)
+        return (self._shared[name],) * worlds.count if name in self._shared else self._parameters.get(name[1:])
+
+    def set(self, name: str, values: Sequence[Any]) -> None:
+        self._check_known(name)
+        if name not in self._settable:
+            raise AttributeError(f"{name} is fixed once the env is built; these can be set: {', '.join(self._settable)}")
+        if name == "np_random":
+            self._streams.assign(values)
+        else:
+            self._parameters.set(name[1:], values)
+
+    def _set_state(self, qpos: Any, qvel: Any) -> None:
+        self._worlds.state.upload(q=qpos, v=qvel)
+
+    def _check_known(self, name: str) -> None:
+        if name not in self.names():
+            raise AttributeError(f"the worlds have no attribute {name!r}{suggestion(name, self.names())}")

@@ -1,0 +1,41 @@
+"""A task's numeric keywords, of which every world holds its own values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._env.worlds import Worlds
+from phyz_env._tasks.base import LARGEST, Task, checked_value
+
+
+def _stored(values: NDArray[np.float64]) -> NDArray[np.float32]:
+    """A range's infinite end becomes the largest float32, since shaders may assume that all are finite."""
+    return np.clip(values, -LARGEST, LARGEST).astype(np.float32)
+
+
+class Parameters:
+    def __init__(self, worlds: Worlds, task: Task) -> None:
+        self._worlds = worlds
+        self._initial = task.parameters()
+        self._exact: dict[str, NDArray[np.float64]] = {}
+        for name, value in self._initial.items():
+            self._write(name, np.broadcast_to(value, (worlds.count, *np.shape(value))))
+
+    def names(self) -> list[str]:
+        return list(self._initial)
+
+    def get(self, name: str) -> tuple[Any, ...]:
+        """The values as they were given, unless a snapshot has put others in their place."""
+        exact = self._exact[name]
+        stored = self._worlds.read(name, np.float32).reshape(exact.shape)
+        values = np.where(_stored(exact) == stored, exact, stored).tolist()
+        return tuple(map(tuple, values) if exact.ndim > 1 else values)
+
+    def set(self, name: str, values: Sequence[Any]) -> None:
+        self._write(name, np.array([checked_value(name, value, self._initial[name]) for value in values]))
+
+    def _write(self, name: str, values: NDArray[np.float64]) -> None:
+        self._worlds.write(name, _stored(values))
+        self._exact[name] = values

@@ -1,0 +1,118 @@
+"""Turns the downloaded results into Gymnasium's arrays and info dicts. None of them refers to mapped memory."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._env.layout import Status
+from phyz_env._env.program import FINAL
+from phyz_env._env.worlds import Worlds
+from phyz_env._gpu.errors import GpuError
+from phyz_env._gpu.host import fresh_copy
+from phyz_env._gpu.readback import Readback
+from phyz_env._tasks.base import ACTION_DTYPE
+
+Info = dict[str, Any]
+Mask = NDArray[np.bool_]
+StepResult = tuple[NDArray[Any], NDArray[Any], Mask, Mask, Info]
+
+_TERMINATED, _TRUNCATED, _RESET = (np.uint8(flag) for flag in (Status.TERMINATED, Status.TRUNCATED, Status.RESET))
+_LEAST_FAULT = int(Status.DIVERGED)
+
+
+class Reader:
+    def __init__(self, worlds: Worlds, dtype: np.dtype[Any], info_dtypes: Mapping[str, str], *, same_step: bool) -> None:
+        program, stride = worlds.program, worlds.stride
+        self._count, self._dtype, self._same_step = worlds.count, dtype, same_step
+        self._info_dtypes = info_dtypes if dtype == np.float64 else {}
+        self._reset_info, self._step_info = program.reset_info, program.step_info
+        self._max_contacts = program.max_contacts
+        self._warned = False
+        self._places = {
+            name: (slice(field.row * stride, field.row * stride + worlds.count * field.width), (worlds.count, *field.shape))
+            for name, field in program.results.items()
+        }
+
+    def reset(self, readback: Readback, mask: Mask | None) -> tuple[NDArray[Any], Info]:
+        with readback as (words,):
+            floats = words.view(np.float32)
+            observations = fresh_copy(self._field(floats, "observation"), self._dtype)
+            chosen = np.ones(self._count, bool) if mask is None else mask
+            info = self._masked(floats, self._reset_info, chosen, "", None)
+            return observations, info | self.faults(self._field(words, "status") * chosen)
+
+    def step(self, readback: Readback, action_dtype: np.dtype[Any]) -> StepResult:
+        with readback as (words,):
+            floats = words.view(np.float32)
+            status = self._field(words, "status").astype(np.uint8)
+            small = fresh_copy(floats[: self._places["observation"][0].start], self._dtype)
+            observations = fresh_copy(self._field(floats, "observation"), self._dtype)
+            terminated, truncated = (status & _TERMINATED).view(bool), (status & _TRUNCATED).astype(bool)
+            stepped = status & _RESET == 0
+
+            info: Info = {}
+            for names, mask in ((self._reset_info, np.ones(self._count, bool)), (self._step_info, stepped)):
+                if names is self._reset_info or mask.any():
+                    for name in names:
+                        info[name], info["_" + name] = self._field(small, name), mask.copy()
+            self._convert(info, action_dtype)
+            faults = self.faults(status)
+            if self._same_step and not stepped.all():
+                info |= self._finals(floats, ~stepped, action_dtype)
+                info["final_info"] |= self.faults(status * ~stepped)
+        return observations, self._field(small, "reward"), terminated, truncated, info | faults
+
+    def faults(self, status: NDArray[Any]) -> Info:
+        """The info for the rare flags. Raises if the results cannot be trusted."""
+        if status.max() < _LEAST_FAULT:
+            return {}
+        if (status & int(Status.LOOPS_CUT)).any():
+            raise GpuError(
+                "the driver cut the solver's loops short, as lavapipe before Mesa 25 does, so this step is wrong; "
+                "`phyz-env doctor --install` installs a current one"
+            )
+        info = {}
+        for name, flag in (("diverged", Status.DIVERGED), ("contact_overflow", Status.CONTACT_OVERFLOW)):
+            if (marked := status & int(flag) != 0).any():
+                info[name], info["_" + name] = marked, marked.copy()
+        if "contact_overflow" in info and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"a world had more than max_contacts={self._max_contacts} contacts and kept only the deepest; "
+                "raise max_contacts. info['contact_overflow'] marks such worlds",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return info
+
+    def _field(self, array: NDArray[Any], name: str) -> NDArray[Any]:
+        span, shape = self._places[name]
+        return array[span].reshape(shape)
+
+    def _masked(
+        self, floats: NDArray[Any], names: Iterable[str], mask: Mask, prefix: str, action_dtype: np.dtype[Any] | None
+    ) -> Info:
+        info: Info = {}
+        chosen = np.flatnonzero(mask)
+        for name in names:
+            source = self._field(floats, prefix + name)
+            values = info[name] = np.zeros(source.shape, self._dtype)
+            values[chosen] = source[chosen]
+            info["_" + name] = mask.copy()
+        self._convert(info, action_dtype)
+        return info
+
+    def _convert(self, info: Info, action_dtype: np.dtype[Any] | None) -> None:
+        for name, dtype in self._info_dtypes.items():
+            if name in info:
+                info[name] = info[name].astype(action_dtype if dtype == ACTION_DTYPE else dtype)
+
+    def _finals(self, floats: NDArray[Any], ended: Mask, action_dtype: np.dtype[Any]) -> Info:
+        rows = self._field(floats, FINAL + "observation")[ended].astype(self._dtype, copy=False)
+        final_obs = np.empty(self._count, object)
+        final_obs[ended] = np.fromiter(rows, object, len(rows))
+        final_info = self._masked(floats, (*self._reset_info, *self._step_info), ended, FINAL, action_dtype)
+        return {"final_obs": final_obs, "_final_obs": ended, "final_info": final_info, "_final_info": ended.copy()}

@@ -1,0 +1,195 @@
+"""Runs a policy and the worlds for many steps without leaving the GPU."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from phyz_env._assets import shader
+from phyz_env._env.layout import Status
+from phyz_env._env.program import FINAL
+from phyz_env._env.reader import Reader
+from phyz_env._env.worlds import Worlds
+from phyz_env._gpu.commands import Command, Copy, join
+from phyz_env._gpu.errors import DeviceMismatchError, LimitError
+from phyz_env._gpu.host import fresh_copy
+from phyz_env._gpu.receipt import Receipt
+from phyz_env._gpu.tensor import Tensor
+from phyz_env._tasks.base import LARGEST
+from phyz_env.compute._mlp import MLP
+from phyz_env.compute._world_state import as_float32, whole_number
+
+_STEPS_PER_SUBMIT = 4
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """T steps of N worlds. Arrays have the shape (T, N, ...) unless stated.
+
+    Attributes:
+        observations: What each action was chosen from, before normalisation.
+        actions: As sampled, before any clipping.
+        log_probs: The log density of each action; 0 without noise.
+        ignored: In next-step mode, where the step only reset the world, and so is no transition to learn from.
+        final_observations: (K, size): the last observation of each episode that ended, in the order of
+            `np.nonzero(terminated | truncated)`.
+        last_observations: (N, size): what the next step would start from.
+        receipt: All that the device did from the first step to the last.
+    """
+
+    observations: NDArray[Any]
+    actions: NDArray[np.float32]
+    log_probs: NDArray[np.float32]
+    rewards: NDArray[Any]
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    ignored: NDArray[np.bool_]
+    diverged: NDArray[np.bool_]
+    contact_overflow: NDArray[np.bool_]
+    final_observations: NDArray[Any]
+    last_observations: NDArray[Any]
+    receipt: Receipt
+
+
+class Collector:
+    """Keeps the buffers and commands of the latest rollout, for the next with the same policy and length."""
+
+    def __init__(self, worlds: Worlds, reader: Reader, same_step: bool) -> None:
+        self._worlds, self._reader, self._same_step = worlds, reader, same_step
+        self._observations, self._actions = worlds.result("observation"), worlds.state.ctrl
+        device, (count, size), nu = worlds.device, self._observations.shape, self._actions.shape[1]
+        self._settings = device._permanent(8, np.uint32)
+        self._scales = device._permanent(2 * size + nu)
+        self._draws = device._permanent(count, np.uint32)
+        self._normalised, self._mean = device._permanent((count, size)), device._permanent((count, nu))
+        self._log_probs = device._permanent(count)
+        self._key = _key(secrets.randbits(64))
+        self._planned: tuple[MLP, int] | None = None
+
+    def configure(
+        self,
+        policy: MLP,
+        steps: int,
+        action_std: ArrayLike | None,
+        observation_mean: ArrayLike,
+        observation_std: ArrayLike,
+        observation_clip: float | None,
+        seed: int | None,
+    ) -> None:
+        (count, size), nu = self._observations.shape, self._actions.shape[1]
+        self._check_policy(policy, size, nu)
+        steps = whole_number(steps, "steps", 0)
+        scales = [
+            _per_entry(observation_mean, "observation_mean", size, positive=False),
+            _per_entry(observation_std, "observation_std", size),
+            _per_entry(1.0 if action_std is None else action_std, "action_std", nu),
+        ]
+        bound = LARGEST if observation_clip in (None, np.inf) else observation_clip
+        clip = _per_entry(bound or 0.0, "observation_clip", 1).view(np.uint32)[0]
+        key = None if seed is None else _key(whole_number(seed, "seed", 0))
+        if self._planned != (policy, steps):
+            self._plan(policy, steps)
+        if key is not None:
+            self._key = key
+            self._draws.write(np.zeros(count, np.uint32))
+        self._scales.write(np.concatenate(scales))
+        self._settings.write(np.array([*self._key, count, size, nu, action_std is not None, clip, 0], np.uint32))
+
+    def run(self) -> Receipt:
+        """Queues every step, and waits for none."""
+        with self._worlds.device.track() as receipt:
+            for command in self._submits:
+                self._worlds.device._submit([command])
+        return receipt
+
+    def download(self, receipt: Receipt, dtype: np.dtype[Any]) -> Rollout:
+        with self._worlds.device._submit_read((), [*self._records.values(), self._observations]) as arrays:
+            *recorded, last = arrays
+            got = dict(zip(self._records, recorded, strict=True))
+            status = got["status"].astype(np.uint8)
+            if status.size:
+                self._reader.faults(status)
+            flags = {flag: status & int(flag) != 0 for flag in Status}
+            ended = flags[Status.TERMINATED] | flags[Status.TRUNCATED]
+            if self._same_step:
+                finals = got["final_observations"][ended]
+            else:
+                finals = np.concatenate([got["observations"][1:][ended[:-1]], last[ended[-1:].any(axis=0)]])
+            return Rollout(
+                fresh_copy(got["observations"], dtype),
+                fresh_copy(got["actions"]),
+                fresh_copy(got["log_probs"]),
+                fresh_copy(got["rewards"], dtype),
+                flags[Status.TERMINATED],
+                flags[Status.TRUNCATED],
+                flags[Status.RESET] & ~ended,
+                flags[Status.DIVERGED],
+                flags[Status.CONTACT_OVERFLOW],
+                finals.astype(dtype, copy=False),
+                fresh_copy(last, dtype),
+                receipt,
+            )
+
+    def _check_policy(self, policy: MLP, size: int, nu: int) -> None:
+        if not isinstance(policy, MLP):
+            raise TypeError(f"policy must be a phyz_env.compute.MLP, got {type(policy).__name__}")
+        if policy.device is not self._worlds.device:
+            raise DeviceMismatchError(f"policy must be on {self._worlds.device!r}, but is on {policy.device!r}")
+        if (policy.sizes[0], policy.sizes[-1]) != (size, nu):
+            raise ValueError(f"policy must map {size} observations to {nu} actions, but its sizes are {policy.sizes}")
+
+    def _plan(self, policy: MLP, steps: int) -> None:
+        worlds, device = self._worlds, self._worlds.device
+        before = {"observations": self._observations, "actions": self._actions, "log_probs": self._log_probs}
+        after = {"rewards": worlds.result("reward"), "status": worlds.result("status", np.uint32)}
+        if self._same_step:
+            after["final_observations"] = worlds.result(FINAL + "observation")
+        step_bytes = sum(tensor.nbytes for tensor in (before | after).values())
+        most = (device.limits["max-buffer-size"] * 7 // 8 - self._observations.nbytes) // step_bytes
+        if steps > most:
+            raise LimitError(f"{steps} steps of {step_bytes} bytes exceed max-buffer-size: at most {most} fit")
+
+        self._planned = None
+        self._submits: list[Command] = []
+        self._records: dict[str, Tensor] = {}
+        for name, tensor in (before | after).items():
+            self._records[name] = device._permanent((steps, *tensor.shape), tensor.dtype)
+        source, count = shader("env/policy"), worlds.count
+        normalise, sample = (device.kernel(source, entry) for entry in ("normalise", "sample"))
+        shared = (self._settings, self._scales)
+        act = [
+            normalise._bind(*shared, self._observations, self._normalised, n=self._normalised.nbytes // 4, fold=True),
+            *policy._commands(self._normalised, self._mean),
+            sample._bind(*shared, self._mean, self._actions, self._log_probs, self._draws, n=count, fold=True),
+        ]
+
+        def record(tensors: dict[str, Tensor], step: int) -> list[Command]:
+            return [
+                Copy(tensor, Tensor(self._records[name]._storage, step * tensor.nbytes, tensor.shape, tensor.dtype))
+                for name, tensor in tensors.items()
+            ]
+
+        for first in range(0, steps, _STEPS_PER_SUBMIT):
+            commands: list[Command] = []
+            for step in range(first, min(first + _STEPS_PER_SUBMIT, steps)):
+                commands += [*act, *record(before, step), worlds.step, *record(after, step)]
+            self._submits.append(join(device, commands))
+        self._planned = policy, steps
+
+
+def _key(seed: int) -> list[int]:
+    return [int(word) for word in np.random.SeedSequence(seed).generate_state(2)]
+
+
+def _per_entry(value: ArrayLike, name: str, size: int, *, positive: bool = True) -> NDArray[np.float32]:
+    array = as_float32(value, name)
+    if array.shape not in ((), (size,), (1, size)):
+        raise ValueError(f"{name} must be one value or {size}, got shape {array.shape}")
+    array = np.broadcast_to(array.ravel(), size).copy()
+    bad = ~np.isfinite(array) | (positive & (array < np.finfo(np.float32).tiny))
+    if bad.any():
+        kind = "positive and finite" if positive else "finite"
+        raise ValueError(f"{name} must be {kind} as float32, but entry {bad.argmax()} is {array[bad.argmax()]}")
+    return array

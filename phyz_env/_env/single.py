@@ -1,0 +1,83 @@
+"""One world as a `gymnasium.Env`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+from gymnasium import Env
+from gymnasium.vector import AutoresetMode
+from numpy.typing import ArrayLike, NDArray
+
+from phyz_env._env.arguments import checked_actions
+from phyz_env._env.reader import Info
+from phyz_env._env.seeding import set_stream, stream_of
+from phyz_env._env.vector import PhyzVectorEnv
+
+
+class PhyzEnv(Env[Any, Any]):
+    """Takes the keywords of `PhyzVectorEnv`. It never resets by itself, and leaves the time limit to `TimeLimit`."""
+
+    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012
+
+    def __init__(self, xml_file: str | os.PathLike[str] | None = None, **keywords: Any) -> None:
+        for name in ("num_envs", "autoreset_mode", "max_episode_steps"):
+            if name in keywords:
+                raise TypeError(f"{name} is a keyword of PhyzVectorEnv, not of a single env")
+        envs = PhyzVectorEnv(xml_file, 1, autoreset_mode=AutoresetMode.DISABLED, max_episode_steps=-1, **keywords)
+        self.action_space, self.observation_space = envs.single_action_space, envs.single_observation_space
+        self.metadata = {name: envs.metadata[name] for name in ("render_modes", "render_fps")}
+        self.gpu, self.world_state = envs.gpu, envs.world_state
+        self._envs = envs
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray[Any], Info]:
+        self._envs._check_open("reset")
+        super().reset(seed=seed)
+        # Only resets draw, so lending the generator's stream to the world for each keeps the two the same.
+        worlds = self._envs._worlds
+        worlds.write("stream", stream_of(self.np_random)[None])
+        observations, info = self._envs.reset()
+        set_stream(self.np_random, worlds.read("stream")[0])
+        return observations[0], _first(info)
+
+    def step(self, action: ArrayLike) -> tuple[NDArray[Any], float, bool, bool, Info]:
+        envs = self._envs
+        envs._check_running("step")
+        values, dtype = checked_actions(action, envs.resident.actions.shape[1:])
+        envs.resident.actions.write(values[None])
+        observations, rewards, terminated, _, info = envs._reader.step(envs._worlds.run(envs._worlds.step), dtype)
+        return observations[0], float(rewards[0]), bool(terminated[0]), False, _first(info)
+
+    def render(self) -> None:
+        self._envs.render()
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def set_state(self, qpos: ArrayLike, qvel: ArrayLike) -> None:
+        self._envs.call("set_state", qpos, qvel)
+
+    def state_vector(self) -> NDArray[np.float64]:
+        return np.asarray(self._envs.call("state_vector")[0])
+
+    def __getattr__(self, name: str) -> Any:
+        if not self._forwards(name):
+            raise AttributeError(f"PhyzEnv has no attribute {name!r}")
+        return self._envs.get_attr(name)[0]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._forwards(name) and name not in vars(self):
+            self._envs.set_attr(name, [value])
+        else:
+            super().__setattr__(name, value)
+
+    def _forwards(self, name: str) -> bool:
+        """Whether the world holds the attribute. The counters are `TimeLimit`'s."""
+        if "_envs" not in vars(self) or hasattr(type(self), name) or name in ("_elapsed_steps", "_max_episode_steps"):
+            return False
+        return name in self._envs._attributes.names()
+
+
+def _first(info: Info) -> Info:
+    return {name: values[0] for name, values in info.items() if not name.startswith("_")}

@@ -1,0 +1,43 @@
+"""Seeds the worlds' random streams, and converts them to and from numpy's generators."""
+
+import secrets
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._env.seeding import seeded_streams, set_stream, stream_of
+from phyz_env._env.worlds import Worlds
+
+_UNKNOWN_SEED = -1  # Gymnasium's mark for a generator that was assigned
+
+
+class Streams:
+    def __init__(self, worlds: Worlds) -> None:
+        self._worlds = worlds
+        first = secrets.randbits(62)
+        self.seeds: Sequence[int] = ()
+        self.seed(range(first, first + worlds.count), None)
+
+    def seed(self, seeds: range | list[int | None], mask: NDArray[np.bool_] | None) -> None:
+        """Seeds the worlds that the mask chooses and that have a seed."""
+        if mask is None and isinstance(seeds, range):
+            self._worlds.write("stream", seeded_streams(seeds))
+            self.seeds = seeds
+            return
+        chosen = {k: seed for k, seed in enumerate(seeds) if seed is not None and (mask is None or mask[k])}
+        streams = self._worlds.read("stream")
+        streams[list(chosen)] = seeded_streams(list(chosen.values()))
+        self._worlds.write("stream", streams)
+        self.seeds = [chosen.get(k, old) for k, old in enumerate(self.seeds)]
+
+    def generators(self) -> tuple[np.random.Generator, ...]:
+        """Copies of the streams: drawing from them does not advance the worlds'."""
+        generators = tuple(np.random.Generator(np.random.PCG64(0)) for _ in range(self._worlds.count))
+        for generator, words in zip(generators, self._worlds.read("stream"), strict=True):
+            set_stream(generator, words)
+        return generators
+
+    def assign(self, generators: Sequence[np.random.Generator]) -> None:
+        self._worlds.write("stream", np.array([stream_of(generator) for generator in generators]))
+        self.seeds = [_UNKNOWN_SEED] * len(generators)

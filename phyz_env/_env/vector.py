@@ -1,0 +1,303 @@
+"""The vector env."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from typing import Any
+
+import numpy as np
+from gymnasium import error, spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from phyz_env._env import arguments
+from phyz_env._env.attributes import Attributes
+from phyz_env._env.program import Options, action_bounds
+from phyz_env._env.reader import Info, Reader, StepResult
+from phyz_env._env.resident import Resident, resident_tensors
+from phyz_env._env.rollout import Collector, Rollout
+from phyz_env._env.spaces import batched_box
+from phyz_env._env.streams import Streams
+from phyz_env._env.worlds import Worlds
+from phyz_env._gpu.commands import Copy
+from phyz_env._gpu.device import Device, resolve_device
+from phyz_env._gpu.readback import Readback
+from phyz_env._gpu.tensor import Tensor
+from phyz_env._physics.load import find_model, load_model
+from phyz_env._tasks import find_task
+from phyz_env._tasks.bare import Bare
+from phyz_env._tasks.base import checked_value
+from phyz_env.compute._mlp import MLP
+from phyz_env.compute._world_state import WorldState, whole_number
+
+
+class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
+    """Steps `num_envs` worlds of one model in a single GPU dispatch.
+
+    Args:
+        xml_file: An MJCF or URDF file, or the name of a built-in model. By default, the task's own.
+        num_envs: The number of worlds.
+        task: The id of a built-in task, such as "Ant-v5". With none, the observation is q then v, the reward is 0,
+            and episodes start from `qpos0`, or from the keyword `keyframe`, a name or an index.
+        frame_skip: Physics steps in one env step. By default the task's, or 1.
+        max_episode_steps: The time limit. By default the task's, if it has one; -1 removes it.
+        autoreset_mode: When a finished world starts again, as in Gymnasium.
+        dtype: Of observations, rewards and infos. float64 gives Gymnasium's spaces and dtypes.
+        actuation: "actuators" takes the model's controls as actions, and "joints" nv generalised forces.
+        clip_actions: Clips actions to the action space before their cost is taken.
+        max_contacts: The most contacts in one world. Past it the deepest stay, and `info["contact_overflow"]` says so.
+        gpu: An adapter's index or name, or a `Device`. By default the variable PHYZ_GPU decides, or the best is taken.
+        render_mode: Must be None.
+        **keywords: Gymnasium's keywords for the task.
+    """
+
+    def __init__(
+        self,
+        xml_file: str | os.PathLike[str] | None = None,
+        num_envs: int = 1,
+        *,
+        task: str | None = None,
+        frame_skip: int | None = None,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        dtype: DTypeLike = np.float32,
+        actuation: str = "actuators",
+        clip_actions: bool = False,
+        max_contacts: int | None = None,
+        gpu: int | str | Device | None = None,
+        render_mode: str | None = None,
+        **keywords: Any,
+    ) -> None:
+        if task is None and xml_file is None:
+            raise TypeError("PhyzVectorEnv needs a model file, a task, or both")
+        if render_mode is not None:
+            raise ValueError(f"render_mode must be None, since phyz-env does not render; got {render_mode!r}")
+        if actuation not in ("actuators", "joints"):
+            raise ValueError(f"actuation must be 'actuators' or 'joints', got {actuation!r}")
+        camera = {name: keywords.pop(name, default) for name, default in arguments.CAMERA_KEYWORDS.items()}
+        own_keywords = [*list(inspect.signature(PhyzVectorEnv).parameters)[:-1], *camera]
+        self._task = chosen = (Bare if task is None else find_task(task)).from_keywords(keywords, own_keywords)
+        self.num_envs = whole_number(num_envs, "num_envs", 1)
+        self.autoreset_mode = arguments.checked_autoreset(autoreset_mode)
+        self.frame_skip = arguments.checked_frame_skip(chosen.frame_skip if frame_skip is None else frame_skip)
+        self.max_episode_steps = arguments.checked_time_limit(max_episode_steps, chosen.max_episode_steps)
+        self._dtype = arguments.checked_dtype(dtype)
+        clip_actions = checked_value("clip_actions", clip_actions, False)
+        max_contacts = None if max_contacts is None else whole_number(max_contacts, "max_contacts", 1)
+
+        self._path = find_model(chosen.xml_file if xml_file is None else xml_file, gymnasium_first=task is not None)
+        self._model = model = load_model(self._path)
+        self.dt: float = model.timestep * self.frame_skip
+        self.gpu = resolve_device(gpu)
+        options = Options(max_contacts, actuation == "joints", clip_actions, self.gpu._loop_cap is not None)
+        self._worlds = worlds = Worlds(
+            self.gpu,
+            model,
+            chosen,
+            options,
+            label=self._path.name,
+            count=self.num_envs,
+            frame_skip=self.frame_skip,
+            autoreset=self.autoreset_mode,
+            time_limit=self.max_episode_steps,
+        )
+        self.world_state: WorldState = worlds.state
+        self.resident: Resident = resident_tensors(worlds)
+
+        low, high = action_bounds(model, options.joint_actuation)
+        self.single_action_space = spaces.Box(low, high, dtype=np.float32)
+        self.single_observation_space = spaces.Box(-np.inf, np.inf, self.resident.observations.shape[1:], self._dtype.type)
+        self.action_space = batched_box(self.single_action_space, self.num_envs)
+        self.observation_space = batched_box(self.single_observation_space, self.num_envs)
+        self.metadata = {"render_modes": [], "render_fps": round(1 / self.dt), "autoreset_mode": self.autoreset_mode}
+
+        same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
+        self._reader = Reader(worlds, self._dtype, chosen.info_dtypes, same_step=same_step)
+        self._streams = Streams(worlds)
+        self._attributes = Attributes(worlds, self._streams, chosen, self._shared_attributes(camera))
+        self._collector: Collector | None = None
+        self._started = False
+        self._ended: NDArray[np.bool_] | None = None  # The host's copy, if known, as of `_restores` restores.
+        self._restores = 0
+        self._pending: tuple[Readback, np.dtype[Any]] | None = None
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[NDArray[Any], Info]:
+        """Starts new episodes: in all worlds, or in those of the bool array `options["reset_mask"]`.
+
+        An int `seed` gives world i the seed `seed + i`. A list has a seed or None for each world.
+        """
+        self._check_idle("reset")
+        mask = arguments.checked_reset_mask(options, self.num_envs)
+        seeds = arguments.checked_seeds(seed, self.num_envs)
+        if not (self._started or mask is None or mask.all()):
+            raise error.ResetNeeded("the first reset must cover all worlds")
+        if seeds is not None:
+            self._streams.seed(seeds, mask)
+        readback = self._worlds.reset(mask)
+        self._started = True
+        if self._ended is not None and mask is not None:
+            self._ended &= ~mask
+        else:
+            self._ended = None
+        return self._reader.reset(readback, mask)
+
+    def step(self, actions: ArrayLike) -> StepResult:
+        """Advances every world by `frame_skip` physics steps. The arrays that it returns are the caller's to keep."""
+        return self._finish(*self._begin(actions, "step"))
+
+    def step_async(self, actions: ArrayLike) -> None:
+        """Starts a step and returns at once, so that the caller can work until `step_wait`."""
+        self._pending = self._begin(actions, "step_async")
+
+    def step_wait(self) -> StepResult:
+        """The results of the step that `step_async` started."""
+        self._check_open("step_wait")
+        if self._pending is None:
+            raise error.NoAsyncCallError("step_wait needs a step_async before it", "step")
+        try:
+            return self._finish(*self._pending)
+        finally:
+            if self._pending[0]._spent:  # An interrupted wait can be repeated.
+                self._pending = None
+
+    def step_resident(self, actions: Tensor | None = None) -> Resident:
+        """Queues a step on the GPU and returns `resident`, with no transfer and no wait.
+
+        Nothing checks the actions' values: a world whose action is not finite diverges. With autoreset disabled,
+        finished worlds run on.
+        """
+        self._check_running("step_resident")
+        commands, ctrl = [self._worlds.step], self.resident.actions
+        if actions is not None and actions is not ctrl:
+            self.gpu._check_tensor(actions, "actions")
+            if actions.dtype != np.float32:
+                raise TypeError(f"actions must be float32, got {actions.dtype}")
+            if actions.shape != ctrl.shape:
+                raise ValueError(f"actions must have shape {ctrl.shape}, got {actions.shape}")
+            commands.insert(0, Copy(actions, ctrl))
+        self._ended = None
+        self.gpu._submit(commands)
+        return self.resident
+
+    def rollout(
+        self,
+        policy: MLP,
+        steps: int,
+        *,
+        action_std: ArrayLike | None = None,
+        observation_mean: ArrayLike = 0.0,
+        observation_std: ArrayLike = 1.0,
+        observation_clip: float | None = None,
+        seed: int | None = None,
+    ) -> Rollout:
+        """Runs the policy and the worlds for `steps` steps on the GPU, and then downloads all that happened.
+
+        Args:
+            policy: Maps `clip((observation - observation_mean) / observation_std)` to the mean action.
+            action_std: The deviation of Gaussian noise on the actions, one value or one for each. None adds none.
+            seed: Restarts the noise. It has its own stream, apart from the worlds'.
+        """
+        self._check_running("rollout")
+        if self.autoreset_mode == AutoresetMode.DISABLED:
+            raise ValueError("rollout needs an autoreset_mode other than disabled")
+        if self._collector is None:
+            self._collector = Collector(self._worlds, self._reader, self.autoreset_mode == AutoresetMode.SAME_STEP)
+        self._collector.configure(policy, steps, action_std, observation_mean, observation_std, observation_clip, seed)
+        return self._collector.download(self._collector.run(), self._dtype)
+
+    def render(self) -> None:
+        raise error.UnsupportedMode("this env has no render mode")
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Calls a method of every world, or reads an attribute of each."""
+        self._check_idle("call")
+        if name == "render":
+            self.render()
+        return (self.spec,) * self.num_envs if name == "spec" else self._attributes.call(name, args, kwargs)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """An attribute of each world, under the name that Gymnasium's env has for it."""
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Sets an attribute such as `_ctrl_cost_weight`. A list or tuple has a value for each world."""
+        self._check_idle("set_attr")
+        if not isinstance(values, list | tuple):
+            values = [values] * self.num_envs
+        if len(values) != self.num_envs:
+            raise ValueError(f"values must have one entry for each of the {self.num_envs} worlds, got {len(values)}")
+        self._attributes.set(name, values)
+
+    @property
+    def np_random(self) -> Any:
+        """Copies of the worlds' generators. Assign to this to change their streams."""
+        return self.get_attr("np_random")
+
+    @np_random.setter
+    def np_random(self, generators: Any) -> None:
+        self.set_attr("np_random", generators)
+
+    @property
+    def np_random_seed(self) -> Any:
+        return self.get_attr("np_random_seed")
+
+    def close_extras(self, **kwargs: Any) -> None:
+        if hasattr(self, "_worlds"):
+            self._pending = self._collector = None
+            self._worlds.release()
+
+    def _begin(self, actions: ArrayLike, call: str) -> tuple[Readback, np.dtype[Any]]:
+        self._check_running(call)
+        worlds, ctrl = self._worlds, self.resident.actions
+        values, dtype = arguments.checked_actions(actions, ctrl.shape)
+        if self.autoreset_mode == AutoresetMode.DISABLED:
+            self._check_none_ended()
+        ctrl.write(values)
+        self._ended = None
+        return worlds.run(worlds.step), dtype
+
+    def _finish(self, readback: Readback, action_dtype: np.dtype[Any]) -> StepResult:
+        result = self._reader.step(readback, action_dtype)
+        if self.autoreset_mode == AutoresetMode.DISABLED:
+            self._ended = result[2] | result[3]
+        return result
+
+    def _check_none_ended(self) -> None:
+        if self._ended is None or self._restores != self.world_state._restores:
+            self._ended, self._restores = self._worlds.read("ended")[:, 0] != 0, self.world_state._restores
+        if self._ended.any():
+            raise AssertionError(
+                f"world {self._ended.argmax()} has finished and autoreset is disabled: "
+                "call reset with options['reset_mask']"
+            )
+
+    def _check_open(self, call: str) -> None:
+        if self.closed:
+            raise error.ClosedEnvironmentError(f"{call} was called after close")
+
+    def _check_idle(self, call: str) -> None:
+        self._check_open(call)
+        if self._pending is not None:
+            raise error.AlreadyPendingCallError(f"{call} was called between step_async and step_wait", "step")
+
+    def _check_running(self, call: str) -> None:
+        self._check_idle(call)
+        if not self._started:
+            raise error.ResetNeeded(f"{call} was called before reset")
+
+    def _shared_attributes(self, camera: dict[str, Any]) -> dict[str, Any]:
+        model = self._model
+        return camera | {
+            "action_space": self.single_action_space,
+            "observation_space": self.single_observation_space,
+            "observation_structure": self._task.observation_structure(model, dict(self._worlds.program.blocks)),
+            "metadata": self.metadata,
+            "render_mode": None,
+            "dt": self.dt,
+            "frame_skip": self.frame_skip,
+            "fullpath": str(self._path),
+            "init_qpos": model.qpos0,
+            "init_qvel": np.broadcast_to(0.0, model.nv),
+            "_max_episode_steps": self.max_episode_steps,
+        }

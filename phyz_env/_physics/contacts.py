@@ -1,0 +1,153 @@
+"""Contacts as constraint rows, each kept in the frames of the links that it joins."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from phyz_env._physics.collision import Collision, Contact
+from phyz_env._physics.kinematics import Kinematics
+from phyz_env._physics.links import WORLD
+from phyz_env._physics.pairs import Pair
+from phyz_env._physics.rows import ONE_SIDED, PYRAMID, Rows
+from phyz_env._physics.softness import Softness
+from phyz_env._physics.spatial import cross, join, point_force, point_inertia, point_motion, symmetric
+from phyz_env._trace.graph import U32, Scalar, Vector
+from phyz_env._trace.memory import Table, lookup, loop, variable
+from phyz_env._trace.ops import equal, same, vector, where, zeros
+
+
+class LinkTables:
+    """What a contact looks up about a link: one slot for each link and each tree that measures its position."""
+
+    def __init__(self, pairs: list[Pair]) -> None:
+        keys = sorted({(link, pair.tree) for pair in pairs for link in pair.links if link != WORLD})
+        self.slots = {key: slot for slot, key in enumerate(keys)}
+        self.pose = Table("link_pose", len(keys), 12)
+        self.motion = Table("link_motion", len(keys), 6)  # velocities, then each Newton step's accelerations
+        self.force = Table("link_force", len(keys), 6, fold=False)
+
+    def set_poses(self, kinematics: Kinematics) -> None:
+        for (link, tree), slot in self.slots.items():
+            pose = kinematics.pose_in(link, tree)
+            self.pose[slot] = join(pose.rotation.ravel(), pose.position)
+
+    def set_motions(self, motions: dict[int, Vector], keys: Iterable[tuple[int, int]]) -> None:
+        for link, tree in keys:
+            self.motion[self.slots[link, tree]] = motions[link]
+
+
+class ContactRows(Rows):
+    """The contacts with the static world, or else those between two moving links.
+
+    A row's axes are the normal and, if any pair has friction, both tangents times the coefficient.
+    """
+
+    def __init__(self, collision: Collision, links: LinkTables, *, grounded: bool) -> None:
+        self.pairs = pairs = [pair for pair in collision.pairs if pair.grounded == grounded]
+        name = "ground" if grounded else "coupled"
+        length = min(collision.capacity, sum(pair.most_contacts for pair in pairs))
+        super().__init__(name, length, ONE_SIDED if all(same(p.friction, 0.0) for p in pairs) else PYRAMID)
+        self.length = length
+        self.count = variable(f"{name}_count", U32)
+        self._first_contact = variable(f"{name}_first_contact", U32)
+        self._first_pair = 0 if grounded else len(collision.pairs) - len(pairs)
+        self._collision, self._links = collision, links
+        self._key = variable(f"{name}_key", U32, length)
+        # For each moving side, which of its pair's two geoms that is.
+        self._sides = [[int(p.links[0] == WORLD) for p in pairs]] if grounded else [[k] * len(pairs) for k in (0, 1)]
+        self._slot = [variable(f"{name}_slot{k}", U32, length) for k in range(len(self._sides))]
+        self._frame = [Table(f"{name}_frame{k}", length, 3 + 3 * self.law.width) for k in range(len(self._sides))]
+        self.link_keys = sorted({(link, pair.tree) for pair in pairs for link in pair.links if link != WORLD})
+
+    def __len__(self) -> int:
+        return self.length
+
+    def prepare(self, first_contact: Scalar, count: Scalar) -> None:
+        self._first_contact.store(first_contact)
+        self.count.store(count)
+        self.each(self._prepare_row)
+
+    def each(self, body: Callable[[Scalar, Vector], Any], initial: Any = ()) -> Vector:
+        return loop(0, self.count.load(), body, initial)
+
+    def contact(self, row: Scalar) -> tuple[Contact, Vector]:
+        """The row's contact, and its axes in the world."""
+        contact = self._collision.contact(self._first_contact.load() + row)
+        friction = self.of_pair(contact, [pair.friction for pair in self.pairs])
+        tangent = contact.tangent * friction
+        return contact, vector([contact.normal, tangent, cross(contact.normal, tangent)][: self.law.width])
+
+    def of_pair(self, contact: Contact, values: Any) -> Scalar:
+        """The entry of `values`, which has one for each of `pairs`, that belongs to a contact."""
+        return lookup(values, contact.key >> 2, self._first_pair)
+
+    def acceleration(self, row: Scalar, rates: Vector) -> Vector:
+        return self.relative_motion(row)
+
+    def relative_motion(self, row: Scalar) -> Vector:
+        """The motions in the link table, along the row's axes."""
+        total = zeros(self.law.width)
+        for slot, frame in zip(self._slot, self._frame, strict=True):
+            position, axes = _unpacked(frame[row])
+            total = total + axes @ point_motion(self._links.motion[slot.load(row)], position)
+        return total
+
+    def link_forces(self, force_of: Callable[[Scalar], Vector], link_count: int) -> list[Vector]:
+        """What a force along each row's axes comes to on every link."""
+        table, slots = self._links.force, self._links.slots
+
+        def add(row: Scalar, _: Vector) -> None:
+            force = force_of(row)
+            for slot, frame in zip(self._slot, self._frame, strict=True):
+                index, (position, axes) = slot.load(row), _unpacked(frame[row])
+                table[index] = table[index] + point_force(force @ axes, position)
+
+        for key in self.link_keys:
+            table[slots[key]] = zeros(6)
+        self.each(add)
+        forces = [zeros(6) for _ in range(link_count)]
+        for link, tree in self.link_keys:
+            forces[link] = forces[link] + table[slots[link, tree]]
+        return forces
+
+    def stiffen(self, first: Scalar, last: Scalar, inertia: Vector, force: Vector) -> tuple[Vector, Vector]:
+        """Adds a range of ground rows, all on one link, to that link's Newton system."""
+
+        def add(row: Scalar, values: Vector) -> Vector:
+            position, axes = _unpacked(self._frame[0][row])
+            pushed = axes.T @ self.stiffness(row)
+            added = point_inertia(symmetric(pushed @ axes), position)
+            return values + join(added.ravel(), point_force(pushed @ self.target[row], position))
+
+        total = loop(first, last, add, join(inertia.ravel(), force))
+        return symmetric(total[:36].reshape(6, 6)), total[36:]
+
+    def _prepare_row(self, row: Scalar, _: Vector) -> None:
+        contact, world_axes = self.contact(row)
+        velocity = zeros(self.law.width)
+        for geoms, slots, frames in zip(self._sides, self._slot, self._frame, strict=True):
+            keys = [(pair.links[k], pair.tree) for pair, k in zip(self.pairs, geoms, strict=True)]
+            slot = self.of_pair(contact, [np.uint32(self._links.slots[key]) for key in keys])
+            pose = self._links.pose[slot]
+            rotation = pose[:9].reshape(3, 3)
+            position = (contact.position - pose[9:]) @ rotation
+            axes = world_axes @ rotation * self.of_pair(contact, [2.0 * k - 1.0 for k in geoms])
+            velocity = velocity + axes @ point_motion(self._links.motion[slot], position)
+            slots.store(slot, row)
+            frames[row] = join(position, axes.ravel())
+        columns = zip(*(self._softness(pair) for pair in self.pairs), strict=True)
+        softness = Softness(*(self.of_pair(contact, column) for column in columns))
+        weight, self.target[row] = softness.row(contact.depth, velocity)
+        self.weight[row] = [weight]
+        self.residual[row] = where(equal(self._key.load(row), contact.key), self.residual[row], 0.0)
+        self._key.store(contact.key, row)
+
+    def _softness(self, pair: Pair) -> Softness:
+        """Without friction a pyramid's edges coincide, so they share the one row's weight."""
+        edges = self.law.count if same(pair.friction, 0.0) else 1
+        return pair.softness._replace(mass=pair.softness.mass / edges)
+
+
+def _unpacked(frame: Vector) -> tuple[Vector, Vector]:
+    return frame[:3], frame[3:].reshape(-1, 3)

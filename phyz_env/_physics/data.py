@@ -1,0 +1,165 @@
+"""What a task can read of a world, under the names of MuJoCo's `MjData`. Each field is computed on first use."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from phyz_env._physics.contacts import ContactRows
+from phyz_env._physics.forces import tendon_lengths, tendon_velocities
+from phyz_env._physics.kinematics import Kinematics
+from phyz_env._physics.links import WORLD, Skeleton
+from phyz_env._physics.smooth import inertial_frame
+from phyz_env._physics.solver import Solver
+from phyz_env._physics.spatial import Frame, join, point_force, point_motion
+from phyz_env._trace.graph import Scalar, Vector, anchored
+from phyz_env._trace.memory import Table, lookup
+from phyz_env._trace.ops import vector, zeros
+
+
+class State(NamedTuple):
+    offset: Vector
+    velocity: Vector
+
+
+class Data:
+    """As after `mj_step`, all but `qpos` and `qvel` lag: they are those of the last dynamics evaluation."""
+
+    def __init__(
+        self,
+        skeleton: Skeleton,
+        base: Vector,
+        now: State,
+        lagging: Callable[[], State],
+        qfrc_actuator: Vector,
+        solver: Solver | None = None,
+    ) -> None:
+        self.model = skeleton.model
+        self.now = now
+        self.qpos = vector(map(anchored, base, now.offset))
+        self.qvel = now.velocity
+        self.qfrc_actuator = qfrc_actuator
+        self._skeleton, self._base, self._get_lagging, self._solver = skeleton, base, lagging, solver
+
+    @cached_property
+    def lagging(self) -> State:
+        return self._get_lagging()
+
+    def xpos(self, body: int | str) -> Vector:
+        return self._point(self.model.index("body", body), zeros(3))
+
+    def site_xpos(self, site: int | str) -> Vector:
+        index = self.model.index("site", site)
+        return self._point(self.model.site_bodyid[index], self.model.site_pos[index])
+
+    def subtree_com(self, body: int | str) -> Vector:
+        index = self.model.index("body", body)
+        tree = self._tree_under(index)
+        return self._kinematics.in_world(tree, self._centre(index, tree))
+
+    @cached_property
+    def ten_length(self) -> Vector:
+        return tendon_lengths(self.model, self._kinematics.q)
+
+    @cached_property
+    def ten_velocity(self) -> Vector:
+        return tendon_velocities(self.model, self.lagging.velocity)
+
+    @cached_property
+    def cinert(self) -> Vector:
+        m, rows = self.model, [zeros(10)]
+        for b in range(1, m.nbody):
+            tree = self._tree_under(m.body_rootid[b])
+            frame = self._inertial_pose(b, tree)
+            arm = frame.position - self._centre(m.body_rootid[b], tree)
+            moment = arm * m.body_mass[b]
+            inertia = (frame.rotation * m.body_inertia[b]) @ frame.rotation.T - np.outer(moment, arm)
+            diagonal = inertia.diagonal() + moment @ arm
+            rows.append(join(diagonal, inertia[[0, 0, 1], [1, 2, 2]], moment, vector([m.body_mass[b]])))
+        return vector(rows)
+
+    @cached_property
+    def cvel(self) -> Vector:
+        kinematics, rows = self._kinematics, []
+        motions = kinematics.motions(kinematics.to_links(self.lagging.velocity))
+        for link, root in zip(self._skeleton.body_link, self.model.body_rootid, strict=True):
+            motion = kinematics.world_motion(link, motions[link])
+            arm = self._centre(root, self._skeleton.tree_of(link)) - kinematics.poses[link].position
+            rows.append(join(motion[:3], point_motion(motion, arm)))
+        return vector(rows)
+
+    @cached_property
+    def qfrc_constraint(self) -> Vector:
+        return self._constraints().joint_forces(self._kinematics)
+
+    @cached_property
+    def cfrc_ext(self) -> Vector:
+        """Each body's contact torque and force, about the centre of mass of its root's subtree."""
+        m, contact_rows = self.model, self._constraints().contact_rows
+        table = Table("body_force", m.nbody, 6, fold=False)
+
+        def add(rows: ContactRows, row: Scalar, _: Vector) -> None:
+            contact, axes = rows.contact(row)
+            force = rows.force(row) @ axes
+            for side, sign in enumerate((-1.0, 1.0)):
+                bodies = [m.geom_bodyid[pair.geoms[side]] for pair in rows.pairs]
+                if any(bodies):
+                    keys = [(m.body_rootid[b], pair.tree) for b, pair in zip(bodies, rows.pairs, strict=True)]
+                    known = sorted({key for key in keys if key[0]})
+                    which = rows.of_pair(contact, [np.uint32(known.index(key) if key[0] else 0) for key in keys])
+                    centre = vector(lookup([centres[key][k] for key in known], which) for k in range(3))
+                    body = rows.of_pair(contact, [np.uint32(b) for b in bodies])
+                    table[body] = table[body] + point_force(force * sign, contact.position - centre)
+
+        pairs = [pair for rows in contact_rows for pair in rows.pairs]
+        touched = sorted({m.geom_bodyid[geom] for pair in pairs for geom in pair.geoms})
+        keys = sorted({(m.body_rootid[m.geom_bodyid[geom]], pair.tree) for pair in pairs for geom in pair.geoms})
+        centres = {key: self._centre(*key) for key in keys if key[0]}
+        for b in touched:
+            table[b] = zeros(6)
+        for rows in contact_rows:
+            rows.each(partial(add, rows))
+        return vector(table[b] if b and b in touched else zeros(6) for b in range(m.nbody))
+
+    def _constraints(self) -> Solver:
+        if self._solver is None:
+            raise ValueError("constraint forces are not kept from one step to the next")
+        return self._solver
+
+    @cached_property
+    def _kinematics(self) -> Kinematics:
+        return Kinematics(self._skeleton, self._base, self.lagging.offset)
+
+    def _point(self, body: int, local: Vector) -> Vector:
+        link = self._skeleton.body_link[body]
+        position = self._kinematics.poses[link].point(self._skeleton.attached(body, local).position)
+        return self._kinematics.in_world(self._skeleton.tree_of(link), position)
+
+    def _subtree(self, root: int) -> list[int]:
+        bodies = [root]
+        for b in range(root + 1, self.model.nbody):
+            if self.model.body_parentid[b] in bodies:
+                bodies.append(b)
+        return bodies
+
+    def _tree_under(self, root: int) -> int:
+        links = (self._skeleton.body_link[b] for b in self._subtree(root))
+        return self._skeleton.tree_of(next((link for link in links if link != WORLD), WORLD))
+
+    def _inertial_pose(self, body: int, tree: int) -> Frame:
+        return self._kinematics.pose_in(self._skeleton.body_link[body], tree) @ inertial_frame(self._skeleton, body)
+
+    @cached_property
+    def _centres(self) -> dict[tuple[int, int], Vector]:
+        return {}
+
+    def _centre(self, root: int, tree: int) -> Vector:
+        """A subtree's centre of mass, measured from a tree's origin."""
+        if (root, tree) not in self._centres:
+            bodies, mass = self._subtree(root), self.model.body_mass
+            total = sum(mass[b] for b in bodies)
+            shares = {b: mass[b] / total for b in bodies if mass[b]} if total > 1e-15 else {root: 1.0}
+            points = (self._inertial_pose(b, tree).position * share for b, share in shares.items())
+            self._centres[root, tree] = sum(points, zeros(3))
+        return self._centres[root, tree]

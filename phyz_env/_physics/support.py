@@ -1,0 +1,160 @@
+"""Refuses, by name, every feature of a compiled model that would change its motion and is not simulated."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from phyz_env._physics.model import BALL, EULER, FREE, JOINT_TRANSMISSIONS, RK4, TENDON_TRANSMISSION
+from phyz_env._physics.pairs import NARROW_PHASES, colliding_geoms
+
+MAX_DOFS = 256
+MAX_PAIRS = 65_536
+# MuJoCo's pyramid grows stiffer as 1 / friction^2, until float32 cannot hold it beside the masses.
+LEAST_FRICTION = 0.05
+
+_NAMES_SHOWN = 4
+# Flags that change only how MuJoCo finds the same motion, what it reports, or features refused anyway.
+_HARMLESS_FLAGS = "equality frictionloss warmstart sensor midphase autoreset island energy fwdinv invdiscrete"
+
+# Fields that must be zero, by the kind of element that has them.
+_MUST_BE_ZERO = {
+    "body": {"body_gravcomp": "gravcomp"},
+    "joint": {
+        "jnt_actfrclimited": "actuatorfrcrange",
+        "jnt_stiffnesspoly": "polynomial stiffness",
+        "jnt_springyield": "springyield",
+    },
+    "tendon": {
+        "tendon_limited": "tendon limits",
+        "tendon_frictionloss": "frictionloss",
+        "tendon_armature": "tendon armature",
+        "tendon_actfrclimited": "actuatorfrcrange",
+        "tendon_stiffnesspoly": "polynomial stiffness",
+        "tendon_dampingpoly": "polynomial damping",
+        "tendon_springyield": "springyield",
+        "tendon_type": "tendon type",
+    },
+    "actuator": {
+        "actuator_dyntype": "actuator dynamics (dyntype)",
+        "actuator_gaintype": "actuator gains other than fixed (gaintype)",
+        "actuator_biastype": "actuators with a bias, such as position and velocity (biastype)",
+        "actuator_delay": "actuator delay",
+        "actuator_damping": "actuator damping",
+        "actuator_dampingpoly": "actuator damping",
+        "actuator_armature": "actuator armature",
+    },
+}
+_COLLIDING_MUST_BE_ZERO = {"geom_gap": "gap", "geom_adhesion": "adhesion", "geom_surfacevel": "surfacevel"}
+
+# A feature, the kind of element that has it, and which elements do.
+Finding = tuple[str, str, Any]
+
+
+class UnsupportedModelError(ValueError):
+    """The model has features that phyz-env does not simulate. The message lists them all."""
+
+
+def check_supported(m: Any, source: str) -> None:
+    lines = list(_settings(m))
+    for feature, kind, chosen in (*_elements(m), *_contacts(m)):
+        names = [_name(m, kind, int(k)) for k in np.flatnonzero(chosen)]
+        if names:
+            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+            lines.append(f"{feature}: {kind} {', '.join(names[:_NAMES_SHOWN])}{more}")
+    if lines:
+        raise UnsupportedModelError("\n  - ".join([f"{source} uses what phyz-env does not simulate:", *lines]))
+
+
+def _name(m: Any, kind: str, index: int) -> str:
+    name = getattr(m, kind)(index).name
+    return repr(name) if name else f"#{index}"
+
+
+def _label(enum: Any, value: int) -> str:
+    return str(enum(int(value)).name.split("_", 1)[1].lower())
+
+
+def _nonzero(values: Any) -> Any:
+    return np.any(values != 0, axis=tuple(range(1, values.ndim)))
+
+
+def _marked(count: int, indices: Any) -> Any:
+    return np.isin(np.arange(count), indices)
+
+
+def _settings(m: Any) -> Iterator[str]:
+    option = m.opt
+    if not 0 < m.nv <= MAX_DOFS:
+        yield f"{m.nv} degrees of freedom: a model needs 1 to {MAX_DOFS}"
+    if not 0 < option.timestep < np.inf:
+        yield f"timestep {option.timestep}: it must be positive"
+    if option.integrator not in (EULER, RK4):
+        yield f"the integrator {_label(mujoco.mjtIntegrator, option.integrator)}: use Euler or RK4"
+    if option.cone != mujoco.mjtCone.mjCONE_PYRAMIDAL:
+        yield "elliptic friction cones"
+    if option.impratio != 1:
+        yield "option impratio"
+    for name in ("noslip_iterations", "fricmix", "solmix"):
+        if getattr(option, name):
+            yield f"option {name}"
+    if option.disableactuator:
+        yield "option actuatorgroupdisable"
+    for enum, flags, state in (
+        (mujoco.mjtDisableBit, option.disableflags, "disable"),
+        (mujoco.mjtEnableBit, option.enableflags, "enable"),
+    ):
+        for name in (_label(enum, 1 << k) for k in range(31) if flags >> k & 1):
+            if name not in _HARMLESS_FLAGS.split():
+                yield f'flag {name}="{state}"'
+    for count, feature in ((m.nflex, "flex"), (m.nplugin, "plugins")):
+        if count:
+            yield feature
+
+
+def _elements(m: Any) -> Iterator[Finding]:
+    for kind, fields in _MUST_BE_ZERO.items():
+        for field, feature in fields.items():
+            yield feature, kind, _nonzero(getattr(m, field))
+    yield "mocap bodies", "body", m.body_mocapid >= 0
+    yield "equality constraints", "equality", np.ones(m.neq)
+    yield "explicit contact pairs", "pair", np.ones(m.npair)
+    yield "the ellipsoid fluid model (fluidshape)", "geom", m.geom_fluid[:, 0] > 0
+
+    free = m.jnt_type == FREE
+    yield "ball joints", "joint", m.jnt_type == BALL
+    yield "stiffness on a free joint", "joint", free & (m.jnt_stiffness != 0)
+    yield "frictionloss", "joint", _marked(m.njnt, m.dof_jntid[m.dof_frictionloss != 0])
+    yield "polynomial damping", "joint", _marked(m.njnt, m.dof_jntid[_nonzero(m.dof_dampingpoly)])
+    yield "direct solreflimit", "joint", (m.jnt_limited != 0) & (m.jnt_solref <= 0).any(axis=1)
+    yield "spatial tendons", "tendon", m.wrap_type[m.tendon_adr] != mujoco.mjtWrap.mjWRAP_JOINT
+
+    on_joint = np.isin(m.actuator_trntype, JOINT_TRANSMISSIONS)
+    yield "actuators on a free joint", "actuator", on_joint & np.isin(m.actuator_trnid[:, 0], np.flatnonzero(free))
+    for kind in set(m.actuator_trntype[~on_joint]) - {TENDON_TRANSMISSION}:
+        yield f"{_label(mujoco.mjtTrn, kind)} transmissions", "actuator", m.actuator_trntype == kind
+    yield "actuator history (nsample)", "actuator", m.actuator_history[:, 0] > 0
+
+
+def _contacts(m: Any) -> Iterator[Finding]:
+    pairs = colliding_geoms(m)
+    colliding = _marked(m.ngeom, pairs)
+    if len(pairs) > MAX_PAIRS:
+        yield f"{len(pairs)} pairs of geoms that can collide, over the limit of {MAX_PAIRS}", "geom", colliding
+    for field, feature in _COLLIDING_MUST_BE_ZERO.items():
+        yield feature, "geom", colliding & _nonzero(getattr(m, field))
+    yield "condim 4 and 6", "geom", colliding & (m.geom_condim > 3)
+    yield "direct solref", "geom", colliding & (m.geom_solref <= 0).any(axis=1)
+
+    priorities = m.geom_priority[pairs]
+    yield "priority", "geom", _marked(m.ngeom, pairs[priorities > priorities[:, ::-1]])
+    slippery = (m.geom_condim[pairs].max(axis=1) > 1) & (m.geom_friction[pairs, 0].max(axis=1) < LEAST_FRICTION)
+    yield f'friction below {LEAST_FRICTION} (condim="1" gives none)', "geom", _marked(m.ngeom, pairs[slippery])
+
+    types = m.geom_type[pairs]
+    for first, second in np.unique(types, axis=0):
+        if (first, second) not in NARROW_PHASES:
+            shapes = f"{_label(mujoco.mjtGeom, first)}-{_label(mujoco.mjtGeom, second)}"
+            chosen = pairs[(types == (first, second)).all(axis=1), 1]
+            yield f"{shapes} contacts", "geom", _marked(m.ngeom, chosen)

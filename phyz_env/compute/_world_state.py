@@ -1,0 +1,225 @@
+"""The state of many worlds, which an environment steps in place."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from phyz_env._gpu.commands import Command, Copy
+from phyz_env._gpu.device import Device, resolve_device
+from phyz_env._gpu.errors import LimitError
+from phyz_env._gpu.host import copy_into, fresh_copy
+from phyz_env._gpu.tensor import Tensor, check_host_out
+from phyz_env.compute._rows import Part, copy_rows, world_indices
+
+_FIELDS = ("q", "v", "ctrl", "qdd")
+
+
+class Snapshot:
+    """A copy, on the device, of all that a `WorldState` holds. `WorldState.snapshot` makes one."""
+
+    def __init__(self, num_worlds: int, parts: dict[str, Part]) -> None:
+        self._num_worlds = num_worlds
+        self._parts = parts
+
+    def release(self) -> None:
+        """Frees the copy now, instead of when the last reference to it dies."""
+        for part in self._parts.values():
+            part.tensor.release()
+
+
+class WorldState:
+    """Positions `q`, velocities `v`, controls `ctrl` and accelerations `qdd`, as float32 rows for each world."""
+
+    def __init__(
+        self, num_worlds: int, nq: int, nv: int, nu: int | None = None, *, device: Device | None = None
+    ) -> None:
+        self.num_worlds = whole_number(num_worlds, "num_worlds", 1)
+        self.nq, self.nv = whole_number(nq, "nq", 0), whole_number(nv, "nv", 0)
+        self.nu = self.nv if nu is None else whole_number(nu, "nu", 0)
+        self.device = resolve_device(device)
+        widths = dict(zip(_FIELDS, (self.nq, self.nv, self.nu, self.nv), strict=True))
+        check_fits(self.device, self.num_worlds, widths)
+        self._parts = {
+            name: Part.rows_of(self.device._permanent((self.num_worlds, width))) for name, width in widths.items()
+        }
+        # An environment adds its own parts, says which of them an upload of each field zeroes, and counts restores.
+        self._cleared_by: dict[str, list[Part]] = {}
+        self._restores = 0
+
+    @property
+    def q(self) -> Tensor:
+        return self._parts["q"].tensor
+
+    @property
+    def v(self) -> Tensor:
+        return self._parts["v"].tensor
+
+    @property
+    def ctrl(self) -> Tensor:
+        return self._parts["ctrl"].tensor
+
+    @property
+    def qdd(self) -> Tensor:
+        return self._parts["qdd"].tensor
+
+    def upload(
+        self,
+        q: ArrayLike | Tensor | None = None,
+        v: ArrayLike | Tensor | None = None,
+        ctrl: ArrayLike | Tensor | None = None,
+        *,
+        worlds: ArrayLike | None = None,
+    ) -> None:
+        """Sets the given fields of `worlds`, an index array or a mask. A single row goes to all of them."""
+        self.q._check()
+        chosen = self._chosen(worlds, unique=True)
+        given = {"q": q, "v": v, "ctrl": ctrl}
+        values = {name: self._checked(name, value, chosen) for name, value in given.items() if value is not None}
+        if not len(chosen):
+            return
+        device, commands = self.device, []
+        cleared = list(dict.fromkeys(part for name in values for part in self._cleared_by.get(name, ())))
+        whole = {name for name, value in values.items() if worlds is None and len(value.shape) == 2 and value.shape[0] > 1}
+        if cleared or whole != values.keys():
+            indices = self._on_device(chosen)
+            for name, value in values.items():
+                if name not in whole:
+                    target = self._parts[name]
+                    row_stride = target.width if value.nbytes > 4 * target.width else 0
+                    source = Part(self._on_device(value), target.width, (row_stride, 1))
+                    commands.append(copy_rows(source, target, indices, gather=False, scatter=True))
+            zero = Part(self._on_device(np.zeros(1, np.uint32)), 1, (0, 0))
+            commands += [copy_rows(zero, part, indices, gather=False, scatter=True) for part in cleared]
+        for name in whole:
+            self._parts[name].tensor.write(values[name])
+        device._submit(commands)
+
+    def download(
+        self,
+        fields: str | Sequence[str] = ("q", "v"),
+        *,
+        worlds: ArrayLike | None = None,
+        out: Sequence[NDArray[np.float32]] | None = None,
+    ) -> tuple[NDArray[np.float32], ...]:
+        """One float32 array for each of `fields`, with the rows of `worlds` in their order."""
+        names = (fields,) if isinstance(fields, str) else tuple(fields)
+        for name in names:
+            if name not in _FIELDS:
+                raise ValueError(f"fields must be among {_FIELDS}, got {name!r}")
+        parts = [self._parts[name] for name in names]
+        chosen = None if worlds is None else self._chosen(worlds, unique=False)
+        if out is not None:
+            if len(out) != len(names):
+                raise ValueError(f"out must hold one array for each of {names}, got {len(out)}")
+            for array, part in zip(out, parts, strict=True):
+                check_host_out(array, (self.num_worlds if chosen is None else len(chosen), part.width), part.tensor.dtype)
+        commands: list[Command] = []
+        if chosen is not None:
+            indices, sources = self._on_device(chosen), parts
+            parts = [Part.rows_of(self.device._scratch((len(chosen), part.width))) for part in sources]
+            commands = [copy_rows(a, b, indices, gather=True, scatter=False) for a, b in zip(sources, parts, strict=True)]
+        with self.device._submit_read(commands, [part.tensor for part in parts]) as arrays:
+            if out is None:
+                return tuple(fresh_copy(array) for array in arrays)
+            for target, array in zip(out, arrays, strict=True):
+                copy_into(target, array)
+            return tuple(out)
+
+    def snapshot(self) -> Snapshot:
+        """An environment's snapshot also has its random streams, counters, pending resets and latest results."""
+        self.q._check()
+        parts = {
+            name: part._replace(tensor=self.device.empty(part.tensor.shape, part.tensor.dtype))
+            for name, part in self._parts.items()
+        }
+        self.device._submit([Copy(self._parts[name].tensor, part.tensor) for name, part in parts.items()])
+        return Snapshot(self.num_worlds, parts)
+
+    def restore(self, snapshot: Snapshot, worlds: ArrayLike | None = None) -> None:
+        """Returns `worlds`, by default all, to where they were in the snapshot."""
+        if not isinstance(snapshot, Snapshot):
+            raise TypeError(f"snapshot must come from WorldState.snapshot, got {type(snapshot).__name__}")
+        ours, theirs = _dimensions(self.num_worlds, self._parts), _dimensions(snapshot._num_worlds, snapshot._parts)
+        if ours != theirs:
+            raise ValueError(f"snapshot must have the dimensions {ours}, got {theirs}")
+        self.device._check_tensor(snapshot._parts["q"].tensor, "snapshot")
+        pairs = [(snapshot._parts[name], part) for name, part in self._parts.items()]
+        if worlds is None:
+            self.device._submit([Copy(source.tensor, target.tensor) for source, target in pairs])
+        else:
+            indices = self._on_device(self._chosen(worlds, unique=False))
+            self.device._submit([copy_rows(*pair, indices, gather=True, scatter=True) for pair in pairs])
+        self._restores += 1
+
+    def _chosen(self, worlds: ArrayLike | None, *, unique: bool) -> NDArray[np.uint32]:
+        if worlds is None:
+            return np.arange(self.num_worlds, dtype=np.uint32)
+        return world_indices(worlds, self.num_worlds, unique=unique)
+
+    def _on_device(self, value: NDArray[Any] | Tensor) -> Tensor:
+        if isinstance(value, Tensor):
+            return value
+        tensor = self.device._scratch(value.shape, value.dtype)
+        tensor.write(value)
+        return tensor
+
+    def _checked(self, name: str, value: ArrayLike | Tensor, chosen: NDArray[np.uint32]) -> NDArray[Any] | Tensor:
+        width = self._parts[name].width
+        rows: NDArray[Any] | Tensor
+        if isinstance(value, Tensor):
+            self.device._check_tensor(value, name)
+            value._check(filled=True)
+            if value.dtype != np.float32:
+                raise TypeError(f"{name} must be float32, got {value.dtype}")
+            # The kernel reads a copy, since the rows may be the very ones that it writes.
+            aliased = any(value._overlaps(part.tensor) for part in self._parts.values())
+            rows = value.copy() if aliased else value
+        else:
+            rows = as_float32(value, name)
+        if rows.shape not in ((len(chosen), width), (1, width), (width,)):
+            raise ValueError(f"{name} must have shape {(len(chosen), width)} or {(width,)}, got {rows.shape}")
+        if not isinstance(rows, Tensor) and len(chosen) and not np.isfinite(rows).all():
+            row, column = np.argwhere(~np.isfinite(np.atleast_2d(rows)))[0]
+            raise ValueError(f"{name} must be finite as float32, but is not in world {chosen[row]}, coordinate {column}")
+        return rows
+
+
+def as_float32(value: ArrayLike, name: str) -> NDArray[np.float32]:
+    """A C-contiguous float32 array of real numbers. Values too large for float32 become infinite."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} must be an array, but its rows differ in length") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, got {array.dtype}")
+    with np.errstate(over="ignore"):
+        return np.asarray(array, np.float32, order="C")
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}")
+    return operator.index(value)
+
+
+def check_fits(device: Device, num_worlds: int, widths: dict[str, int], multiple: int = 1) -> None:
+    """Checks that one binding can hold each field, for a count of worlds rounded up to a `multiple`."""
+    limit = min(device.limits["max-storage-buffer-binding-size"], device.limits["max-buffer-size"])
+    name = max(widths, key=widths.__getitem__)
+    most = limit // (4 * max(widths[name], 1)) // multiple * multiple
+    if num_worlds > most:
+        raise LimitError(
+            f"{name} for {num_worlds} worlds exceeds the {limit} bytes that {device.info.name} can bind: "
+            f"at most {most} worlds fit"
+        )
+
+
+def _dimensions(num_worlds: int, parts: dict[str, Part]) -> dict[str, int]:
+    return {"worlds": num_worlds} | {name: part.width for name, part in parts.items()}

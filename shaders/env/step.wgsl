@@ -1,0 +1,164 @@
+// One env step or reset for each world: substeps, reward, termination, time limit, autoreset, observation.
+//
+// Traced from the model and the task (program.py): the constants in capitals that are not declared here,
+// `load_state`, `reset_state`, `store_partial`, `begin_substep`, `integrate`, `report`, `clear_report` and
+// `keep_final_report`. `memory` and `results` are tables of named fields (layout.py).
+
+struct Settings {
+    worlds: u32,
+    stride: u32,  // words in a row of `memory` or `results`
+    lanes: u32,  // worlds in a workgroup; its other invocations rest
+    command: u32,
+    autoreset: u32,
+    time_limit: u32,  // 0 for none
+    substeps: u32,  // in this dispatch
+    dt: f32,  // of a whole env step
+    resume: u32,  // an earlier dispatch began this step
+    finish: u32,  // this dispatch ends it
+    zero: u32,
+}
+
+const STEP = 0u;
+const RESET_ALL = 1u;
+const RESET_REQUESTED = 2u;
+
+const NEXT_STEP = 0u;
+const SAME_STEP = 1u;
+
+@group(0) @binding(0) var<uniform> settings: Settings;
+@group(0) @binding(1) var<storage, read> table: array<u32>;
+@group(0) @binding(2) var<storage, read> ctrl: array<f32>;
+@group(0) @binding(3) var<storage, read_write> q: array<f32>;
+@group(0) @binding(4) var<storage, read_write> v: array<f32>;
+@group(0) @binding(5) var<storage, read_write> qdd: array<f32>;
+@group(0) @binding(6) var<storage, read_write> memory: array<u32>;
+@group(0) @binding(7) var<storage, read_write> results: array<u32>;
+
+var<private> world: u32;
+
+fn table_word(i: u32) -> u32 {
+    return table[i];
+}
+
+// This world's word in a row.
+fn at(row: u32) -> u32 {
+    return row * settings.stride + world;
+}
+
+// Word k of this world's entry in a field that keeps each world's `width` words together.
+fn within(row: u32, width: u32, k: u32) -> u32 {
+    return row * settings.stride + world * width + k;
+}
+
+fn four_words(row: u32) -> vec4u {
+    return vec4u(memory[at(row)], memory[at(row + 1u)], memory[at(row + 2u)], memory[at(row + 3u)]);
+}
+
+fn begin_episode() {
+    stream_state = four_words(MEMORY_STREAM);
+    stream_increment = four_words(MEMORY_STREAM + 4u);
+    reset_state();
+    for (var k = 0u; k < 4u; k++) {
+        memory[at(MEMORY_STREAM + k)] = stream_state[k];
+    }
+    memory[at(MEMORY_ELAPSED)] = 0u;
+    memory[at(MEMORY_ENDED)] = 0u;
+}
+
+// Old lavapipe ends every loop after one pass once an invocation has made 65,535, and reports nothing.
+fn loops_were_cut() -> bool {
+    var passes = 1u;
+    for (var i = 0u; i < 3u + settings.zero; i++) {
+        passes = passes * 3u + i;
+    }
+    return passes != 32u;
+}
+
+fn faults() -> u32 {
+    var status = select(0u, STATUS_CONTACT_OVERFLOW, contacts_overflowed);
+    if CAPPED && loops_were_cut() {
+        status |= STATUS_LOOPS_CUT;
+    }
+    return status;
+}
+
+// Counts the step, and adds the time limit's flag to the task's.
+fn end_step(outcome: u32) -> u32 {
+    let elapsed = memory[at(MEMORY_ELAPSED)] + 1u;
+    let late = settings.time_limit != 0u && elapsed >= settings.time_limit;
+    memory[at(MEMORY_ELAPSED)] = elapsed;
+    memory[at(MEMORY_ENDED)] = u32(late || (outcome & STATUS_TERMINATED) != 0u);
+    return outcome | select(0u, STATUS_TRUNCATED, late);
+}
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(
+    @builtin(local_invocation_index) lane: u32,
+    @builtin(workgroup_id) group: vec3u,
+    @builtin(num_workgroups) groups: vec3u,
+) {
+    world = (group.x + group.y * groups.x) * settings.lanes + lane;
+    if lane >= settings.lanes || world >= settings.worlds {
+        return;
+    }
+    if settings.command == RESET_REQUESTED && memory[at(MEMORY_REQUESTED)] == 0u {
+        return;
+    }
+    let pending = settings.autoreset == NEXT_STEP && memory[at(MEMORY_ENDED)] != 0u;
+    var resetting = settings.command != STEP || pending;
+    if resetting && settings.finish == 0u {
+        return;
+    }
+    var status = 0u;
+    if !resetting && settings.resume != 0u {
+        status = memory[at(MEMORY_FAULTS)];
+    }
+
+    // A second round is a same-step reset. Sharing the code keeps one copy of the dynamics in the kernel.
+    for (var round = 0u; round < 2u; round++) {
+        var evaluations = settings.substeps * STAGES;
+        if resetting {
+            begin_episode();
+            evaluations = u32(RESET_NEEDS_FORCES);
+        } else {
+            load_state();
+        }
+        for (var i = 0u; i < evaluations; i++) {
+            if i % STAGES == 0u {
+                begin_substep();
+            }
+            evaluate();
+            if RESET_NEEDS_FORCES && resetting {
+                break;
+            }
+            integrate(i % STAGES);
+        }
+        if CAPPED && settings.finish == 0u {
+            store_partial();
+            memory[at(MEMORY_FAULTS)] = status | faults();
+            return;
+        }
+
+        let outcome = report(resetting, round == 0u);
+        if (outcome & STATUS_DIVERGED) != 0u {
+            clear_report();
+        }
+        if resetting {
+            status |= STATUS_RESET;
+            break;
+        }
+        status |= end_step(outcome);
+        if settings.autoreset != SAME_STEP || (status & (STATUS_TERMINATED | STATUS_TRUNCATED)) == 0u {
+            break;
+        }
+        keep_final_report();
+        resetting = true;
+    }
+
+    status |= faults();
+    results[at(RESULT_STATUS)] = status;
+    results[at(RESULT_TERMINATED)] = u32((status & STATUS_TERMINATED) != 0u);
+    results[at(RESULT_TRUNCATED)] = u32((status & STATUS_TRUNCATED) != 0u);
+    results[at(RESULT_DIVERGED)] = u32((status & STATUS_DIVERGED) != 0u);
+    results[at(RESULT_CONTACT_OVERFLOW)] = u32((status & STATUS_CONTACT_OVERFLOW) != 0u);
+}

@@ -1,0 +1,25 @@
+// One evaluation of the dynamics: from positions, velocities and controls to accelerations.
+// Every function called here but `collide` is traced from the model (dynamics.py).
+
+// Full Newton steps nearly always converge within this many. They can cycle, so later ones are shortened.
+const FULL_STEPS = 6u;
+const MAX_NEWTON_STEPS = 100u;
+
+fn evaluate() {
+    place_links();
+    if HAS_PAIRS {
+        find_candidates();
+        collide();
+    }
+    prepare_rows();
+    smooth_forces();
+    for (var steps = 1u; ; steps++) {
+        newton_step();
+        if !rows_switch() || steps == MAX_NEWTON_STEPS {
+            break;
+        }
+        if steps >= FULL_STEPS {
+            shorten_step(steps == FULL_STEPS);
+        }
+    }
+}
