@@ -29,7 +29,9 @@ def checked_autoreset(mode: Any) -> AutoresetMode:
         return AutoresetMode(mode)
     except ValueError:
         choices = ", ".join(repr(choice.value) for choice in AutoresetMode)
-        raise ValueError(f"autoreset_mode must be an AutoresetMode or one of {choices}, got {mode!r}") from None
+        raise ValueError(
+            f"autoreset_mode must be an AutoresetMode or one of {choices}, got {mode!r}"
+        ) from None
 
 
 def checked_dtype(dtype: Any) -> np.dtype[Any]:

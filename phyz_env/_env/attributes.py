@@ -21,7 +21,14 @@ class Attributes:
         self._settable = ["np_random", *(f"_{name}" for name in self._parameters.names())]
 
     def names(self) -> list[str]:
-        return [*self._shared, *self._settable, "np_random_seed", "_elapsed_steps", "state_vector", "set_state"]
+        return [
+            *self._shared,
+            *self._settable,
+            "np_random_seed",
+            "_elapsed_steps",
+            "state_vector",
+            "set_state",
+        ]
 
     def call(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         self._check_known(name)
@@ -36,12 +43,16 @@ class Attributes:
             return self._streams.generators()
         if name == "np_random_seed":
             return tuple(self._streams.seeds)
-        return (self._shared[name],) * worlds.count if name in self._shared else self._parameters.get(name[1:])
+        return (
+            (self._shared[name],) * worlds.count if name in self._shared else self._parameters.get(name[1:])
+        )
 
     def set(self, name: str, values: Sequence[Any]) -> None:
         self._check_known(name)
         if name not in self._settable:
-            raise AttributeError(f"{name} is fixed once the env is built; these can be set: {', '.join(self._settable)}")
+            raise AttributeError(
+                f"{name} is fixed once the env is built; these can be set: {', '.join(self._settable)}"
+            )
         if name == "np_random":
             self._streams.assign(values)
         else:

@@ -18,7 +18,17 @@ from phyz_env._physics.model import Model
 from phyz_env._tasks.base import Named, Random, Task
 from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
 from phyz_env._trace.memory import Place, loop
-from phyz_env._trace.ops import clip, from_bits, magnitude_bits, maximum, opaque, to_bits, vector, where, zeros
+from phyz_env._trace.ops import (
+    clip,
+    from_bits,
+    magnitude_bits,
+    maximum,
+    opaque,
+    to_bits,
+    vector,
+    where,
+    zeros,
+)
 from phyz_env._trace.wgsl import literal, print_trace
 
 WORKGROUP_SIZE = 32
@@ -74,12 +84,17 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         trace.stage(stages.clear_report)
         trace.stage(stages.keep_final_report)
 
-    constants |= {"WORKGROUP_SIZE": WORKGROUP_SIZE, "CAPPED": options.capped, "RESET_NEEDS_FORCES": stages.needs_forces}
+    constants |= {
+        "WORKGROUP_SIZE": WORKGROUP_SIZE,
+        "CAPPED": options.capped,
+        "RESET_NEEDS_FORCES": stages.needs_forces,
+    }
     constants |= {f"STATUS_{flag.name}": flag.value for flag in Status}
     constants |= {f"MEMORY_{name.upper()}": stages.memory[name].row for name in _Stages.COUNTERS}
     constants |= {f"RESULT_{name.upper()}": stages.results[name].row for name in ("status", *FLAG_FIELDS)}
     header = "".join(
-        f"const {name} = {literal(value, BOOL if isinstance(value, bool) else U32)};\n" for name, value in constants.items()
+        f"const {name} = {literal(value, BOOL if isinstance(value, bool) else U32)};\n"
+        for name, value in constants.items()
     )
     return Program(
         "\n".join([header, *map(shader, (*SHADERS, "env/random", "env/step")), print_trace(trace)]),
@@ -170,8 +185,12 @@ class _Stages:
         outputs: Named = described | {name: where(resetting, 0.0, x) for name, x in outcome.info.items()}
         outputs["observation"] = np.concatenate(list(blocks.values()))
         largest_output = maximum(self._store_outputs(outputs), magnitude_bits([earned]))
-        largest_output = maximum(largest_output, where(resetting, np.uint32(0), magnitude_bits(self._raw_action())))
-        diverged = (self._store_state(base, after) > to_bits(_DIVERGED_STATE)) | (largest_output > to_bits(_DIVERGED_OUTPUT))
+        largest_output = maximum(
+            largest_output, where(resetting, np.uint32(0), magnitude_bits(self._raw_action()))
+        )
+        diverged = (self._store_state(base, after) > to_bits(_DIVERGED_STATE)) | (
+            largest_output > to_bits(_DIVERGED_OUTPUT)
+        )
         ended = where(outcome.terminated, np.uint32(Status.TERMINATED), np.uint32(0))
         return where(diverged, np.uint32(Status.TERMINATED | Status.DIVERGED), ended)
 

@@ -19,12 +19,16 @@ Info = dict[str, Any]
 Mask = NDArray[np.bool_]
 StepResult = tuple[NDArray[Any], NDArray[Any], Mask, Mask, Info]
 
-_TERMINATED, _TRUNCATED, _RESET = (np.uint8(flag) for flag in (Status.TERMINATED, Status.TRUNCATED, Status.RESET))
+_TERMINATED, _TRUNCATED, _RESET = (
+    np.uint8(flag) for flag in (Status.TERMINATED, Status.TRUNCATED, Status.RESET)
+)
 _LEAST_FAULT = int(Status.DIVERGED)
 
 
 class Reader:
-    def __init__(self, worlds: Worlds, dtype: np.dtype[Any], info_dtypes: Mapping[str, str], *, same_step: bool) -> None:
+    def __init__(
+        self, worlds: Worlds, dtype: np.dtype[Any], info_dtypes: Mapping[str, str], *, same_step: bool
+    ) -> None:
         program, stride = worlds.program, worlds.stride
         self._count, self._dtype, self._same_step = worlds.count, dtype, same_step
         self._info_dtypes = info_dtypes if dtype == np.float64 else {}
@@ -32,7 +36,10 @@ class Reader:
         self._max_contacts = program.max_contacts
         self._warned = False
         self._places = {
-            name: (slice(field.row * stride, field.row * stride + worlds.count * field.width), (worlds.count, *field.shape))
+            name: (
+                slice(field.row * stride, field.row * stride + worlds.count * field.width),
+                (worlds.count, *field.shape),
+            )
             for name, field in program.results.items()
         }
 
@@ -93,7 +100,12 @@ class Reader:
         return array[span].reshape(shape)
 
     def _masked(
-        self, floats: NDArray[Any], names: Iterable[str], mask: Mask, prefix: str, action_dtype: np.dtype[Any] | None
+        self,
+        floats: NDArray[Any],
+        names: Iterable[str],
+        mask: Mask,
+        prefix: str,
+        action_dtype: np.dtype[Any] | None,
     ) -> Info:
         info: Info = {}
         chosen = np.flatnonzero(mask)
@@ -115,4 +127,9 @@ class Reader:
         final_obs = np.empty(self._count, object)
         final_obs[ended] = np.fromiter(rows, object, len(rows))
         final_info = self._masked(floats, (*self._reset_info, *self._step_info), ended, FINAL, action_dtype)
-        return {"final_obs": final_obs, "_final_obs": ended, "final_info": final_info, "_final_info": ended.copy()}
+        return {
+            "final_obs": final_obs,
+            "_final_obs": ended,
+            "final_info": final_info,
+            "_final_info": ended.copy(),
+        }

@@ -11,7 +11,15 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import DTypeLike, NDArray
 
 from phyz_env._env.layout import WORLDS_PER_BLOCK
-from phyz_env._env.program import FINAL, FLAG_FIELDS, WORKGROUP_SIZE, Options, Program, action_bounds, build_program
+from phyz_env._env.program import (
+    FINAL,
+    FLAG_FIELDS,
+    WORKGROUP_SIZE,
+    Options,
+    Program,
+    action_bounds,
+    build_program,
+)
 from phyz_env._gpu.commands import Command, join
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.readback import Readback
@@ -85,7 +93,10 @@ class Worlds:
             check_fits(device, count, sizes, WORLDS_PER_BLOCK)
             self._kernel = device._kernel(program.source, label="step", trusted=True)
             self._allocate(model, action_bounds(model, options.joint_actuation).shape[1])
-            self._reset_all, self._reset_requested = self._dispatch(_RESET_ALL), self._dispatch(_RESET_REQUESTED)
+            self._reset_all, self._reset_requested = (
+                self._dispatch(_RESET_ALL),
+                self._dispatch(_RESET_REQUESTED),
+            )
             if options.capped:
                 parts = {
                     (resume, finish): self._dispatch(_STEP, 1, resume=resume, finish=finish)
@@ -95,7 +106,9 @@ class Worlds:
                 self.step = join(device, [parts[k > 0, k == frame_skip - 1] for k in range(frame_skip)])
             else:
                 self.step = self._dispatch(_STEP, frame_skip)
-            device._submit([self._reset_requested])  # Nothing is requested, but some drivers compile only now.
+            device._submit(
+                [self._reset_requested]
+            )  # Nothing is requested, but some drivers compile only now.
             device.synchronize()
         last = FLAG_FIELDS[0] if autoreset == AutoresetMode.SAME_STEP else None
         fields = program.results
@@ -152,9 +165,22 @@ class Worlds:
         lag = [memory["lag"]] if "lag" in memory else []
         state._cleared_by = {"q": [memory["low"], *lag], "v": lag}
 
-    def _dispatch(self, command: int, substeps: int = 0, *, resume: bool = False, finish: bool = True) -> Command:
+    def _dispatch(
+        self, command: int, substeps: int = 0, *, resume: bool = False, finish: bool = True
+    ) -> Command:
         dt = int(np.float32(self._dt).view(np.uint32))
-        words = [self.count, self.stride, self._lanes, command, *self._fixed_settings, substeps, dt, resume, finish, 0]
+        words = [
+            self.count,
+            self.stride,
+            self._lanes,
+            command,
+            *self._fixed_settings,
+            substeps,
+            dt,
+            resume,
+            finish,
+            0,
+        ]
         settings = self.device._permanent(len(words), np.uint32)
         settings.write(np.array(words, np.uint32))
         self._owned.append(settings)

@@ -213,6 +213,10 @@ class Device:
                 self.pool._close()
                 self.pipelines.clear()
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Device:
+        """A device is shared, never copied. Gymnasium deep-copies an env's keywords."""
+        return self
+
     def __repr__(self) -> str:
         return f"<Device {self._number}: {self.info}>"
 

@@ -70,7 +70,9 @@ class Collision:
         return Contact(key, depth, *vector(rest).reshape(3, 3))
 
     def find_candidates(self, kinematics: Kinematics) -> None:
-        self._shapes = {key: self._shape(kinematics, *key) for key in sorted({*self._sides[0], *self._sides[1]})}
+        self._shapes = {
+            key: self._shape(kinematics, *key) for key in sorted({*self._sides[0], *self._sides[1]})
+        }
         for key, slot in self._slots.items():
             self._table[slot] = self._shapes[key]
         bits = [
@@ -88,11 +90,15 @@ class Collision:
                 shape = self._shapes[side[0]]
             else:
                 shape = self._table[lookup([np.uint32(self._slots[key]) for key in side], pair)]
-            sizes = [lookup(column, pair) for column in zip(*(self._size(geom) for geom, _ in side), strict=True)]
+            sizes = [
+                lookup(column, pair) for column in zip(*(self._size(geom) for geom, _ in side), strict=True)
+            ]
             for field, value in zip([*_SHAPE_FIELDS, "radius", "half_length"], [*shape, *sizes], strict=True):
                 Place(f"current.{name}.{field}").store(value)
         Place("current.margin").store(lookup([p.margin for p in self.pairs], pair))
-        Place("current.narrow_phase", U32).store(lookup([np.uint32(p.narrow_phase) for p in self.pairs], pair))
+        Place("current.narrow_phase", U32).store(
+            lookup([np.uint32(p.narrow_phase) for p in self.pairs], pair)
+        )
 
     def group_of(self, pair: Scalar) -> Scalar:
         links = self.ground_links

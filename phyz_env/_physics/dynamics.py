@@ -20,7 +20,9 @@ SHADERS = ("env/numeric", "physics/narrow", "physics/cylinder", "physics/collide
 class Dynamics:
     """Positions are `base + offset`. The base is fixed during a step, and zero but for the wide coordinates."""
 
-    def __init__(self, model: Model, max_contacts: int | None = None, *, joint_actuation: bool = False) -> None:
+    def __init__(
+        self, model: Model, max_contacts: int | None = None, *, joint_actuation: bool = False
+    ) -> None:
         m = self.model = model
         self.skeleton = Skeleton(model)
         self.wide = self.skeleton.wide_coordinates()
@@ -107,7 +109,11 @@ class Dynamics:
             tree = Articulated(kinematics, self._inertias, self._armature + extra, kinematics.to_links(force))
             return kinematics.from_links(tree.rates)
 
-        offset, v, a = self._offset.get(), self._velocity.get(), kinematics.from_links(self.solver.rates.get())
+        offset, v, a = (
+            self._offset.get(),
+            self._velocity.get(),
+            kinematics.from_links(self.solver.rates.get()),
+        )
         self._lagging_offset.set(offset)
         self._lagging_velocity.set(v)
         self.acceleration.set(a)

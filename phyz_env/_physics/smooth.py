@@ -45,7 +45,9 @@ def inertial_forces(kinematics: Kinematics, inertias: list[Vector], rates: Vecto
     skeleton = kinematics.skeleton
     state = {WORLD: (zeros(3), zeros(3), vector(-skeleton.model.gravity))}
     forces = []
-    for j, (link, local, inertia) in enumerate(zip(skeleton.links, kinematics.transforms, inertias, strict=True)):
+    for j, (link, local, inertia) in enumerate(
+        zip(skeleton.links, kinematics.transforms, inertias, strict=True)
+    ):
         spin, spin_rate, acceleration = state[link.parent]
         p, R = local.position, local.rotation
         acceleration = (acceleration + cross(spin_rate, p) + cross(spin, cross(spin, p))) @ R

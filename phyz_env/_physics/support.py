@@ -64,7 +64,9 @@ def check_supported(m: Any, source: str) -> None:
             more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
             lines.append(f"{feature}: {kind} {', '.join(names[:_NAMES_SHOWN])}{more}")
     if lines:
-        raise UnsupportedModelError("\n  - ".join([f"{source} uses what phyz-env does not simulate:", *lines]))
+        raise UnsupportedModelError(
+            "\n  - ".join([f"{source} uses what phyz-env does not simulate:", *lines])
+        )
 
 
 def _name(m: Any, kind: str, index: int) -> str:
@@ -131,7 +133,11 @@ def _elements(m: Any) -> Iterator[Finding]:
     yield "spatial tendons", "tendon", m.wrap_type[m.tendon_adr] != mujoco.mjtWrap.mjWRAP_JOINT
 
     on_joint = np.isin(m.actuator_trntype, JOINT_TRANSMISSIONS)
-    yield "actuators on a free joint", "actuator", on_joint & np.isin(m.actuator_trnid[:, 0], np.flatnonzero(free))
+    yield (
+        "actuators on a free joint",
+        "actuator",
+        on_joint & np.isin(m.actuator_trnid[:, 0], np.flatnonzero(free)),
+    )
     for kind in set(m.actuator_trntype[~on_joint]) - {TENDON_TRANSMISSION}:
         yield f"{_label(mujoco.mjtTrn, kind)} transmissions", "actuator", m.actuator_trntype == kind
     yield "actuator history (nsample)", "actuator", m.actuator_history[:, 0] > 0
@@ -141,7 +147,11 @@ def _contacts(m: Any) -> Iterator[Finding]:
     pairs = colliding_geoms(m)
     colliding = _marked(m.ngeom, pairs)
     if len(pairs) > MAX_PAIRS:
-        yield f"{len(pairs)} pairs of geoms that can collide, over the limit of {MAX_PAIRS}", "geom", colliding
+        yield (
+            f"{len(pairs)} pairs of geoms that can collide, over the limit of {MAX_PAIRS}",
+            "geom",
+            colliding,
+        )
     for field, feature in _COLLIDING_MUST_BE_ZERO.items():
         yield feature, "geom", colliding & _nonzero(getattr(m, field))
     yield "condim 4 and 6", "geom", colliding & (m.geom_condim > 3)
@@ -149,8 +159,14 @@ def _contacts(m: Any) -> Iterator[Finding]:
 
     priorities = m.geom_priority[pairs]
     yield "priority", "geom", _marked(m.ngeom, pairs[priorities > priorities[:, ::-1]])
-    slippery = (m.geom_condim[pairs].max(axis=1) > 1) & (m.geom_friction[pairs, 0].max(axis=1) < LEAST_FRICTION)
-    yield f'friction below {LEAST_FRICTION} (condim="1" gives none)', "geom", _marked(m.ngeom, pairs[slippery])
+    slippery = (m.geom_condim[pairs].max(axis=1) > 1) & (
+        m.geom_friction[pairs, 0].max(axis=1) < LEAST_FRICTION
+    )
+    yield (
+        f'friction below {LEAST_FRICTION} (condim="1" gives none)',
+        "geom",
+        _marked(m.ngeom, pairs[slippery]),
+    )
 
     types = m.geom_type[pairs]
     for first, second in np.unique(types, axis=0):

@@ -107,7 +107,11 @@ class Task(ABC):
 def suggestion(name: str, known: Iterable[str]) -> str:
     by_case = {option.lower(): option for option in known}
     nearest = difflib.get_close_matches(str(name).lower(), by_case, n=1)
-    return f"; did you mean {by_case[nearest[0]]!r}?" if nearest else f"; the choices are {', '.join(by_case.values())}"
+    return (
+        f"; did you mean {by_case[nearest[0]]!r}?"
+        if nearest
+        else f"; the choices are {', '.join(by_case.values())}"
+    )
 
 
 def checked_value(name: str, value: Any, default: Any) -> Any:
@@ -140,7 +144,9 @@ def _real(name: str, value: Any) -> float:
     return float(value)
 
 
-def noisy_start(model: Model, random: Random, scale: Scalar, *, normal_velocity: bool) -> tuple[Vector, Vector]:
+def noisy_start(
+    model: Model, random: Random, scale: Scalar, *, normal_velocity: bool
+) -> tuple[Vector, Vector]:
     q = random.uniform(-scale, scale, model.nq) + model.qpos0
     if normal_velocity:
         return q, random.standard_normal(model.nv) * scale

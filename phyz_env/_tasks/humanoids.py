@@ -32,7 +32,9 @@ class _Humanoid(Locomotion):
         return super().observe(data) | {
             "cinert": data.cinert[1:] if self.include_cinert_in_observation else zeros(0),
             "cvel": data.cvel[1:] if self.include_cvel_in_observation else zeros(0),
-            "qfrc_actuator": data.qfrc_actuator[6:] if self.include_qfrc_actuator_in_observation else zeros(0),
+            "qfrc_actuator": data.qfrc_actuator[6:]
+            if self.include_qfrc_actuator_in_observation
+            else zeros(0),
             "cfrc_ext": data.cfrc_ext[1:] if self.include_cfrc_ext_in_observation else zeros(0),
         }
 
@@ -65,7 +67,9 @@ class Humanoid(_Humanoid):
             "reward_survive": where(healthy, self.healthy_reward, 0.0),
             "reward_forward": velocity[0] * self.forward_reward_weight,
             "reward_ctrl": -(sum_of_squares(action) * self.ctrl_cost_weight),
-            "reward_contact": -clip(sum_of_squares(after.cfrc_ext) * self.contact_cost_weight, *self.contact_cost_range),
+            "reward_contact": -clip(
+                sum_of_squares(after.cfrc_ext) * self.contact_cost_weight, *self.contact_cost_range
+            ),
         }
         info = {"x_velocity": velocity[0], "y_velocity": velocity[1], **terms}
         return Outcome(sum(terms.values()), ~healthy & self.terminate_when_unhealthy, info)
@@ -89,6 +93,8 @@ class HumanoidStandup(_Humanoid):
         terms = {
             "reward_linup": after.qpos[2] / after.model.timestep,
             "reward_quadctrl": -(sum_of_squares(action) * self.ctrl_cost_weight),
-            "reward_impact": -clip(sum_of_squares(after.cfrc_ext) * self.impact_cost_weight, *self.impact_cost_range),
+            "reward_impact": -clip(
+                sum_of_squares(after.cfrc_ext) * self.impact_cost_weight, *self.impact_cost_range
+            ),
         }
         return Outcome(sum(terms.values()) + 1.0, np.False_, terms)

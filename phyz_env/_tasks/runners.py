@@ -35,7 +35,11 @@ class Locomotion(Task):
 
 
 def ground_position(data: Data) -> Named:
-    return {"x_position": data.qpos[0], "y_position": data.qpos[1], "distance_from_origin": norm(data.qpos[:2])}
+    return {
+        "x_position": data.qpos[0],
+        "y_position": data.qpos[1],
+        "distance_from_origin": norm(data.qpos[:2]),
+    }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +112,9 @@ class Walker2d(Runner):
         reward, _, info = super().judge(before, after, action, dt)
         healthy = self.healthy(after)
         bonus = where(healthy, self.healthy_reward, 0.0)
-        return Outcome(reward + bonus, ~healthy & self.terminate_when_unhealthy, info | {"reward_survive": bonus})
+        return Outcome(
+            reward + bonus, ~healthy & self.terminate_when_unhealthy, info | {"reward_survive": bonus}
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,7 @@ from phyz_env.compute._image import pack_chw
 from phyz_env.compute._image_wrapper import PackCHW
 from phyz_env.compute._mlp import MLP
 from phyz_env.compute._sheaf import Restriction, Routing, Sheaf, Spectrum
+from phyz_env.compute._world_state import Snapshot, WorldState
 
 __all__ = [
     "MLP",
@@ -40,9 +41,11 @@ __all__ = [
     "Routing",
     "ShaderError",
     "Sheaf",
+    "Snapshot",
     "Spectrum",
     "Tensor",
     "TimeoutError",
+    "WorldState",
     "default_device",
     "list_adapters",
     "pack_chw",

@@ -45,7 +45,8 @@ class WorldState:
         widths = dict(zip(_FIELDS, (self.nq, self.nv, self.nu, self.nv), strict=True))
         check_fits(self.device, self.num_worlds, widths)
         self._parts = {
-            name: Part.rows_of(self.device._permanent((self.num_worlds, width))) for name, width in widths.items()
+            name: Part.rows_of(self.device._permanent((self.num_worlds, width)))
+            for name, width in widths.items()
         }
         # An environment adds its own parts, says which of them an upload of each field zeroes, and counts restores.
         self._cleared_by: dict[str, list[Part]] = {}
@@ -79,12 +80,18 @@ class WorldState:
         self.q._check()
         chosen = self._chosen(worlds, unique=True)
         given = {"q": q, "v": v, "ctrl": ctrl}
-        values = {name: self._checked(name, value, chosen) for name, value in given.items() if value is not None}
+        values = {
+            name: self._checked(name, value, chosen) for name, value in given.items() if value is not None
+        }
         if not len(chosen):
             return
         device, commands = self.device, []
         cleared = list(dict.fromkeys(part for name in values for part in self._cleared_by.get(name, ())))
-        whole = {name for name, value in values.items() if worlds is None and len(value.shape) == 2 and value.shape[0] > 1}
+        whole = {
+            name
+            for name, value in values.items()
+            if worlds is None and len(value.shape) == 2 and value.shape[0] > 1
+        }
         if cleared or whole != values.keys():
             indices = self._on_device(chosen)
             for name, value in values.items():
@@ -117,12 +124,17 @@ class WorldState:
             if len(out) != len(names):
                 raise ValueError(f"out must hold one array for each of {names}, got {len(out)}")
             for array, part in zip(out, parts, strict=True):
-                check_host_out(array, (self.num_worlds if chosen is None else len(chosen), part.width), part.tensor.dtype)
+                check_host_out(
+                    array, (self.num_worlds if chosen is None else len(chosen), part.width), part.tensor.dtype
+                )
         commands: list[Command] = []
         if chosen is not None:
             indices, sources = self._on_device(chosen), parts
             parts = [Part.rows_of(self.device._scratch((len(chosen), part.width))) for part in sources]
-            commands = [copy_rows(a, b, indices, gather=True, scatter=False) for a, b in zip(sources, parts, strict=True)]
+            commands = [
+                copy_rows(a, b, indices, gather=True, scatter=False)
+                for a, b in zip(sources, parts, strict=True)
+            ]
         with self.device._submit_read(commands, [part.tensor for part in parts]) as arrays:
             if out is None:
                 return tuple(fresh_copy(array) for array in arrays)
@@ -144,7 +156,10 @@ class WorldState:
         """Returns `worlds`, by default all, to where they were in the snapshot."""
         if not isinstance(snapshot, Snapshot):
             raise TypeError(f"snapshot must come from WorldState.snapshot, got {type(snapshot).__name__}")
-        ours, theirs = _dimensions(self.num_worlds, self._parts), _dimensions(snapshot._num_worlds, snapshot._parts)
+        ours, theirs = (
+            _dimensions(self.num_worlds, self._parts),
+            _dimensions(snapshot._num_worlds, snapshot._parts),
+        )
         if ours != theirs:
             raise ValueError(f"snapshot must have the dimensions {ours}, got {theirs}")
         self.device._check_tensor(snapshot._parts["q"].tensor, "snapshot")
@@ -168,7 +183,9 @@ class WorldState:
         tensor.write(value)
         return tensor
 
-    def _checked(self, name: str, value: ArrayLike | Tensor, chosen: NDArray[np.uint32]) -> NDArray[Any] | Tensor:
+    def _checked(
+        self, name: str, value: ArrayLike | Tensor, chosen: NDArray[np.uint32]
+    ) -> NDArray[Any] | Tensor:
         width = self._parts[name].width
         rows: NDArray[Any] | Tensor
         if isinstance(value, Tensor):
@@ -185,7 +202,9 @@ class WorldState:
             raise ValueError(f"{name} must have shape {(len(chosen), width)} or {(width,)}, got {rows.shape}")
         if not isinstance(rows, Tensor) and len(chosen) and not np.isfinite(rows).all():
             row, column = np.argwhere(~np.isfinite(np.atleast_2d(rows)))[0]
-            raise ValueError(f"{name} must be finite as float32, but is not in world {chosen[row]}, coordinate {column}")
+            raise ValueError(
+                f"{name} must be finite as float32, but is not in world {chosen[row]}, coordinate {column}"
+            )
         return rows
 
 

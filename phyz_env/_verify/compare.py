@@ -1,0 +1,159 @@
+"""Steps an env and MuJoCo from the same states, twice in a row, and tabulates the differences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._env.vector import PhyzVectorEnv
+from phyz_env._verify.reference import Array, BareReference, Reference, TaskReference
+from phyz_env._verify.states import Case, Sampler, draw_actions
+
+MEDIAN_BOUND = 1e-5
+TAIL_BOUND = 1e-3  # on the 99th percentile
+STATES = 2000
+STATES_PER_KIND = 300
+
+Results = dict[str, Array]  # one row for each world
+
+
+@dataclass(frozen=True)
+class Row:
+    """The errors in one quantity over some states. Only those of q and v have a bound on their median."""
+
+    name: str
+    states: int
+    median: float
+    tail: float
+    passed: bool
+
+    @staticmethod
+    def of(name: str, errors: Array, median_bound: float = np.inf) -> "Row":
+        median, tail = np.percentile(errors, [50, 99]).tolist()
+        return Row(name, len(errors), median, tail, median <= median_bound and tail <= TAIL_BOUND)
+
+
+@dataclass(frozen=True)
+class Report:
+    adapter: str
+    rows: list[Row]
+    unreached: list[str]  # kinds of constraint that the model declares, but that no pose brought about
+
+    @property
+    def passed(self) -> bool:
+        return all(row.passed for row in self.rows)
+
+    def __str__(self) -> str:
+        width = max(len(row.name) for row in self.rows)
+        lines = [f"{'':{width}}  states   median  99th pct"]
+        lines += [
+            f"{r.name:{width}}  {r.states:6}  {r.median:7.1e}  {r.tail:8.1e}{'  OUT OF BOUNDS' * (not r.passed)}"
+            for r in self.rows
+        ]
+        return "\n".join(lines + [f"No pose reached a {kind}." for kind in self.unreached])
+
+
+def verify(
+    xml_file: str | None,
+    task: str | None,
+    *,
+    states: int = STATES,
+    per_kind: int = STATES_PER_KIND,
+    seed: int = 0,
+    gpu: int | str | None = None,
+    **keywords: Any,
+) -> Report:
+    """`keywords` go to both envs. Ours is built twice, first to check them and then with a world for each state."""
+
+    def build(count: int) -> PhyzVectorEnv:
+        return PhyzVectorEnv(xml_file, count, task=task, gpu=gpu, max_episode_steps=-1, **keywords)
+
+    probe = build(1)
+    probe.close()
+    reference: Reference
+    if task is None:
+        joints = keywords.get("actuation") == "joints"
+        reference = BareReference(probe._path, probe.frame_skip, joint_actuation=joints)
+    else:
+        reference = TaskReference(probe._task.id, keywords | {"xml_file": str(probe._path.resolve())})
+    rng = np.random.default_rng(seed)
+    sampler = Sampler(reference, probe.single_action_space, rng)
+    cases = sampler.draw(states, per_kind)
+    actions = draw_actions(probe.single_action_space, rng, 2, len(cases))
+    envs = build(len(cases))
+    try:
+        ours = step_ours(envs, cases, actions)
+    finally:
+        envs.close()
+    theirs = step_reference(reference, cases, actions)
+    kinds = {kind: np.array([kind in case.kinds for case in cases]) for kind in sampler.kinds}
+    rows = _rows(ours, theirs, kinds, envs._worlds.program.blocks if task else {})
+    return Report(
+        str(envs.gpu.info), list(rows), [kind for kind, chosen in kinds.items() if not chosen.any()]
+    )
+
+
+def step_ours(envs: PhyzVectorEnv, cases: list[Case], actions: NDArray[np.float32]) -> list[Results]:
+    envs.reset(seed=0)
+    envs.world_state.upload(q=[case.q for case in cases], v=[case.v for case in cases])
+    steps = []
+    for batch in actions:
+        observation, reward, terminated, _, info = envs.step(batch)
+        q, v = envs.world_state.download()
+        steps.append(_results(q, v, observation, reward, terminated, info))
+    return steps
+
+
+def step_reference(reference: Reference, cases: list[Case], actions: NDArray[np.float32]) -> list[Results]:
+    steps: list[list[Results]] = [[] for _ in actions]
+    for world, case in enumerate(cases):
+        reference.set_state(case.q, case.v)
+        for rows, action in zip(steps, actions[:, world], strict=True):
+            result = reference.step(action)
+            rows.append(_results(reference.data.qpos, reference.data.qvel, *result))
+    return [{name: np.array([row[name] for row in rows]) for name in rows[0]} for rows in steps]
+
+
+def state_errors(ours: Results, theirs: Results) -> Array:
+    q, v = abs(ours["q"] - theirs["q"]), abs(ours["v"] - theirs["v"]) / (1 + abs(theirs["v"]))
+    return np.asarray(np.hstack([q, v]).max(axis=1))
+
+
+def _results(q: Any, v: Any, observation: Any, reward: Any, terminated: Any, info: dict[str, Any]) -> Results:
+    named = {"q": q, "v": v, "observation": observation, "reward": reward, "terminated": terminated}
+    named |= {f"info {name}": value for name, value in info.items() if not name.startswith("_")}
+    return {name: np.array(value, np.float64) for name, value in named.items()}
+
+
+def _block_errors(ours: Array, theirs: Array) -> Array:
+    ours, theirs = (x.reshape(len(x), -1) for x in (ours, theirs))
+    return np.asarray(abs(ours - theirs).max(axis=1, initial=0) / (1 + abs(theirs).max(axis=1, initial=0)))
+
+
+def _rows(
+    ours: list[Results], theirs: list[Results], kinds: dict[str, NDArray[np.bool_]], blocks: dict[str, int]
+) -> Iterator[Row]:
+    errors = state_errors(ours[0], theirs[0])
+    yield Row.of("q and v", errors, MEDIAN_BOUND)
+    for kind, chosen in kinds.items():
+        if chosen.any():
+            yield Row.of(f"  with a {kind}", errors[chosen], MEDIAN_BOUND)
+    going = (ours[0]["terminated"] == 0) & (theirs[0]["terminated"] == 0)  # The others only reset next.
+    if going.any():
+        yield Row.of("q and v, second step", state_errors(ours[1], theirs[1])[going], MEDIAN_BOUND)
+    if not blocks:
+        return
+
+    def both_steps(steps: list[Results], name: str) -> Array:
+        return np.concatenate([steps[0][name], steps[1].get(name, steps[0][name])[going]])
+
+    ends = np.cumsum(list(blocks.values()))
+    parts = (np.hsplit(both_steps(steps, "observation"), ends[:-1]) for steps in (ours, theirs))
+    for name, a, b in zip(blocks, *parts, strict=True):
+        if b.size:
+            yield Row.of(f"observation {name}", _block_errors(a, b))
+    for name in theirs[0]:
+        if name not in ("q", "v", "observation"):
+            yield Row.of(name, _block_errors(both_steps(ours, name), both_steps(theirs, name)))

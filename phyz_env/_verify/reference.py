@@ -1,0 +1,64 @@
+"""One world in MuJoCo itself: Gymnasium's env for a task, or a bare model."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._physics.load import compile_model
+
+Array = NDArray[np.float64]
+Step = tuple[Array, float, bool, dict[str, Any]]  # observation, reward, terminated, info
+
+
+def converge(model: Any) -> None:
+    """A model's solver and iterations are hints about cost. What it means is the minimum."""
+    model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    model.opt.iterations, model.opt.ls_iterations = 200, 100
+    model.opt.tolerance = 1e-12
+
+
+class BareReference:
+    def __init__(self, path: Path, frame_skip: int, *, joint_actuation: bool = False) -> None:
+        self.model = compile_model(path)
+        self.data = mujoco.MjData(self.model)
+        self._frame_skip, self._joint_actuation = frame_skip, joint_actuation
+        converge(self.model)
+
+    def reset(self, seed: int) -> None:
+        """Starts from `qpos0` and from each keyframe in turn."""
+        mujoco.mj_resetDataKeyframe(self.model, self.data, seed % (self.model.nkey + 1) - 1)
+
+    def set_state(self, q: Array, v: Array) -> None:
+        mujoco.mj_resetData(self.model, self.data)
+        self.data.qpos, self.data.qvel = q, v
+        mujoco.mj_forward(self.model, self.data)
+
+    def step(self, action: NDArray[Any]) -> Step:
+        (self.data.qfrc_applied if self._joint_actuation else self.data.ctrl)[:] = action
+        mujoco.mj_step(self.model, self.data, self._frame_skip)
+        return np.concatenate([self.data.qpos, self.data.qvel]), 0.0, False, {}
+
+
+class TaskReference:
+    def __init__(self, task: str, keywords: dict[str, Any]) -> None:
+        self._env: Any = gymnasium.make(task, **keywords).unwrapped
+        self.model, self.data = self._env.model, self._env.data
+        converge(self.model)
+
+    def reset(self, seed: int) -> None:
+        self._env.reset(seed=seed)
+
+    def set_state(self, q: Array, v: Array) -> None:
+        mujoco.mj_resetData(self.model, self.data)
+        self._env.set_state(q, v)
+
+    def step(self, action: NDArray[Any]) -> Step:
+        observation, reward, terminated, _, info = self._env.step(action)
+        return observation, float(reward), bool(terminated), {name: np.copy(x) for name, x in info.items()}
+
+
+Reference = BareReference | TaskReference
