@@ -103,6 +103,7 @@ def step_ours(envs: PhyzVectorEnv, cases: list[Case], actions: NDArray[np.float3
         observation, reward, terminated, _, info = envs.step(batch)
         q, v = envs.world_state.download()
         steps.append(_results(q, v, observation, reward, terminated, info))
+        envs._worlds.write("ended", np.zeros(len(cases), np.uint32))  # Finished worlds go on, as MuJoCo's do.
     return steps
 
 
@@ -140,14 +141,12 @@ def _rows(
     for kind, chosen in kinds.items():
         if chosen.any():
             yield Row.of(f"  with a {kind}", errors[chosen], MEDIAN_BOUND)
-    going = (ours[0]["terminated"] == 0) & (theirs[0]["terminated"] == 0)  # The others only reset next.
-    if going.any():
-        yield Row.of("q and v, second step", state_errors(ours[1], theirs[1])[going], MEDIAN_BOUND)
+    yield Row.of("q and v, second step", state_errors(ours[1], theirs[1]), MEDIAN_BOUND)
     if not blocks:
         return
 
     def both_steps(steps: list[Results], name: str) -> Array:
-        return np.concatenate([steps[0][name], steps[1].get(name, steps[0][name])[going]])
+        return np.concatenate([step[name] for step in steps])
 
     ends = np.cumsum(list(blocks.values()))
     parts = (np.hsplit(both_steps(steps, "observation"), ends[:-1]) for steps in (ours, theirs))

@@ -114,6 +114,8 @@ class Sampler:
         m, d = self._model, self._data
         limited = [j for j in self._scalar_joints if m.jnt_limited[j] and j != held]
         share = self._rng.uniform(0.1, 0.6)
+        # Exactly on a limit, rounding would decide whether it pushes.
+        low, high = m.jnt_range[limited].T + self._rng.uniform(-0.01, 0.01, (2, len(limited)))
         for _ in range(_POSING_ROUNDS):
             d.qpos = q
             mujoco.mj_fwdPosition(m, d)
@@ -135,7 +137,7 @@ class Sampler:
                 rows[:, m.jnt_dofadr[held]] = 0.0
             travel = rows.T @ np.linalg.solve(rows @ rows.T + 1e-4 * np.eye(len(rows)), gaps)
             mujoco.mj_integratePos(m, q, travel, 0.5 / max(abs(travel).max(), 0.5))
-            q[m.jnt_qposadr[limited]] = np.clip(q[m.jnt_qposadr[limited]], *m.jnt_range[limited].T)
+            q[m.jnt_qposadr[limited]] = np.clip(q[m.jnt_qposadr[limited]], low, high)
         return None
 
     def _deepest(self, geoms: Any) -> float:
