@@ -27,9 +27,7 @@ STAMP = VENV / "phyz-env.json"
 OLDEST_PYTHON = (3, 11)
 EXTRAS = {"test": ["test"], "verify": ["verify"]}
 NO_ADAPTER = 3
-PROBE = (
-    f"from phyz_env.compute import list_adapters; raise SystemExit(0 if list_adapters() else {NO_ADAPTER})"
-)
+PROBE = f"from phyz_env.compute import list_adapters; raise SystemExit(0 if list_adapters() else {NO_ADAPTER})"
 
 
 def say(message: str) -> None:

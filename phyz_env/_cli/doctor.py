@@ -41,17 +41,13 @@ def run(args: argparse.Namespace) -> int:
 
     request = os.environ.get(adapters.VARIABLE, "").strip()
     if not all(map(_is_opengl, found)):
-        print(
-            f"{adapters.VARIABLE}={request} matches no adapter: give an index or part of a name, or unset it."
-        )
+        print(f"{adapters.VARIABLE}={request} matches no adapter: give an index or part of a name, or unset it.")
         return 1
     print("There is no usable adapter.")
     if variable := driver.overriding_variable():
         print(f"{variable}={os.environ[variable]} hides every other Vulkan driver: correct it or unset it.")
     elif driver.installed():
-        print(
-            f"The software driver in {driver.prefix()} did not load: delete that folder and install it again."
-        )
+        print(f"The software driver in {driver.prefix()} did not load: delete that folder and install it again.")
     print(driver.INSTALL_HINT)
     if variable or driver.installed() or not (driver.can_install() and _agrees() and _install()):
         return 1

@@ -29,9 +29,7 @@ def checked_autoreset(mode: Any) -> AutoresetMode:
         return AutoresetMode(mode)
     except ValueError:
         choices = ", ".join(repr(choice.value) for choice in AutoresetMode)
-        raise ValueError(
-            f"autoreset_mode must be an AutoresetMode or one of {choices}, got {mode!r}"
-        ) from None
+        raise ValueError(f"autoreset_mode must be an AutoresetMode or one of {choices}, got {mode!r}") from None
 
 
 def checked_dtype(dtype: Any) -> np.dtype[Any]:
@@ -55,7 +53,8 @@ def checked_time_limit(steps: Any, default: int | None) -> int | None:
 
 def checked_actions(actions: Any, shape: tuple[int, ...]) -> tuple[NDArray[np.float32], np.dtype[Any]]:
     """The actions as float32, and the dtype in which Gymnasium would compute their cost."""
-    values, dtype = actions, np.dtype(np.float32)
+    values = actions
+    dtype: np.dtype[Any] = np.dtype(np.float32)
     if type(actions) is not np.ndarray or actions.dtype != dtype:
         if isinstance(actions, Tensor):
             raise TypeError("step takes actions from the host; give a Tensor to step_resident")

@@ -43,9 +43,7 @@ class Attributes:
             return self._streams.generators()
         if name == "np_random_seed":
             return tuple(self._streams.seeds)
-        return (
-            (self._shared[name],) * worlds.count if name in self._shared else self._parameters.get(name[1:])
-        )
+        return (self._shared[name],) * worlds.count if name in self._shared else self._parameters.get(name[1:])
 
     def set(self, name: str, values: Sequence[Any]) -> None:
         self._check_known(name)

@@ -185,9 +185,7 @@ class _Stages:
         outputs: Named = described | {name: where(resetting, 0.0, x) for name, x in outcome.info.items()}
         outputs["observation"] = np.concatenate(list(blocks.values()))
         largest_output = maximum(self._store_outputs(outputs), magnitude_bits([earned]))
-        largest_output = maximum(
-            largest_output, where(resetting, np.uint32(0), magnitude_bits(self._raw_action()))
-        )
+        largest_output = maximum(largest_output, where(resetting, np.uint32(0), magnitude_bits(self._raw_action())))
         diverged = (self._store_state(base, after) > to_bits(_DIVERGED_STATE)) | (
             largest_output > to_bits(_DIVERGED_OUTPUT)
         )

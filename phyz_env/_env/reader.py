@@ -19,9 +19,7 @@ Info = dict[str, Any]
 Mask = NDArray[np.bool_]
 StepResult = tuple[NDArray[Any], NDArray[Any], Mask, Mask, Info]
 
-_TERMINATED, _TRUNCATED, _RESET = (
-    np.uint8(flag) for flag in (Status.TERMINATED, Status.TRUNCATED, Status.RESET)
-)
+_TERMINATED, _TRUNCATED, _RESET = (np.uint8(flag) for flag in (Status.TERMINATED, Status.TRUNCATED, Status.RESET))
 _LEAST_FAULT = int(Status.DIVERGED)
 
 

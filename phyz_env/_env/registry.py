@@ -30,8 +30,6 @@ def make_vec(id: str, num_envs: int = 1, **keywords: Any) -> PhyzVectorEnv:
     if (mode := keywords.pop("vectorization_mode", None)) is not None:
         gymnasium.VectorizeMode(mode)
     if keywords.pop("wrappers", None):
-        raise TypeError(
-            "wrappers would run once for each world; wrap the result with gymnasium.wrappers.vector"
-        )
+        raise TypeError("wrappers would run once for each world; wrap the result with gymnasium.wrappers.vector")
     keywords |= keywords.pop("vector_kwargs", None) or {}
     return cast(PhyzVectorEnv, gymnasium.make_vec(f"{NAMESPACE}/{find_task(id).id}", num_envs, **keywords))

@@ -95,9 +95,7 @@ class Collector:
             self._key = key
             self._draws.write(np.zeros(count, np.uint32))
         self._scales.write(np.concatenate(scales))
-        self._settings.write(
-            np.array([*self._key, count, size, nu, action_std is not None, clip, 0], np.uint32)
-        )
+        self._settings.write(np.array([*self._key, count, size, nu, action_std is not None, clip, 0], np.uint32))
 
     def run(self) -> Receipt:
         """Queues every step, and waits for none."""
@@ -138,13 +136,9 @@ class Collector:
         if not isinstance(policy, MLP):
             raise TypeError(f"policy must be a phyz_env.compute.MLP, got {type(policy).__name__}")
         if policy.device is not self._worlds.device:
-            raise DeviceMismatchError(
-                f"policy must be on {self._worlds.device!r}, but is on {policy.device!r}"
-            )
+            raise DeviceMismatchError(f"policy must be on {self._worlds.device!r}, but is on {policy.device!r}")
         if (policy.sizes[0], policy.sizes[-1]) != (size, nu):
-            raise ValueError(
-                f"policy must map {size} observations to {nu} actions, but its sizes are {policy.sizes}"
-            )
+            raise ValueError(f"policy must map {size} observations to {nu} actions, but its sizes are {policy.sizes}")
 
     def _plan(self, policy: MLP, steps: int) -> None:
         worlds, device = self._worlds, self._worlds.device
@@ -155,9 +149,7 @@ class Collector:
         step_bytes = sum(tensor.nbytes for tensor in (before | after).values())
         most = (device.limits["max-buffer-size"] * 7 // 8 - self._observations.nbytes) // step_bytes
         if steps > most:
-            raise LimitError(
-                f"{steps} steps of {step_bytes} bytes exceed max-buffer-size: at most {most} fit"
-            )
+            raise LimitError(f"{steps} steps of {step_bytes} bytes exceed max-buffer-size: at most {most} fit")
 
         self._planned = None
         self._submits: list[Command] = []
@@ -168,13 +160,9 @@ class Collector:
         normalise, sample = (device.kernel(source, entry) for entry in ("normalise", "sample"))
         shared = (self._settings, self._scales)
         act = [
-            normalise._bind(
-                *shared, self._observations, self._normalised, n=self._normalised.nbytes // 4, fold=True
-            ),
+            normalise._bind(*shared, self._observations, self._normalised, n=self._normalised.nbytes // 4, fold=True),
             *policy._commands(self._normalised, self._mean),
-            sample._bind(
-                *shared, self._mean, self._actions, self._log_probs, self._draws, n=count, fold=True
-            ),
+            sample._bind(*shared, self._mean, self._actions, self._log_probs, self._draws, n=count, fold=True),
         ]
 
         def record(tensors: dict[str, Tensor], step: int) -> list[Command]:
@@ -206,7 +194,5 @@ def _per_entry(value: ArrayLike, name: str, size: int, *, positive: bool = True)
     bad = ~np.isfinite(array) | (positive & (array < np.finfo(np.float32).tiny))
     if bad.any():
         kind = "positive and finite" if positive else "finite"
-        raise ValueError(
-            f"{name} must be {kind} as float32, but entry {bad.argmax()} is {array[bad.argmax()]}"
-        )
+        raise ValueError(f"{name} must be {kind} as float32, but entry {bad.argmax()} is {array[bad.argmax()]}")
     return array

@@ -25,17 +25,13 @@ class PhyzEnv(Env[Any, Any]):
         for name in ("num_envs", "autoreset_mode", "max_episode_steps"):
             if name in keywords:
                 raise TypeError(f"{name} is a keyword of PhyzVectorEnv, not of a single env")
-        envs = PhyzVectorEnv(
-            xml_file, 1, autoreset_mode=AutoresetMode.DISABLED, max_episode_steps=-1, **keywords
-        )
+        envs = PhyzVectorEnv(xml_file, 1, autoreset_mode=AutoresetMode.DISABLED, max_episode_steps=-1, **keywords)
         self.action_space, self.observation_space = envs.single_action_space, envs.single_observation_space
         self.metadata = {name: envs.metadata[name] for name in ("render_modes", "render_fps")}
         self.gpu, self.world_state = envs.gpu, envs.world_state
         self._envs = envs
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[NDArray[Any], Info]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray[Any], Info]:
         self._envs._check_open("reset")
         super().reset(seed=seed)
         # Only resets draw, so lending the generator's stream to the world for each keeps the two the same.
@@ -50,9 +46,7 @@ class PhyzEnv(Env[Any, Any]):
         envs._check_running("step")
         values, dtype = checked_actions(action, envs.resident.actions.shape[1:])
         envs.resident.actions.write(values[None])
-        observations, rewards, terminated, _, info = envs._reader.step(
-            envs._worlds.run(envs._worlds.step), dtype
-        )
+        observations, rewards, terminated, _, info = envs._reader.step(envs._worlds.run(envs._worlds.step), dtype)
         return observations[0], float(rewards[0]), bool(terminated[0]), False, _first(info)
 
     def render(self) -> None:
@@ -80,11 +74,7 @@ class PhyzEnv(Env[Any, Any]):
 
     def _forwards(self, name: str) -> bool:
         """Whether the world holds the attribute. The counters are `TimeLimit`'s."""
-        if (
-            "_envs" not in vars(self)
-            or hasattr(type(self), name)
-            or name in ("_elapsed_steps", "_max_episode_steps")
-        ):
+        if "_envs" not in vars(self) or hasattr(type(self), name) or name in ("_elapsed_steps", "_max_episode_steps"):
             return False
         return name in self._envs._attributes.names()
 

@@ -77,22 +77,16 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
             raise ValueError(f"actuation must be 'actuators' or 'joints', got {actuation!r}")
         camera = {name: keywords.pop(name, default) for name, default in arguments.CAMERA_KEYWORDS.items()}
         own_keywords = [*list(inspect.signature(PhyzVectorEnv).parameters)[:-1], *camera]
-        self._task = chosen = (Bare if task is None else find_task(task)).from_keywords(
-            keywords, own_keywords
-        )
+        self._task = chosen = (Bare if task is None else find_task(task)).from_keywords(keywords, own_keywords)
         self.num_envs = whole_number(num_envs, "num_envs", 1)
         self.autoreset_mode = arguments.checked_autoreset(autoreset_mode)
-        self.frame_skip = arguments.checked_frame_skip(
-            chosen.frame_skip if frame_skip is None else frame_skip
-        )
+        self.frame_skip = arguments.checked_frame_skip(chosen.frame_skip if frame_skip is None else frame_skip)
         self.max_episode_steps = arguments.checked_time_limit(max_episode_steps, chosen.max_episode_steps)
         self._dtype = arguments.checked_dtype(dtype)
         clip_actions = checked_value("clip_actions", clip_actions, False)
         max_contacts = None if max_contacts is None else whole_number(max_contacts, "max_contacts", 1)
 
-        self._path = find_model(
-            chosen.xml_file if xml_file is None else xml_file, gymnasium_first=task is not None
-        )
+        self._path = find_model(chosen.xml_file if xml_file is None else xml_file, gymnasium_first=task is not None)
         self._model = model = load_model(self._path)
         self.dt: float = model.timestep * self.frame_skip
         self.gpu = resolve_device(gpu)
@@ -214,12 +208,8 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         if self.autoreset_mode == AutoresetMode.DISABLED:
             raise ValueError("rollout needs an autoreset_mode other than disabled")
         if self._collector is None:
-            self._collector = Collector(
-                self._worlds, self._reader, self.autoreset_mode == AutoresetMode.SAME_STEP
-            )
-        self._collector.configure(
-            policy, steps, action_std, observation_mean, observation_std, observation_clip, seed
-        )
+            self._collector = Collector(self._worlds, self._reader, self.autoreset_mode == AutoresetMode.SAME_STEP)
+        self._collector.configure(policy, steps, action_std, observation_mean, observation_std, observation_clip, seed)
         return self._collector.download(self._collector.run(), self._dtype)
 
     def render(self) -> None:
@@ -242,9 +232,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         if not isinstance(values, list | tuple):
             values = [values] * self.num_envs
         if len(values) != self.num_envs:
-            raise ValueError(
-                f"values must have one entry for each of the {self.num_envs} worlds, got {len(values)}"
-            )
+            raise ValueError(f"values must have one entry for each of the {self.num_envs} worlds, got {len(values)}")
         self._attributes.set(name, values)
 
     @property
@@ -309,9 +297,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         return camera | {
             "action_space": self.single_action_space,
             "observation_space": self.single_observation_space,
-            "observation_structure": self._task.observation_structure(
-                model, dict(self._worlds.program.blocks)
-            ),
+            "observation_structure": self._task.observation_structure(model, dict(self._worlds.program.blocks)),
             "metadata": self.metadata,
             "render_mode": None,
             "dt": self.dt,

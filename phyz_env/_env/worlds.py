@@ -106,9 +106,7 @@ class Worlds:
                 self.step = join(device, [parts[k > 0, k == frame_skip - 1] for k in range(frame_skip)])
             else:
                 self.step = self._dispatch(_STEP, frame_skip)
-            device._submit(
-                [self._reset_requested]
-            )  # Nothing is requested, but some drivers compile only now.
+            device._submit([self._reset_requested])  # Nothing is requested, but some drivers compile only now.
             device.synchronize()
         last = FLAG_FIELDS[0] if autoreset == AutoresetMode.SAME_STEP else None
         fields = program.results
@@ -165,9 +163,7 @@ class Worlds:
         lag = [memory["lag"]] if "lag" in memory else []
         state._cleared_by = {"q": [memory["low"], *lag], "v": lag}
 
-    def _dispatch(
-        self, command: int, substeps: int = 0, *, resume: bool = False, finish: bool = True
-    ) -> Command:
+    def _dispatch(self, command: int, substeps: int = 0, *, resume: bool = False, finish: bool = True) -> Command:
         dt = int(np.float32(self._dt).view(np.uint32))
         words = [
             self.count,

@@ -61,8 +61,7 @@ class Arena:
         for arena in self._outwards():
             if arena._limit is not None and arena._used + nbytes > arena._limit:
                 raise OutOfMemoryError(
-                    f"arena limit reached: {nbytes} bytes requested, {arena._used} in use, "
-                    f"{arena._limit} allowed"
+                    f"arena limit reached: {nbytes} bytes requested, {arena._used} in use, {arena._limit} allowed"
                 )
 
     def _own(self, storage: Storage) -> None:

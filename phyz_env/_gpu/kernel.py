@@ -98,9 +98,7 @@ class Kernel:
         values = self._check_arguments(bindings)
         for binding, value in zip(self._pipeline.bindings, values, strict=True):
             if binding.kind == "read_write" and not isinstance(value, Tensor):
-                raise TypeError(
-                    f"{self._name(binding)} must be a Tensor in a recorded call, got a numpy array"
-                )
+                raise TypeError(f"{self._name(binding)} must be a Tensor in a recorded call, got a numpy array")
         grid = self._grid(values, n, workgroups, indirect, fold)
         if 0 in grid:
             return Dispatch(self._device, (), (), (), (), 0)
@@ -115,9 +113,7 @@ class Kernel:
         bindings = self._pipeline.bindings
         if len(arguments) != len(bindings):
             names = ", ".join(binding.name for binding in bindings)
-            raise ValueError(
-                f"kernel {self._label!r} takes {len(bindings)} bindings ({names}), got {len(arguments)}"
-            )
+            raise ValueError(f"kernel {self._label!r} takes {len(bindings)} bindings ({names}), got {len(arguments)}")
         checks = {"uniform": self._check_uniform, "texture": self._check_texture}
         values = [
             checks.get(binding.kind, self._check_storage)(binding, argument)
@@ -147,9 +143,7 @@ class Kernel:
             raise TypeError(f"{name} is {binding.type}, which cannot hold {value.dtype}")
         size = padded(value.nbytes)
         if size < layout.size and (size or not layout.open_ended):
-            raise ValueError(
-                f"{name} is {binding.type} and needs at least {layout.size} bytes, got {value.nbytes}"
-            )
+            raise ValueError(f"{name} is {binding.type} and needs at least {layout.size} bytes, got {value.nbytes}")
         check_limit(self._device.limits, "max-storage-buffer-binding-size", size, name)
         return value
 
@@ -202,10 +196,7 @@ class Kernel:
             raise ValueError(f"{name} must have one to three axes, got {counts}")
         x, y, z = (*counts, 1, 1)[:3]
         if n is not None:
-            x, y, z = (
-                -(-count // size)
-                for count, size in zip((x, y, z), self._pipeline.workgroup_size, strict=True)
-            )
+            x, y, z = (-(-count // size) for count, size in zip((x, y, z), self._pipeline.workgroup_size, strict=True))
         limits = self._device.limits
         if fold:
             if (y, z) != (1, 1) or self._pipeline.workgroup_size[1:] != (1, 1):
@@ -225,9 +216,7 @@ class Kernel:
                     return layout.size // layout.stride if layout.stride else 1
                 nbytes = value.nbytes if layout.stride < 4 else padded(value.nbytes)
                 return max(0, int(nbytes - layout.start) // layout.stride)
-        raise ValueError(
-            f"kernel {self._label!r} has no writable binding, so it needs n, workgroups or indirect"
-        )
+        raise ValueError(f"kernel {self._label!r} has no writable binding, so it needs n, workgroups or indirect")
 
     def _check_indirect(self, values: Sequence[Any], indirect: Tensor) -> None:
         self._device._check_tensor(indirect, "indirect")
@@ -248,13 +237,9 @@ class Kernel:
                 self._device._upload(placed[i], value, uniform=binding.kind == "uniform")
         return placed
 
-    def _dispatch(
-        self, values: Sequence[Any], grid: tuple[int, int, int], indirect: Tensor | None
-    ) -> Dispatch:
+    def _dispatch(self, values: Sequence[Any], grid: tuple[int, int, int], indirect: Tensor | None) -> Dispatch:
         device, pipeline = self._device, self._pipeline
-        written = [
-            v for binding, v in zip(pipeline.bindings, values, strict=True) if binding.kind == "read_write"
-        ]
+        written = [v for binding, v in zip(pipeline.bindings, values, strict=True) if binding.kind == "read_write"]
         writes = [tensor._storage for tensor in written]
         reads = []
         steps: list[Step] = []
@@ -273,9 +258,7 @@ class Kernel:
         for binding, value in zip(pipeline.bindings, values, strict=True):
             if binding.kind == "texture":
                 resources.append(value)
-            elif (
-                not value.nbytes
-            ):  # A binding cannot be empty, so it gets one element that nothing else sees.
+            elif not value.nbytes:  # A binding cannot be empty, so it gets one element that nothing else sees.
                 stand_in = device._scratch(padded(binding.layout.size), np.uint8)
                 resources.append(stand_in)
                 reads.append(stand_in._storage)
@@ -286,15 +269,11 @@ class Kernel:
             indirect = readable(indirect)
             counts = indirect._storage.block.buffer, indirect._offset
         steps.append(Launch(pipeline.compiled, self._bind_group(resources), grid, counts))
-        return Dispatch(
-            device, steps, reads, writes, (self._label,), sum(tensor.nbytes for tensor in written), 1
-        )
+        return Dispatch(device, steps, reads, writes, (self._label,), sum(tensor.nbytes for tensor in written), 1)
 
     def _bind_group(self, resources: Sequence[Any]) -> GPUBindGroup:
         pipeline = self._pipeline
-        key = tuple(
-            (r._storage.block.serial, r._offset, r._nbytes) for r in resources if isinstance(r, Tensor)
-        )
+        key = tuple((r._storage.block.serial, r._offset, r._nbytes) for r in resources if isinstance(r, Tensor))
         cached = len(key) == len(resources)  # A bind group would keep a texture's memory from being freed.
         with self._device._lock:
             group = pipeline.bind_groups.get(key) if cached else None

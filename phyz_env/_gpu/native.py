@@ -9,10 +9,10 @@ import threading
 import time
 from collections.abc import Sequence
 from functools import cache
+from importlib.metadata import version
 from types import TracebackType
 from typing import Any
 
-import wgpu
 from numpy.typing import NDArray
 from wgpu.classes import (
     GPUAdapter,
@@ -38,7 +38,7 @@ _NAP_SECONDS = 0.0005
 
 
 def open_queue(device: GPUDevice, is_software: bool) -> Queue:
-    if ENABLED and wgpu.__version__.startswith(_VERSION) and "wgpu_native" in type(device).__module__:
+    if ENABLED and version("wgpu").startswith(_VERSION) and "wgpu_native" in type(device).__module__:
         return NativeQueue(device, is_software)
     return Queue(device)
 
@@ -124,12 +124,8 @@ class NativeQueue(Queue):
         self._blocks = is_software
         self._commands = self._ffi.new("WGPUCommandBuffer[1]")
         mode = self._lib.WGPUCallbackMode_AllowProcessEvents
-        self._map_info = self._ffi.new(
-            "WGPUBufferMapCallbackInfo *", {"mode": mode, "callback": library.on_map}
-        )
-        self._done_info = self._ffi.new(
-            "WGPUQueueWorkDoneCallbackInfo *", {"mode": mode, "callback": library.on_done}
-        )
+        self._map_info = self._ffi.new("WGPUBufferMapCallbackInfo *", {"mode": mode, "callback": library.on_map})
+        self._done_info = self._ffi.new("WGPUQueueWorkDoneCallbackInfo *", {"mode": mode, "callback": library.on_done})
 
     def compile(self, source: str, label: str, trusted: bool) -> GPUShaderModule:
         if not trusted:

@@ -77,9 +77,7 @@ class PipelineCache:
                     pipeline = self._pipelines[key] = self._compile(source, entry, values, label, trusted)
                 except (GPUError, ReflectionError) as error:
                     place = re.search(r"wgsl:(\d+):\d+", str(error))
-                    if not place and isinstance(
-                        fault := translate(error), DeviceLostError | OutOfMemoryError
-                    ):
+                    if not place and isinstance(fault := translate(error), DeviceLostError | OutOfMemoryError):
                         raise fault from None
                     line = f", line {place[1]}" if place else ""
                     raise ShaderError(f"kernel {label!r}{line}: {str(error).strip()}") from None
@@ -88,9 +86,7 @@ class PipelineCache:
                 self._hits += 1
             return pipeline
 
-    def _compile(
-        self, source: str, entry: str, constants: dict[str, float], label: str, trusted: bool
-    ) -> Pipeline:
+    def _compile(self, source: str, entry: str, constants: dict[str, float], label: str, trusted: bool) -> Pipeline:
         module = Module(source, constants)
         if module.enables_f16 and "shader-f16" not in self._device.features:
             raise FeatureError(f"kernel {label!r} needs the feature shader-f16, which {self._info} lacks")
@@ -102,19 +98,13 @@ class PipelineCache:
                 self._check_limits((), module.workgroup_size(entry), 0, what)
             raise
         if entry not in module.entries:
-            raise ShaderError(
-                f"kernel {label!r} has no entry {entry!r}. Entries present: {list(module.entries)}"
-            )
+            raise ShaderError(f"kernel {label!r} has no entry {entry!r}. Entries present: {list(module.entries)}")
         for name in constants:
             if name not in module.overrides and name not in module.overrides.values():
-                raise ValueError(
-                    f"constants must name overrides, which are {list(module.overrides)}, got {name!r}"
-                )
+                raise ValueError(f"constants must name overrides, which are {list(module.overrides)}, got {name!r}")
         bindings, size = module.bindings(entry), module.workgroup_size(entry)
         self._check_limits(bindings, size, module.workgroup_memory(entry), what)
-        layout = self._device.create_bind_group_layout(
-            entries=[_layout_entry(binding) for binding in bindings]
-        )
+        layout = self._device.create_bind_group_layout(entries=[_layout_entry(binding) for binding in bindings])
         compiled = self._device.create_compute_pipeline(
             label=label,
             layout=self._device.create_pipeline_layout(bind_group_layouts=[layout]),
@@ -126,9 +116,7 @@ class PipelineCache:
         )
         return Pipeline(compiled, layout, bindings, size)
 
-    def _check_limits(
-        self, bindings: tuple[Binding, ...], size: tuple[int, int, int], memory: int, what: str
-    ) -> None:
+    def _check_limits(self, bindings: tuple[Binding, ...], size: tuple[int, int, int], memory: int, what: str) -> None:
         kinds = [binding.kind for binding in bindings]
         needs = {
             **{f"max-compute-workgroup-size-{axis}": count for axis, count in zip("xyz", size, strict=True)},

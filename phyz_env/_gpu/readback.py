@@ -44,9 +44,7 @@ class Readback:
             for tensor, (_, _, start) in zip(tensors, self._layout, strict=True):
                 if tensor._nbytes:
                     source = tensor._storage.block.buffer
-                    self.moves.append(
-                        Move(source, tensor._offset, block.buffer, start, (tensor._nbytes + 3) & ~3)
-                    )
+                    self.moves.append(Move(source, tensor._offset, block.buffer, start, (tensor._nbytes + 3) & ~3))
 
     def start(self) -> None:
         """Asks for the mapping, once `moves` are submitted."""

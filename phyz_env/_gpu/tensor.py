@@ -47,9 +47,7 @@ class Storage:
         if self.ended is not None:
             raise ReleasedError(f"{name} was used after {self.ended}")
         if filled and self.awaits is not None:
-            raise NotExecutedError(
-                f"{name} is the result of {self.awaits} in a batch that has not been executed"
-            )
+            raise NotExecutedError(f"{name} is the result of {self.awaits} in a batch that has not been executed")
 
     def check_input(self, name: str) -> None:
         """A kernel may read what a batch has yet to overwrite, as when two batches feed each other."""
@@ -184,9 +182,7 @@ class Tensor:
         if offset_bytes < 0 or offset_bytes % 256:
             raise ValueError(f"offset_bytes must be a multiple of 256 and not negative, got {offset_bytes}")
         if offset_bytes + view._nbytes > self._nbytes:
-            raise ValueError(
-                f"the view must end within {self._nbytes} bytes, got {offset_bytes + view._nbytes}"
-            )
+            raise ValueError(f"the view must end within {self._nbytes} bytes, got {offset_bytes + view._nbytes}")
         return view
 
     def _overlaps(self, other: Tensor) -> bool:

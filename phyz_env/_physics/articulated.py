@@ -57,9 +57,7 @@ class Articulated:
             for dof, axis in reversed(link.dofs):
                 force, free[dof] = self._release(dof, axis, force, 0.0)
             if link.parent != WORLD:
-                forces[link.parent] = forces[link.parent] + self._kinematics.transforms[j].force_to_parent(
-                    force
-                )
+                forces[link.parent] = forces[link.parent] + self._kinematics.transforms[j].force_to_parent(force)
         return self._descend(free)
 
     def _release(self, dof: int, axis: int, force: Vector, joint_force: Scalar) -> tuple[Vector, Scalar]:

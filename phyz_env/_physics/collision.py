@@ -45,9 +45,7 @@ class Collision:
         self.capacity = min(self._possible, default if max_contacts is None else max_contacts)
         self.group_size = Place("group_size[{}]", U32)
         self.fields = {"key": Place("contacts[{}].key", U32), "depth": Place("contacts[{}].depth")} | {
-            f"{name}.{axis}": Place(f"contacts[{{}}].{name}.{axis}")
-            for name in Contact._fields[2:]
-            for axis in "xyz"
+            f"{name}.{axis}": Place(f"contacts[{{}}].{name}.{axis}") for name in Contact._fields[2:] for axis in "xyz"
         }
         self._sides = [[(pair.geoms[side], pair.tree) for pair in pairs] for side in range(2)]
         tabled = dict.fromkeys(shape for side in self._sides if len(set(side)) > 1 for shape in side)
@@ -70,9 +68,7 @@ class Collision:
         return Contact(key, depth, *vector(rest).reshape(3, 3))
 
     def find_candidates(self, kinematics: Kinematics) -> None:
-        self._shapes = {
-            key: self._shape(kinematics, *key) for key in sorted({*self._sides[0], *self._sides[1]})
-        }
+        self._shapes = {key: self._shape(kinematics, *key) for key in sorted({*self._sides[0], *self._sides[1]})}
         for key, slot in self._slots.items():
             self._table[slot] = self._shapes[key]
         bits = [
@@ -90,15 +86,11 @@ class Collision:
                 shape = self._shapes[side[0]]
             else:
                 shape = self._table[lookup([np.uint32(self._slots[key]) for key in side], pair)]
-            sizes = [
-                lookup(column, pair) for column in zip(*(self._size(geom) for geom, _ in side), strict=True)
-            ]
+            sizes = [lookup(column, pair) for column in zip(*(self._size(geom) for geom, _ in side), strict=True)]
             for field, value in zip([*_SHAPE_FIELDS, "radius", "half_length"], [*shape, *sizes], strict=True):
                 Place(f"current.{name}.{field}").store(value)
         Place("current.margin").store(lookup([p.margin for p in self.pairs], pair))
-        Place("current.narrow_phase", U32).store(
-            lookup([np.uint32(p.narrow_phase) for p in self.pairs], pair)
-        )
+        Place("current.narrow_phase", U32).store(lookup([np.uint32(p.narrow_phase) for p in self.pairs], pair))
 
     def group_of(self, pair: Scalar) -> Scalar:
         links = self.ground_links

@@ -55,13 +55,9 @@ class ContactRows(Rows):
         self._collision, self._links = collision, links
         self._key = variable(f"{name}_key", U32, length)
         # For each moving side, which of its pair's two geoms that is.
-        self._sides = (
-            [[int(p.links[0] == WORLD) for p in pairs]] if grounded else [[k] * len(pairs) for k in (0, 1)]
-        )
+        self._sides = [[int(p.links[0] == WORLD) for p in pairs]] if grounded else [[k] * len(pairs) for k in (0, 1)]
         self._slot = [variable(f"{name}_slot{k}", U32, length) for k in range(len(self._sides))]
-        self._frame = [
-            Table(f"{name}_frame{k}", length, 3 + 3 * self.law.width) for k in range(len(self._sides))
-        ]
+        self._frame = [Table(f"{name}_frame{k}", length, 3 + 3 * self.law.width) for k in range(len(self._sides))]
         self.link_keys = sorted({(link, pair.tree) for pair in pairs for link in pair.links if link != WORLD})
 
     def __len__(self) -> int:

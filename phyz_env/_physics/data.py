@@ -107,18 +107,14 @@ class Data:
                 if any(bodies):
                     keys = [(m.body_rootid[b], pair.tree) for b, pair in zip(bodies, rows.pairs, strict=True)]
                     known = sorted({key for key in keys if key[0]})
-                    which = rows.of_pair(
-                        contact, [np.uint32(known.index(key) if key[0] else 0) for key in keys]
-                    )
+                    which = rows.of_pair(contact, [np.uint32(known.index(key) if key[0] else 0) for key in keys])
                     centre = vector(lookup([centres[key][k] for key in known], which) for k in range(3))
                     body = rows.of_pair(contact, [np.uint32(b) for b in bodies])
                     table[body] = table[body] + point_force(force * sign, contact.position - centre)
 
         pairs = [pair for rows in contact_rows for pair in rows.pairs]
         touched = sorted({m.geom_bodyid[geom] for pair in pairs for geom in pair.geoms})
-        keys = sorted(
-            {(m.body_rootid[m.geom_bodyid[geom]], pair.tree) for pair in pairs for geom in pair.geoms}
-        )
+        keys = sorted({(m.body_rootid[m.geom_bodyid[geom]], pair.tree) for pair in pairs for geom in pair.geoms})
         centres = {key: self._centre(*key) for key in keys if key[0]}
         for b in touched:
             table[b] = zeros(6)
@@ -152,9 +148,7 @@ class Data:
         return self._skeleton.tree_of(next((link for link in links if link != WORLD), WORLD))
 
     def _inertial_pose(self, body: int, tree: int) -> Frame:
-        return self._kinematics.pose_in(self._skeleton.body_link[body], tree) @ inertial_frame(
-            self._skeleton, body
-        )
+        return self._kinematics.pose_in(self._skeleton.body_link[body], tree) @ inertial_frame(self._skeleton, body)
 
     @cached_property
     def _centres(self) -> dict[tuple[int, int], Vector]:

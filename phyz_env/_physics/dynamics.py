@@ -20,9 +20,7 @@ SHADERS = ("env/numeric", "physics/narrow", "physics/cylinder", "physics/collide
 class Dynamics:
     """Positions are `base + offset`. The base is fixed during a step, and zero but for the wide coordinates."""
 
-    def __init__(
-        self, model: Model, max_contacts: int | None = None, *, joint_actuation: bool = False
-    ) -> None:
+    def __init__(self, model: Model, max_contacts: int | None = None, *, joint_actuation: bool = False) -> None:
         m = self.model = model
         self.skeleton = Skeleton(model)
         self.wide = self.skeleton.wide_coordinates()

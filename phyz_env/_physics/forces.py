@@ -17,9 +17,7 @@ def _tendon_joints(m: Model, tendon: int) -> list[tuple[int, Scalar]]:
 
 
 def _tendon_sums(m: Model, values: Vector, address: Vector) -> Vector:
-    return vector(
-        sum((values[address[j]] * k for j, k in _tendon_joints(m, t)), 0.0) for t in range(m.ntendon)
-    )
+    return vector(sum((values[address[j]] * k for j, k in _tendon_joints(m, t)), 0.0) for t in range(m.ntendon))
 
 
 def tendon_lengths(m: Model, q: Vector) -> Vector:

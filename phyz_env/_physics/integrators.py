@@ -39,9 +39,7 @@ class Euler:
     def begin(self, q: Vector, v: Vector) -> None:
         pass
 
-    def advance(
-        self, stage: Scalar, q: Vector, v: Vector, a: Vector, solve: MassSolve
-    ) -> tuple[Vector, Vector]:
+    def advance(self, stage: Scalar, q: Vector, v: Vector, a: Vector, solve: MassSolve) -> tuple[Vector, Vector]:
         m = self._model
         if m.dof_damping.any():
             damping = vector(m.dof_damping * m.timestep)
@@ -66,9 +64,7 @@ class RungeKutta:
         self._sum.set(zeros(2 * len(v)))
         self._travel.set(zeros(len(v)))
 
-    def advance(
-        self, stage: Scalar, q: Vector, v: Vector, a: Vector, solve: MassSolve
-    ) -> tuple[Vector, Vector]:
+    def advance(self, stage: Scalar, q: Vector, v: Vector, a: Vector, solve: MassSolve) -> tuple[Vector, Vector]:
         m, h = self._model, self._model.timestep
         rate, travel, total = vector([*v, *a]), self._travel.get(), self._sum.get()
         for dof in m.jnt_dofadr[m.jnt_type == FREE]:

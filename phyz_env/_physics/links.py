@@ -101,9 +101,7 @@ class Skeleton:
         # A slide moves the tree's origin only if it carries the whole tree.
         only_child = sum(other == parent for other, _ in joints) == 1
         carries_bodies = parent in self.body_link
-        upright = above is None or (
-            above.translates_tree and above.type == SLIDE and only_child and not carries_bodies
-        )
+        upright = above is None or (above.translates_tree and above.type == SLIDE and only_child and not carries_bodies)
         rest = _relative(frames[parent], frames[j])
         tree = above.tree if above else j
         q = int(m.jnt_qposadr[j])

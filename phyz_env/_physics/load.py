@@ -35,9 +35,7 @@ def find_model(name: str | os.PathLike[str], *, gymnasium_first: bool = False) -
     if os.path.isdir(candidates[0]):
         raise IsADirectoryError(f"the model {text!r} is a folder; name the XML file inside it")
     nearest = difflib.get_close_matches(text, model_names(), n=1)
-    hint = (
-        f"did you mean {nearest[0]!r}?" if nearest else f"the built-in models are {', '.join(model_names())}"
-    )
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"the built-in models are {', '.join(model_names())}"
     raise FileNotFoundError(f"there is no model file {text!r}; {hint}")
 
 

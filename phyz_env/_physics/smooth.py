@@ -31,8 +31,7 @@ def _without_rounding(inertia: Vector) -> Vector:
         return inertia
     scale = abs(inertia.diagonal()) ** 0.5
     return vector(
-        [0.0 if abs(x) < 1e-13 * scale[i] * scale[k] else x for k, x in enumerate(row)]
-        for i, row in enumerate(inertia)
+        [0.0 if abs(x) < 1e-13 * scale[i] * scale[k] else x for k, x in enumerate(row)] for i, row in enumerate(inertia)
     )
 
 
@@ -45,9 +44,7 @@ def inertial_forces(kinematics: Kinematics, inertias: list[Vector], rates: Vecto
     skeleton = kinematics.skeleton
     state = {WORLD: (zeros(3), zeros(3), vector(-skeleton.model.gravity))}
     forces = []
-    for j, (link, local, inertia) in enumerate(
-        zip(skeleton.links, kinematics.transforms, inertias, strict=True)
-    ):
+    for j, (link, local, inertia) in enumerate(zip(skeleton.links, kinematics.transforms, inertias, strict=True)):
         spin, spin_rate, acceleration = state[link.parent]
         p, R = local.position, local.rotation
         acceleration = (acceleration + cross(spin_rate, p) + cross(spin, cross(spin, p))) @ R

@@ -47,9 +47,7 @@ class Softness(NamedTuple):
         x = minimum(depth * self.inverse_width, 1.0)
         lower = x <= self.middle
         arc = self._raised(where(lower, x, 1.0 - x))
-        impedance = self.least + self.rise * where(
-            lower, arc * self.lower_scale, 1.0 - arc * self.upper_scale
-        )
+        impedance = self.least + self.rise * where(lower, arc * self.lower_scale, 1.0 - arc * self.upper_scale)
         target = velocity * -self.damping
         target[0] += impedance * (depth * self.stiffness)
         return impedance * self.mass / (1.0 - impedance), target

@@ -58,14 +58,10 @@ class Solver:
         for rows in self.contact_rows:
             rows.count.store(np.uint32(0))
 
-    def newton_step(
-        self, kinematics: Kinematics, inertias: list[Vector], armature: Vector, forces: Vector
-    ) -> None:
+    def newton_step(self, kinematics: Kinematics, inertias: list[Vector], armature: Vector, forces: Vector) -> None:
         def support(link: int, inertia: Vector, force: Vector) -> tuple[Vector, Vector]:
             return (
-                self._ground.stiffen(*self._ranges[link], inertia, force)
-                if link in self._ranges
-                else (inertia, force)
+                self._ground.stiffen(*self._ranges[link], inertia, force) if link in self._ranges else (inertia, force)
             )
 
         limit_inertia, limit_force = self._limits.newton_terms()
@@ -77,9 +73,7 @@ class Solver:
             self.links.set_motions(kinematics.motions(rates), self.links.slots)
             return rates
 
-        self.rates.set(
-            when(self._coupled.count.load() > 0, couple, tree.rates) if self._coupled else tree.rates
-        )
+        self.rates.set(when(self._coupled.count.load() > 0, couple, tree.rates) if self._coupled else tree.rates)
 
     def rows_switch(self) -> Scalar:
         """Moves the residuals to the latest step, and tells whether that changes which rows push."""

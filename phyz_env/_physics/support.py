@@ -64,9 +64,7 @@ def check_supported(m: Any, source: str) -> None:
             more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
             lines.append(f"{feature}: {kind} {', '.join(names[:_NAMES_SHOWN])}{more}")
     if lines:
-        raise UnsupportedModelError(
-            "\n  - ".join([f"{source} uses what phyz-env does not simulate:", *lines])
-        )
+        raise UnsupportedModelError("\n  - ".join([f"{source} uses what phyz-env does not simulate:", *lines]))
 
 
 def _name(m: Any, kind: str, index: int) -> str:
@@ -159,9 +157,7 @@ def _contacts(m: Any) -> Iterator[Finding]:
 
     priorities = m.geom_priority[pairs]
     yield "priority", "geom", _marked(m.ngeom, pairs[priorities > priorities[:, ::-1]])
-    slippery = (m.geom_condim[pairs].max(axis=1) > 1) & (
-        m.geom_friction[pairs, 0].max(axis=1) < LEAST_FRICTION
-    )
+    slippery = (m.geom_condim[pairs].max(axis=1) > 1) & (m.geom_friction[pairs, 0].max(axis=1) < LEAST_FRICTION)
     yield (
         f'friction below {LEAST_FRICTION} (condim="1" gives none)',
         "geom",

@@ -30,9 +30,7 @@ class Ant(Locomotion):
 
     def observe(self, data: Data) -> dict[str, Vector]:
         forces = clip(data.cfrc_ext[1:], *self.contact_force_range)
-        return super().observe(data) | {
-            "cfrc_ext": forces if self.include_cfrc_ext_in_observation else zeros(0)
-        }
+        return super().observe(data) | {"cfrc_ext": forces if self.include_cfrc_ext_in_observation else zeros(0)}
 
     def describe(self, data: Data) -> Named:
         return ground_position(data)

@@ -107,11 +107,7 @@ class Task(ABC):
 def suggestion(name: str, known: Iterable[str]) -> str:
     by_case = {option.lower(): option for option in known}
     nearest = difflib.get_close_matches(str(name).lower(), by_case, n=1)
-    return (
-        f"; did you mean {by_case[nearest[0]]!r}?"
-        if nearest
-        else f"; the choices are {', '.join(by_case.values())}"
-    )
+    return f"; did you mean {by_case[nearest[0]]!r}?" if nearest else f"; the choices are {', '.join(by_case.values())}"
 
 
 def checked_value(name: str, value: Any, default: Any) -> Any:
@@ -125,7 +121,7 @@ def checked_value(name: str, value: Any, default: Any) -> Any:
             raise ValueError(f"{name} must be finite as float32, got {value!r}")
         return number
     if isinstance(default, tuple):
-        if isinstance(value, str) or not np.iterable(value) or len(value) != 2:
+        if isinstance(value, str) or not np.iterable(value) or len(value := tuple(value)) != 2:
             raise TypeError(f"{name} must be a pair (low, high), got {value!r}")
         low, high = (_real(name, end) for end in value)
         if math.isnan(low) or math.isnan(high):
@@ -144,9 +140,7 @@ def _real(name: str, value: Any) -> float:
     return float(value)
 
 
-def noisy_start(
-    model: Model, random: Random, scale: Scalar, *, normal_velocity: bool
-) -> tuple[Vector, Vector]:
+def noisy_start(model: Model, random: Random, scale: Scalar, *, normal_velocity: bool) -> tuple[Vector, Vector]:
     q = random.uniform(-scale, scale, model.nq) + model.qpos0
     if normal_velocity:
         return q, random.standard_normal(model.nv) * scale

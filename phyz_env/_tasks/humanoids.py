@@ -32,9 +32,7 @@ class _Humanoid(Locomotion):
         return super().observe(data) | {
             "cinert": data.cinert[1:] if self.include_cinert_in_observation else zeros(0),
             "cvel": data.cvel[1:] if self.include_cvel_in_observation else zeros(0),
-            "qfrc_actuator": data.qfrc_actuator[6:]
-            if self.include_qfrc_actuator_in_observation
-            else zeros(0),
+            "qfrc_actuator": data.qfrc_actuator[6:] if self.include_qfrc_actuator_in_observation else zeros(0),
             "cfrc_ext": data.cfrc_ext[1:] if self.include_cfrc_ext_in_observation else zeros(0),
         }
 
@@ -93,8 +91,6 @@ class HumanoidStandup(_Humanoid):
         terms = {
             "reward_linup": after.qpos[2] / after.model.timestep,
             "reward_quadctrl": -(sum_of_squares(action) * self.ctrl_cost_weight),
-            "reward_impact": -clip(
-                sum_of_squares(after.cfrc_ext) * self.impact_cost_weight, *self.impact_cost_range
-            ),
+            "reward_impact": -clip(sum_of_squares(after.cfrc_ext) * self.impact_cost_weight, *self.impact_cost_range),
         }
         return Outcome(sum(terms.values()) + 1.0, np.False_, terms)

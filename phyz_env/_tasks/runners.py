@@ -112,9 +112,7 @@ class Walker2d(Runner):
         reward, _, info = super().judge(before, after, action, dt)
         healthy = self.healthy(after)
         bonus = where(healthy, self.healthy_reward, 0.0)
-        return Outcome(
-            reward + bonus, ~healthy & self.terminate_when_unhealthy, info | {"reward_survive": bonus}
-        )
+        return Outcome(reward + bonus, ~healthy & self.terminate_when_unhealthy, info | {"reward_survive": bonus})
 
 
 @dataclass(frozen=True, kw_only=True)

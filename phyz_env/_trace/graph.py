@@ -136,9 +136,7 @@ class Trace:
         stage = Stage(name or function.__name__, parameters)
         self.block = stage.body = Block(self, stage)
         self.stages.append(stage)
-        stage.result = function(
-            *(Node("name", kind, (), key, self.block) for key, kind in parameters.items())
-        )
+        stage.result = function(*(Node("name", kind, (), key, self.block) for key, kind in parameters.items()))
 
 
 def active_trace() -> Trace | None:

@@ -24,9 +24,7 @@ def kind_of(*values: Scalar) -> str:
     for x in values:
         if isinstance(x, Node):
             return x.kind
-    return (
-        BOOL if isinstance(values[0], bool | np.bool_) else U32 if isinstance(values[0], np.uint32) else F32
-    )
+    return BOOL if isinstance(values[0], bool | np.bool_) else U32 if isinstance(values[0], np.uint32) else F32
 
 
 def _traced(*values: Scalar) -> bool:
@@ -44,9 +42,7 @@ def _elementwise(function: Callable[..., Scalar]) -> Callable[..., Any]:
 
 
 def _builtin(name: str, on_numbers: Callable[..., Scalar]) -> Callable[..., Any]:
-    return _elementwise(
-        lambda *args: pure(name, kind_of(*args), *args) if _traced(*args) else on_numbers(*args)
-    )
+    return _elementwise(lambda *args: pure(name, kind_of(*args), *args) if _traced(*args) else on_numbers(*args))
 
 
 minimum = _builtin("min", min)
@@ -108,10 +104,7 @@ def sin_cos(angle: Scalar) -> tuple[Scalar, Scalar]:
     """Sine and cosine by shaders/env/numeric.wgsl, since WGSL promises little of its own."""
     if not isinstance(angle, Node):
         return math.sin(angle), math.cos(angle)
-    if angle.op == "anchored":
-        both = pure("sin_cos_wound", "vec2f", *angle.args)
-    else:
-        both = pure("sin_cos", "vec2f", angle)
+    both = pure("sin_cos_wound", "vec2f", *angle.args) if angle.op == "anchored" else pure("sin_cos", "vec2f", angle)
     return pure(".x", F32, both), pure(".y", F32, both)
 
 
@@ -124,9 +117,7 @@ def to_bits(x: Scalar) -> Scalar:
 
 
 def from_bits(word: Scalar) -> Scalar:
-    return (
-        pure("bitcast<f32>", F32, word) if isinstance(word, Node) else float(np.uint32(word).view(np.float32))
-    )
+    return pure("bitcast<f32>", F32, word) if isinstance(word, Node) else float(np.uint32(word).view(np.float32))
 
 
 def opaque(x: Scalar) -> Scalar:

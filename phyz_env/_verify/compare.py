@@ -90,9 +90,7 @@ def verify(
     theirs = step_reference(reference, cases, actions)
     kinds = {kind: np.array([kind in case.kinds for case in cases]) for kind in sampler.kinds}
     rows = _rows(ours, theirs, kinds, envs._worlds.program.blocks if task else {})
-    return Report(
-        str(envs.gpu.info), list(rows), [kind for kind, chosen in kinds.items() if not chosen.any()]
-    )
+    return Report(str(envs.gpu.info), list(rows), [kind for kind, chosen in kinds.items() if not chosen.any()])
 
 
 def step_ours(envs: PhyzVectorEnv, cases: list[Case], actions: NDArray[np.float32]) -> list[Results]:

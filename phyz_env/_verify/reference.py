@@ -1,7 +1,7 @@
 """One world in MuJoCo itself: Gymnasium's env for a task, or a bare model."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import mujoco
@@ -45,7 +45,7 @@ class BareReference:
 
 class TaskReference:
     def __init__(self, task: str, keywords: dict[str, Any]) -> None:
-        self._env: Any = gymnasium.make(task, **keywords).unwrapped
+        self._env = cast(Any, gymnasium.make(task, **keywords).unwrapped)
         self.model, self.data = self._env.model, self._env.data
         converge(self.model)
 

@@ -53,7 +53,7 @@ class Sampler:
         self._posers: dict[str, list[Callable[[Case], Array | None]]] = {}
         for geoms in colliding_geoms(m):
             self._posers.setdefault(_contact_kind(m, geoms), []).append(partial(self._touching, geoms))
-        for joint in np.flatnonzero(m.jnt_limited & (m.jnt_type != FREE)):
+        for joint in np.flatnonzero(m.jnt_limited & (m.jnt_type != FREE)).tolist():
             self._posers.setdefault(_limit_kind(m, joint), []).append(partial(self._at_limit, joint))
         self.kinds = sorted(self._posers)
 
@@ -74,7 +74,8 @@ class Sampler:
 
     def _played(self, count: int) -> Iterator[Case]:
         """Every other episode goes on past its end, where the model falls over."""
-        reference, states, episode = self._reference, [], 0
+        reference, episode = self._reference, 0
+        states: list[tuple[Array, Array]] = []
         while len(states) < count:
             reference.reset(int(self._rng.integers(2**31)))
             episode += 1

@@ -128,13 +128,9 @@ class Batch:
         inputs = self._operands("linear", x=x, weight=weight, **({} if bias is None else {"bias": bias}))
         left, right = inputs["x"].shape, inputs["weight"].shape
         if len(right) != 2 or left[-1:] != right[1:]:
-            raise ValueError(
-                f"linear needs x of shape (..., in) and weight of shape (out, in), got {left} and {right}"
-            )
+            raise ValueError(f"linear needs x of shape (..., in) and weight of shape (out, in), got {left} and {right}")
         if bias is not None and inputs["bias"].shape != right[:1]:
-            raise ValueError(
-                f"linear needs a bias of shape {right[:1]} for weight {right}, got {inputs['bias'].shape}"
-            )
+            raise ValueError(f"linear needs a bias of shape {right[:1]} for weight {right}, got {inputs['bias'].shape}")
 
         def bind(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, out: Tensor) -> list[Command]:
             return matmul(x, weight, out, transposed=True, bias=bias)
@@ -275,9 +271,7 @@ class Batch:
         inputs = self._operands(name, x=x, y=y)
         left, right = inputs["x"].shape, inputs["y"].shape
         if len(right) > len(left) or left[len(left) - len(right) :] != right:
-            raise ValueError(
-                f"{name} needs y to have the shape of x or of its trailing axes, got {left} and {right}"
-            )
+            raise ValueError(f"{name} needs y to have the shape of x or of its trailing axes, got {left} and {right}")
         return self._apply(name, inputs, left, out, partial(_elementwise.combine, name))
 
 

@@ -142,8 +142,7 @@ def _texture_frames(texture: GPUTexture) -> _Frames:
         raise TypeError(f"images must be a texture of format rgba8uint, got {texture.format}")
     if texture.dimension != "2d" or texture.sample_count != 1:
         raise ValueError(
-            "images must be a 2d texture with a sample count of 1, "
-            f"got {texture.dimension} and {texture.sample_count}"
+            f"images must be a 2d texture with a sample count of 1, got {texture.dimension} and {texture.sample_count}"
         )
     width, height, layers = texture.size
     return _Frames(layers, height, width, 4, batched=layers > 1)

@@ -39,9 +39,7 @@ class PackCHW(VectorWrapper):
         if not isinstance(space, Box) or space.dtype != np.uint8:
             raise TypeError(f"the observation space of env must be a Box of uint8, got {space}")
         if len(space.shape) not in (2, 3):
-            raise ValueError(
-                f"the observations of env must have shape (H, W) or (H, W, C), got {space.shape}"
-            )
+            raise ValueError(f"the observations of env must have shape (H, W) or (H, W, C), got {space.shape}")
         if device is None and isinstance(own := getattr(env.unwrapped, "gpu", None), Device):
             device = own
         self._frame_shape = (*space.shape, 1)[:3]
@@ -58,9 +56,7 @@ class PackCHW(VectorWrapper):
         self.single_observation_space = Box(np.minimum(*ends), np.maximum(*ends), dtype=np.float32)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         frames, info = self.env.reset(seed=seed, options=options)
         return self._pack_frames(frames), info
 

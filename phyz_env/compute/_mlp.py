@@ -89,9 +89,7 @@ class MLP:
         for i, (weight, bias) in enumerate(layers):
             held = self.biases[i]
             if (bias is None) != (held is None):
-                raise ValueError(
-                    f"biases[{i}] must {'' if held is None else 'not '}be None, as it was at first"
-                )
+                raise ValueError(f"biases[{i}] must {'' if held is None else 'not '}be None, as it was at first")
             writes.append((self.weights[i], weight))
             if held is not None and bias is not None:
                 writes.append((held, bias))
@@ -260,6 +258,4 @@ def _split_state_dict(state_dict: Mapping[str, Any]) -> tuple[list[Any], list[An
     known = {layer + kind for layer in linear for kind in ("weight", "bias")}
     if others := [key for key in state_dict if key not in known]:
         raise ValueError(f"state_dict must hold only the weights and biases of Linear layers, got {others}")
-    return [state_dict[f"{layer}weight"] for layer in linear], [
-        state_dict.get(f"{layer}bias") for layer in linear
-    ]
+    return [state_dict[f"{layer}weight"] for layer in linear], [state_dict.get(f"{layer}bias") for layer in linear]

@@ -45,8 +45,7 @@ class WorldState:
         widths = dict(zip(_FIELDS, (self.nq, self.nv, self.nu, self.nv), strict=True))
         check_fits(self.device, self.num_worlds, widths)
         self._parts = {
-            name: Part.rows_of(self.device._permanent((self.num_worlds, width)))
-            for name, width in widths.items()
+            name: Part.rows_of(self.device._permanent((self.num_worlds, width))) for name, width in widths.items()
         }
         # An environment adds its own parts, says which of them an upload of each field zeroes, and counts restores.
         self._cleared_by: dict[str, list[Part]] = {}
@@ -80,17 +79,13 @@ class WorldState:
         self.q._check()
         chosen = self._chosen(worlds, unique=True)
         given = {"q": q, "v": v, "ctrl": ctrl}
-        values = {
-            name: self._checked(name, value, chosen) for name, value in given.items() if value is not None
-        }
+        values = {name: self._checked(name, value, chosen) for name, value in given.items() if value is not None}
         if not len(chosen):
             return
         device, commands = self.device, []
         cleared = list(dict.fromkeys(part for name in values for part in self._cleared_by.get(name, ())))
         whole = {
-            name
-            for name, value in values.items()
-            if worlds is None and len(value.shape) == 2 and value.shape[0] > 1
+            name for name, value in values.items() if worlds is None and len(value.shape) == 2 and value.shape[0] > 1
         }
         if cleared or whole != values.keys():
             indices = self._on_device(chosen)
@@ -132,8 +127,7 @@ class WorldState:
             indices, sources = self._on_device(chosen), parts
             parts = [Part.rows_of(self.device._scratch((len(chosen), part.width))) for part in sources]
             commands = [
-                copy_rows(a, b, indices, gather=True, scatter=False)
-                for a, b in zip(sources, parts, strict=True)
+                copy_rows(a, b, indices, gather=True, scatter=False) for a, b in zip(sources, parts, strict=True)
             ]
         with self.device._submit_read(commands, [part.tensor for part in parts]) as arrays:
             if out is None:
@@ -183,9 +177,7 @@ class WorldState:
         tensor.write(value)
         return tensor
 
-    def _checked(
-        self, name: str, value: ArrayLike | Tensor, chosen: NDArray[np.uint32]
-    ) -> NDArray[Any] | Tensor:
+    def _checked(self, name: str, value: ArrayLike | Tensor, chosen: NDArray[np.uint32]) -> NDArray[Any] | Tensor:
         width = self._parts[name].width
         rows: NDArray[Any] | Tensor
         if isinstance(value, Tensor):

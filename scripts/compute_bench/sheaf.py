@@ -32,11 +32,9 @@ class _Problem:
         self.weights = rng.random(edges, np.float32)
         self.x = rng.standard_normal((nodes, dim) if worlds is None else (worlds, nodes, dim), np.float32)
         self.maps = list(rng.standard_normal((2, dim, dim), np.float32) / dim) if dense else []
-        left, right = [Restriction.dense(matrix) for matrix in self.maps] or [None, None]
+        left, right = map(Restriction.dense, self.maps) if dense else (None, None)
         ends = np.c_[self.source, self.target]
-        self.sheaf = Sheaf(
-            nodes, dim, ends, weights=self.weights, source_maps=left, target_maps=right, device=device
-        )
+        self.sheaf = Sheaf(nodes, dim, ends, weights=self.weights, source_maps=left, target_maps=right, device=device)
 
     @cached_property
     def incidence(self) -> Any:

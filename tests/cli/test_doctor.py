@@ -37,9 +37,7 @@ def command(capsys):
 def machine(monkeypatch, tmp_path):
     """A Linux machine with no adapter and no terminal. Its kernels run on the real device."""
     real = default_device()
-    device = SimpleNamespace(
-        kernel=real.kernel, limits=real.limits, info=real.info, has_f16=False, _loop_cap=None
-    )
+    device = SimpleNamespace(kernel=real.kernel, limits=real.limits, info=real.info, has_f16=False, _loop_cap=None)
     state = SimpleNamespace(
         adapters=[],
         device=device,
@@ -156,9 +154,7 @@ def test_a_yes_installs_and_a_new_process_gives_the_status(machine, command, mon
     machine.input.return_value, machine.rerun.return_value.returncode = answer, outcome
     assert command()[0] == outcome
     machine.install.assert_called_once()
-    machine.rerun.assert_called_once_with(
-        [sys.executable, "-m", "phyz_env", "doctor"], stdin=subprocess.DEVNULL
-    )
+    machine.rerun.assert_called_once_with([sys.executable, "-m", "phyz_env", "doctor"], stdin=subprocess.DEVNULL)
 
 
 def test_no_offer_on_a_platform_without_the_driver(machine, command, monkeypatch):

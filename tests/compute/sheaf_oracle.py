@@ -83,9 +83,7 @@ class Oracle:
 
     def _side(self, maps, end):
         count = len(self.edges)
-        picks = sparse.coo_array(
-            (np.ones(count), (np.arange(count), self.edges[:, end])), (count, self.nodes)
-        )
+        picks = sparse.coo_array((np.ones(count), (np.arange(count), self.edges[:, end])), (count, self.nodes))
         if isinstance(maps, Map):
             return sparse.kron(picks, maps.matrix, "csr"), self._padded(maps.bias)
         shape = self.rows, self.dim

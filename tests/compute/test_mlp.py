@@ -32,9 +32,7 @@ MODULES = {
 
 def sequential(sizes, activation="tanh", output_activation=None, seed=0, bias=True):
     torch.manual_seed(seed)
-    layers = [
-        part for pair in itertools.pairwise(sizes) for part in (nn.Linear(*pair, bias), MODULES[activation])
-    ]
+    layers = [part for pair in itertools.pairwise(sizes) for part in (nn.Linear(*pair, bias), MODULES[activation])]
     return nn.Sequential(*layers[:-1], MODULES[output_activation])
 
 

@@ -371,10 +371,7 @@ RGB = frames(2, 5, 6, 3)
 @pytest.mark.parametrize(
     ("images", "options", "error", "message"),
     [
-        *[
-            (RGB.astype(t), {}, TypeError, f"images must be uint8, got {t}")
-            for t in ("float32", "int8", "bool")
-        ],
+        *[(RGB.astype(t), {}, TypeError, f"images must be uint8, got {t}") for t in ("float32", "int8", "bool")],
         ([[1, 2]], {}, TypeError, "uint8, got int64"),
         (frames(), {}, ValueError, r"got \(\)\.$"),
         (frames(6), {}, ValueError, r"got \(6,\)\.$"),

@@ -287,8 +287,7 @@ BAD_SHEAVES = [
     ({"offsets": 1.0}, ValueError, r"offsets must have shape \(3, 2\) or \(2,\), got \(\)"),
     ({"offsets": [[0, 0], [0, INF], [0, 0]]}, ValueError, "offset of edge 1.*got inf"),
     (
-        dict.fromkeys(["source_maps", "target_maps"], each(Restriction.select([0])))
-        | {"offsets": np.ones((3, 2))},
+        dict.fromkeys(["source_maps", "target_maps"], each(Restriction.select([0]))) | {"offsets": np.ones((3, 2))},
         ValueError,
         "offset of edge 2.*length 1.*got 2",
     ),

@@ -71,9 +71,7 @@ def test_short_residuals_are_padded_to_the_longest():
 
 
 def test_biases_reach_the_gradient_but_not_the_laplacian():
-    g = Sheaf(
-        2, 1, [(0, 1)], source_maps=Restriction.identity([5]), target_maps=Restriction.diagonal([2], [1])
-    )
+    g = Sheaf(2, 1, [(0, 1)], source_maps=Restriction.identity([5]), target_maps=Restriction.diagonal([2], [1]))
     x = [[1], [1]]
     assert g.residuals(x).tolist() == [[3]]
     assert g.gradient(x).tolist() == [[6], [-12]]
@@ -144,9 +142,7 @@ def test_descending_the_gradient_reaches_a_formation(rng):
 @pytest.mark.parametrize("count", [1, 255, 256, 257, 4096, 4097, 65_537])
 def test_edge_counts(rng, count):
     nodes = count // 3 + 2
-    Oracle(nodes, 1, rng.integers(nodes, size=(count, 2)), rng.random(count)).check(
-        rng.normal(size=(2, nodes, 1))
-    )
+    Oracle(nodes, 1, rng.integers(nodes, size=(count, 2)), rng.random(count)).check(rng.normal(size=(2, nodes, 1)))
 
 
 @pytest.mark.parametrize("worlds", [1, 255, 256, 257, 65_537])

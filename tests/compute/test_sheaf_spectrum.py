@@ -105,9 +105,7 @@ def test_a_zero_laplacian(options, which):
 @both_ends
 def test_running_out_of_iterations_warns(which):
     with pytest.warns(RuntimeWarning, match="max_iter=3") as caught:
-        values, vectors, residuals, iterations, converged = Sheaf(64, 1, ring(64)).spectrum(
-            2, which, max_iter=3
-        )
+        values, vectors, residuals, iterations, converged = Sheaf(64, 1, ring(64)).spectrum(2, which, max_iter=3)
     assert caught[-1].filename == __file__
     assert (iterations, converged) == (3, False)
     rows = vectors[..., 0]

@@ -170,8 +170,6 @@ def test_uniforms_and_normals_share_one_stream():
     generators = generators_of(range(65))
     wants_normal = np.random.default_rng(0).random(500) < 0.5
     draws, streams = draw(words_of(generators), wants_normal)
-    expected = [
-        [g.standard_normal() if normal else g.random() for normal in wants_normal] for g in generators
-    ]
+    expected = [[g.standard_normal() if normal else g.random() for normal in wants_normal] for g in generators]
     np.testing.assert_allclose(draws, expected, rtol=3e-7)
     np.testing.assert_array_equal(streams, words_of(generators))

@@ -38,9 +38,7 @@ def test_assert_resident(dev):
         dev.kernel(SCALE, label="scale")(np.float32(2), x)
         receipt.assert_resident(uploaded=40)
         for expected in (0, 41):
-            with pytest.raises(
-                ResidencyError, match=rf"40 bytes were uploaded \(expected {expected}\).*upload"
-            ):
+            with pytest.raises(ResidencyError, match=rf"40 bytes were uploaded \(expected {expected}\).*upload"):
                 receipt.assert_resident(uploaded=expected)
         x.numpy()
     with pytest.raises(ResidencyError, match=r"40 downloaded.*: download \(stage 2, after scale\)"):

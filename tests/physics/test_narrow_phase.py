@@ -238,9 +238,7 @@ def test_capsule_against_a_cylinder_at_default_tolerance(rng):
 @pytest.mark.parametrize("depth", [0, ROD.radius])
 @pytest.mark.parametrize("cylinder", [PUCK, DISC], ids=name_of)
 def test_capsule_lying_on_a_cap(rng, cylinder, depth):
-    offsets = box(
-        rng, [1.5 * cylinder.radius] * 2 + [0.008], (0, 0, cylinder.half_length + ROD.radius - depth)
-    )
+    offsets = box(rng, [1.5 * cylinder.radius] * 2 + [0.008], (0, 0, cylinder.half_length + ROD.radius - depth))
     offsets[::2] *= -1
     turns = tilts(rng, np.pi / 2 + rng.uniform(-0.12, 0.12, POSES))
     compare(Scene(cylinder, ROD, offsets, turns, anyhow(rng, POSES)), tolerance=1e-12, expect=[1, 2])
@@ -272,9 +270,7 @@ def assert_no_worse_a_way_out(shapes, ours, theirs):
         normal = contacts[:, 0, NORMAL] / np.linalg.norm(contacts[:, 0, NORMAL], axis=1, keepdims=True)
         along = np.abs(np.vecdot(normal, shapes[:, :, 3:6].swapaxes(0, 1)))
         across = np.linalg.norm(np.cross(normal, cylinder[:, 3:6]), axis=1)
-        extents = (
-            capsule[:, 9] + capsule[:, 10] * along[0] + cylinder[:, 9] * across + cylinder[:, 10] * along[1]
-        )
+        extents = capsule[:, 9] + capsule[:, 10] * along[0] + cylinder[:, 9] * across + cylinder[:, 10] * along[1]
         return np.vecdot(normal, cylinder[:, :3] - capsule[:, :3]) - extents
 
     np.testing.assert_allclose(ours[:, 0, DISTANCE], separation(ours), atol=1e-7)
@@ -292,9 +288,7 @@ def test_capsule_parallel_to_a_cylinder_touches_in_the_middle_of_the_shared_stre
     scene = Scene(PUCK, ROD, box(rng, [0.005, 0.02, 0.13], (0.06, 0, 0)), *[Rotation.identity()] * 2)
     shapes, theirs = scene.in_mujoco(1e-12)
     height = scene.offsets[:, 2]
-    shared = np.clip(
-        [height - ROD.half_length, height + ROD.half_length], -PUCK.half_length, PUCK.half_length
-    )
+    shared = np.clip([height - ROD.half_length, height + ROD.half_length], -PUCK.half_length, PUCK.half_length)
     theirs[:, 0, 2] = shapes[:, 1, 2] + shared.mean(0)
     np.testing.assert_allclose(scene.on_adapter(shapes), theirs, atol=1e-5)
 

@@ -46,23 +46,17 @@ class Graph:
         self.is_mapped = maps.words is not None
         self.is_trivial = not (self.num_edges and self.rows)  # There are no residuals.
         self.lanes = 4 if dim % 4 == 0 and not self.is_mapped else 1  # Floats in the kernels' Vector.
-        self.magnitude = (
-            float(weights.max(initial=0)) * maps.largest**2
-        )  # Of the Laplacian's largest product.
+        self.magnitude = float(weights.max(initial=0)) * maps.largest**2  # Of the Laplacian's largest product.
 
         self.files = ("graph", "mapped" if self.is_mapped else "identity")
         self.vector = "vec4f" if self.lanes == 4 else "f32"
         self.declarations = f"alias Vector = {self.vector}; const PACKED = {str(self.lanes == 4).lower()};"
         self._map_stride = 2 * maps.per_edge
         self._has_shifts = maps.shifts is not None
-        self._shift_stride = (
-            self.rows // self.lanes if maps.shifts is not None and len(maps.shifts) > 1 else 0
-        )
+        self._shift_stride = self.rows // self.lanes if maps.shifts is not None and len(maps.shifts) > 1 else 0
 
         incidence, degrees = _incidence(edges, num_nodes)
-        longest = (
-            min(_MAX_SEGMENT, _MAX_SEGMENT_ROWS // max(1, self.rows)) if self.is_mapped else _MAX_SEGMENT
-        )
+        longest = min(_MAX_SEGMENT, _MAX_SEGMENT_ROWS // max(1, self.rows)) if self.is_mapped else _MAX_SEGMENT
         self.incidence = self._upload(incidence)
         self._levels = [self._upload(bounds) for bounds in _segment_bounds(degrees, longest)]
         self.ends = self._upload(edges.astype(np.uint32, order="C"))

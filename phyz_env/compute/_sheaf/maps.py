@@ -88,8 +88,7 @@ def pack_maps(source_maps: Maps, target_maps: Maps, offsets: Any, num_edges: int
     for i, side in enumerate((source, target)):
         places[:, i] = np.array([start_of[rho] for rho in side.distinct])[side.choice]
     largest = max(
-        1.0 if rho._kind == Kind.IDENTITY else float(np.abs(narrow(rho._values)).max(initial=0))
-        for rho in distinct
+        1.0 if rho._kind == Kind.IDENTITY else float(np.abs(narrow(rho._values)).max(initial=0)) for rho in distinct
     )
     return PackedMaps(rows, np.concatenate([places.ravel(), *encoded]), len(lengths) > 1, shifts, largest)
 
@@ -127,8 +126,7 @@ def _offsets(offsets: Any, lengths: Indices, num_edges: int, rows: int) -> Float
         wrong &= (given != rows) | (padding & (table != 0)).any(axis=1)
     if (place := first_true(wrong)) is not None:
         raise ValueError(
-            f"the offset of edge {place[0]} must have the length {lengths[place]} of its maps, "
-            f"got {given[place]}"
+            f"the offset of edge {place[0]} must have the length {lengths[place]} of its maps, got {given[place]}"
         )
     if (place := first_not_finite(table)) is not None:
         raise ValueError(f"the offset of edge {place[0]} must be finite as float32, got {table[place]}")

@@ -85,7 +85,5 @@ def _bias(bias: ArrayLike | Tensor | None) -> NDArray[Any] | None:
 
 def _copy(array: NDArray[Any], name: str, axes: int) -> NDArray[Any]:
     if array.ndim != axes:
-        raise ValueError(
-            f"{name} must have {axes} {'axis' if axes == 1 else 'axes'}, got shape {array.shape}"
-        )
+        raise ValueError(f"{name} must have {axes} {'axis' if axes == 1 else 'axes'}, got shape {array.shape}")
     return array.copy()

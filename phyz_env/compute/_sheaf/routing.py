@@ -49,9 +49,7 @@ def layout(entries: int) -> list[tuple[tuple[int, ...], type]]:
 def check_thresholds(thresholds: Any) -> tuple[float, ...]:
     values = narrow(reals(thresholds, "thresholds"))
     if values.shape != (3,) or not 0 < values[0] < values[1] < values[2] < np.inf:
-        raise ValueError(
-            f"thresholds must be three increasing positive values, finite as float32, got {thresholds!r}"
-        )
+        raise ValueError(f"thresholds must be three increasing positive values, finite as float32, got {thresholds!r}")
     return tuple(values.tolist())
 
 

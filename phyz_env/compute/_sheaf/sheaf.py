@@ -183,9 +183,7 @@ class Sheaf:
             raise ValueError(f"tol must be positive as float32, got {tol}")
         max_iter = checks.whole(max_iter, "max_iter", 1)
         self.device._check()
-        result = spectrum(
-            self._graph, k, which == "largest", float(tol), max_iter, np.random.default_rng(rng)
-        )
+        result = spectrum(self._graph, k, which == "largest", float(tol), max_iter, np.random.default_rng(rng))
         if not result.converged:
             warnings.warn(
                 f"the spectrum did not reach tol={tol} in max_iter={max_iter} iterations: "
@@ -246,7 +244,5 @@ def _weights(weights: Data, num_edges: int) -> checks.Floats:
     rounded = checks.narrow(given)
     if (place := checks.first_true(np.asarray(~np.isfinite(rounded) | (given < 0)))) is not None:
         edge = f"edge {place[0]}" if place else "every edge"
-        raise ValueError(
-            f"the weight of {edge} must be finite as float32 and not negative, got {given[place]}"
-        )
+        raise ValueError(f"the weight of {edge} must be finite as float32 and not negative, got {given[place]}")
     return np.full(num_edges, rounded)

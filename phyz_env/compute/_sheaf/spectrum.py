@@ -136,9 +136,7 @@ class _Outcome(NamedTuple):
     converged: bool
 
 
-def spectrum(
-    graph: Graph, k: int, largest: bool, tol: float, max_iter: int, rng: np.random.Generator
-) -> Spectrum:
+def spectrum(graph: Graph, k: int, largest: bool, tol: float, max_iter: int, rng: np.random.Generator) -> Spectrum:
     shape = k, graph.num_nodes, graph.dim
     length = graph.num_nodes * graph.dim
     if graph.is_trivial or not graph.magnitude:
@@ -178,9 +176,7 @@ def _iterate(block: _Block, k: int, top: float | None, tol: float, max_iter: int
         values, rotation = np.linalg.eigh(whitening @ projected @ whitening)
         ritz = rotation.T @ whitening  # The Ritz vectors are ritz @ Q.
         image_gram = ritz @ products.image_gram @ ritz.T
-        reach = math.sqrt(
-            max(0.0, image_gram.diagonal().max())
-        )  # The largest |L v|, which is at most lambda_max.
+        reach = math.sqrt(max(0.0, image_gram.diagonal().max()))  # The largest |L v|, which is at most lambda_max.
         if top is None:
             lambda_max, shift = values[-1], -_MARGIN * reach
         else:
