@@ -20,7 +20,7 @@ def literal(value: Scalar, kind: str) -> str:
     if kind == U32:
         return f"{int(value)}u"
     number = 0.0 if abs(value) < _SMALLEST else min(max(float(value), -_LARGEST), _LARGEST)
-    return f"{np.float32(number)}f"
+    return f"{np.float32(number)!s}f"
 
 
 def print_trace(trace: Trace) -> str:
