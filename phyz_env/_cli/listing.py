@@ -1,0 +1,30 @@
+"""Lists the tasks and the built-in models."""
+
+import argparse
+from pathlib import Path
+
+from phyz_env._assets import MODELS
+from phyz_env._physics.load import GYMNASIUM_MODELS, compile_model, model_names
+from phyz_env._tasks import TASKS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """There are none."""
+
+
+def run(args: argparse.Namespace) -> int:
+    width = max(map(len, [*TASKS, *model_names()]))
+
+    def row(name: str, path: Path, frame_skip: int, time_limit: int | None) -> None:
+        model = compile_model(path)
+        sizes = f"{model.nq:3} {model.nv:3} {model.nu:8}"
+        print(f"{name:{width}} {sizes} {model.opt.timestep * frame_skip:6g} {time_limit or 'none':>11}")
+
+    columns = " nq  nv  actions     dt  time limit"
+    print(f"{'Task':{width}} {columns}")
+    for name, task in TASKS.items():
+        row(name, GYMNASIUM_MODELS / task.xml_file, task.frame_skip, task.max_episode_steps)
+    print(f"\n{'Model':{width}} {columns}")
+    for name in model_names():
+        row(name, MODELS / f"{name}.xml", 1, None)
+    return 0
