@@ -27,7 +27,11 @@ STAMP = VENV / "phyz-env.json"
 OLDEST_PYTHON = (3, 11)
 EXTRAS = {"test": ["test"], "verify": ["verify"]}
 NO_ADAPTER = 3
-PROBE = f"from phyz_env.compute import list_adapters; raise SystemExit(0 if list_adapters() else {NO_ADAPTER})"
+# OpenGL does not count, since nothing picks it unasked.
+PROBE = f"""
+from phyz_env.compute import list_adapters
+raise SystemExit({NO_ADAPTER} if all(info.backend.startswith("OpenGL") for info in list_adapters()) else 0)
+"""
 
 
 def say(message: str) -> None:

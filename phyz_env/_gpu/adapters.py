@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 import tempfile
 import threading
 import warnings
@@ -49,7 +50,7 @@ def describe(adapter: GPUAdapter) -> AdapterInfo:
 
 
 def list_adapters() -> list[AdapterInfo]:
-    """The adapters, in the order that indices refer to: GPUs, then software, then OpenGL."""
+    """The adapters, in the order that indices refer to: GPUs, then software (the newest first), then OpenGL."""
     return [describe(adapter) for adapter in _adapters()]
 
 
@@ -102,7 +103,13 @@ def _rank(adapter: GPUAdapter, power: str = "high-performance") -> tuple[Any, ..
     info, kinds = describe(adapter), _KIND_ORDER[power]
     kind = adapter.info["adapter_type"]
     place = kinds.index(kind) if kind in kinds else len(kinds)
-    return _is_opengl(adapter), info.is_software, place, info.backend != "Vulkan"
+    return _is_opengl(adapter), info.is_software, place, info.backend != "Vulkan", -_lavapipe_release(info)
+
+
+def _lavapipe_release(info: AdapterInfo) -> int:
+    """Mesa's major version, or 0 for any other adapter. Old releases are slower and cut long loops short."""
+    match = re.search(r"Mesa (\d+)", info.driver)
+    return int(match[1]) if match and info.is_software else 0
 
 
 def _adapters() -> list[GPUAdapter]:
