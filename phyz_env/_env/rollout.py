@@ -24,7 +24,7 @@ from phyz_env.compute._world_state import as_float32, whole_number
 _STEPS_PER_SUBMIT = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rollout:
     """T steps of N worlds. Arrays have the shape (T, N, ...) unless stated.
 
@@ -60,8 +60,8 @@ class Collector:
         self._worlds, self._reader, self._same_step = worlds, reader, same_step
         self._observations, self._actions = worlds.result("observation"), worlds.state.ctrl
         device, (count, size), nu = worlds.device, self._observations.shape, self._actions.shape[1]
-        self._settings = device._permanent(8, np.uint32)
-        self._scales = device._permanent(2 * size + nu)
+        self._clip, self._columns = device._permanent(()), device._permanent((size, 2))
+        self._settings, self._deviations = device._permanent(4, np.uint32), device._permanent(nu)
         self._draws = device._permanent(count, np.uint32)
         self._normalised, self._mean = device._permanent((count, size)), device._permanent((count, nu))
         self._log_probs = device._permanent(count)
@@ -81,21 +81,20 @@ class Collector:
         (count, size), nu = self._observations.shape, self._actions.shape[1]
         self._check_policy(policy, size, nu)
         steps = whole_number(steps, "steps", 0)
-        scales = [
-            _per_entry(observation_mean, "observation_mean", size, positive=False),
-            _per_entry(observation_std, "observation_std", size),
-            _per_entry(1.0 if action_std is None else action_std, "action_std", nu),
-        ]
-        bound = LARGEST if observation_clip in (None, np.inf) else observation_clip
-        clip = _per_entry(bound or 0.0, "observation_clip", 1).view(np.uint32)[0]
+        mean = _per_entry(observation_mean, "observation_mean", size, positive=False)
+        deviation = _per_entry(observation_std, "observation_std", size)
+        noise = _per_entry(1.0 if action_std is None else action_std, "action_std", nu)
+        clip = _checked_clip(observation_clip)
         key = None if seed is None else _key(whole_number(seed, "seed", 0))
         if self._planned != (policy, steps):
             self._plan(policy, steps)
         if key is not None:
             self._key = key
             self._draws.write(np.zeros(count, np.uint32))
-        self._scales.write(np.concatenate(scales))
-        self._settings.write(np.array([*self._key, count, size, nu, action_std is not None, clip, 0], np.uint32))
+        self._clip.write(clip)
+        self._columns.write(np.column_stack([mean, deviation]))
+        self._deviations.write(noise)
+        self._settings.write(np.array([*self._key, nu, action_std is not None], np.uint32))
 
     def run(self) -> Receipt:
         """Queues every step, and waits for none."""
@@ -139,6 +138,7 @@ class Collector:
             raise DeviceMismatchError(f"policy must be on {self._worlds.device!r}, but is on {policy.device!r}")
         if (policy.sizes[0], policy.sizes[-1]) != (size, nu):
             raise ValueError(f"policy must map {size} observations to {nu} actions, but its sizes are {policy.sizes}")
+        policy._check_obs(self._observations)  # Its weights may have been released.
 
     def _plan(self, policy: MLP, steps: int) -> None:
         worlds, device = self._worlds, self._worlds.device
@@ -156,13 +156,13 @@ class Collector:
         self._records: dict[str, Tensor] = {}
         for name, tensor in (before | after).items():
             self._records[name] = device._permanent((steps, *tensor.shape), tensor.dtype)
-        source, count = shader("env/policy"), worlds.count
-        normalise, sample = (device.kernel(source, entry) for entry in ("normalise", "sample"))
-        shared = (self._settings, self._scales)
+        normalise = device.kernel(shader("compute/normalise"), label="normalise")
+        sample = device.kernel(shader("env/policy"), label="sample")
+        outputs = (self._actions, self._log_probs, self._draws)
         act = [
-            normalise._bind(*shared, self._observations, self._normalised, n=self._normalised.nbytes // 4, fold=True),
+            normalise._bind(self._clip, self._columns, self._observations, self._normalised, fold=True),
             *policy._commands(self._normalised, self._mean),
-            sample._bind(*shared, self._mean, self._actions, self._log_probs, self._draws, n=count, fold=True),
+            sample._bind(self._settings, self._deviations, self._mean, *outputs, n=worlds.count, fold=True),
         ]
 
         def record(tensors: dict[str, Tensor], step: int) -> list[Command]:
@@ -186,7 +186,16 @@ def _key(seed: int) -> list[int]:
     return [int(word) for word in np.random.SeedSequence(seed).generate_state(2)]
 
 
+def _checked_clip(clip: float | None) -> NDArray[np.float32]:
+    value = as_float32(LARGEST if clip is None else clip, "observation_clip")
+    if value.shape or not value > 0:
+        raise ValueError(f"observation_clip must be one positive number or None, got {clip!r}")
+    return np.asarray(np.minimum(value, np.float32(LARGEST)))
+
+
 def _per_entry(value: ArrayLike, name: str, size: int, *, positive: bool = True) -> NDArray[np.float32]:
+    if isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a number or an array on the host, got a Tensor")
     array = as_float32(value, name)
     if array.shape not in ((), (size,), (1, size)):
         raise ValueError(f"{name} must be one value or {size}, got shape {array.shape}")

@@ -1,34 +1,20 @@
-// What surrounds a policy's network in a rollout: normalised observations before it, sampled actions after.
+// Samples each world's action around a policy's output, and gives its log density.
 
 struct Settings {
     key: vec2u,  // of the noise
-    worlds: u32,
-    observation_size: u32,
     action_size: u32,
     noisy: u32,
-    clip: f32,
 }
 
 @group(0) @binding(0) var<uniform> settings: Settings;
-// The observation's means, then its deviations, then the deviations of the actions.
-@group(0) @binding(1) var<storage, read> scales: array<f32>;
-@group(0) @binding(2) var<storage, read> input: array<f32>;
-@group(0) @binding(3) var<storage, read_write> output: array<f32>;
+@group(0) @binding(1) var<storage, read> deviations: array<f32>;
+@group(0) @binding(2) var<storage, read> means: array<f32>;
+@group(0) @binding(3) var<storage, read_write> actions: array<f32>;
 @group(0) @binding(4) var<storage, read_write> log_probs: array<f32>;
 @group(0) @binding(5) var<storage, read_write> draws: array<u32>;  // each world's count of sampled actions
 
 const HALF_LOG_TWO_PI = 0.9189385332046727;
 const PI = 3.141592653589793;
-
-@compute @workgroup_size(256)
-fn normalise(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) groups: vec3u) {
-    let i = id.x + id.y * groups.x * 256u;
-    if i < settings.worlds * settings.observation_size {
-        let k = i % settings.observation_size;
-        let scaled = (input[i] - scales[k]) / scales[settings.observation_size + k];
-        output[i] = clamp(scaled, -settings.clip, settings.clip);
-    }
-}
 
 fn stirred(v: vec4u) -> vec4u {
     let x = v.x + v.y * v.w;
@@ -51,23 +37,23 @@ fn noise(world: u32, draw: u32, entry: u32) -> f32 {
 }
 
 @compute @workgroup_size(64)
-fn sample(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) groups: vec3u) {
+fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) groups: vec3u) {
     let world = id.x + id.y * groups.x * 64u;
-    if world >= settings.worlds {
+    if world >= arrayLength(&draws) {
         return;
     }
     let draw = draws[world];
     var log_prob = 0.0;
     for (var k = 0u; k < settings.action_size; k++) {
         let i = world * settings.action_size + k;
-        var action = input[i];
+        var action = means[i];
         if settings.noisy != 0u {
-            let deviation = scales[2u * settings.observation_size + k];
+            let deviation = deviations[k];
             let z = noise(world, draw, k);
             action += deviation * z;
             log_prob -= 0.5 * z * z + log(deviation) + HALF_LOG_TWO_PI;
         }
-        output[i] = action;
+        actions[i] = action;
     }
     log_probs[world] = log_prob;
     draws[world] = draw + 1u;
