@@ -24,11 +24,22 @@ class Part(NamedTuple):
 
 def copy_rows(source: Part, target: Part, indices: Tensor, *, gather: bool, scatter: bool) -> Command:
     """Copies one row for each of `indices`, which choose the source's rows, the target's, or both."""
-    (count,) = indices.shape
+    return _copy(source, target, indices, indices.shape[0], gather, scatter)
+
+
+def fill_rows(row: Part, target: Part, count: int) -> Command:
+    """Copies one row, whose first stride is 0, to each of the target's `count` rows."""
+    return _copy(row, target, _words(row), count, False, False)  # The indices are bound, but never read.
+
+
+def _copy(source: Part, target: Part, indices: Tensor, count: int, gather: bool, scatter: bool) -> Command:
     plan = np.array([count, target.width, *source.strides, *target.strides, gather, scatter], np.uint32)
-    words = [part.tensor._view(0, part.tensor.nbytes // 4, np.uint32) for part in (source, target)]
     kernel = indices.device.kernel(shader("compute/copy_rows"), label="copy_rows")
-    return kernel._bind(plan, indices, *words, n=count * target.width, fold=True)
+    return kernel._bind(plan, indices, _words(source), _words(target), n=count * target.width, fold=True)
+
+
+def _words(part: Part) -> Tensor:
+    return part.tensor._view(0, part.tensor.nbytes // 4, np.uint32)
 
 
 def world_indices(worlds: Any, count: int, *, unique: bool) -> NDArray[np.uint32]:

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from phyz_env._gpu.commands import Command, Copy
+from phyz_env._gpu.commands import Clear, Command, Copy
 from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._gpu.errors import LimitError
 from phyz_env._gpu.host import copy_into, fresh_copy
 from phyz_env._gpu.tensor import Tensor, check_host_out
-from phyz_env.compute._rows import Part, copy_rows, world_indices
+from phyz_env.compute._rows import Part, copy_rows, fill_rows, world_indices
 
 _FIELDS = ("q", "v", "ctrl", "qdd")
+
+_Rows = NDArray[Any] | Tensor
 
 
 class Snapshot:
@@ -77,29 +79,18 @@ class WorldState:
     ) -> None:
         """Sets the given fields of `worlds`, an index array or a mask. A single row goes to all of them."""
         self.q._check()
-        chosen = self._chosen(worlds, unique=True)
+        chosen = None if worlds is None else world_indices(worlds, self.num_worlds, unique=True)
         given = {"q": q, "v": v, "ctrl": ctrl}
         values = {name: self._checked(name, value, chosen) for name, value in given.items() if value is not None}
-        if not len(chosen):
-            return
-        device, commands = self.device, []
+        for name, value in values.items():
+            if isinstance(value, Tensor) and any(value._overlaps(self._parts[field].tensor) for field in values):
+                values[name] = copy = self.device._scratch(value.shape)  # It is about to be overwritten.
+                copy.write(value)
         cleared = list(dict.fromkeys(part for name in values for part in self._cleared_by.get(name, ())))
-        whole = {
-            name for name, value in values.items() if worlds is None and len(value.shape) == 2 and value.shape[0] > 1
-        }
-        if cleared or whole != values.keys():
-            indices = self._on_device(chosen)
-            for name, value in values.items():
-                if name not in whole:
-                    target = self._parts[name]
-                    row_stride = target.width if value.nbytes > 4 * target.width else 0
-                    source = Part(self._on_device(value), target.width, (row_stride, 1))
-                    commands.append(copy_rows(source, target, indices, gather=False, scatter=True))
-            zero = Part(self._on_device(np.zeros(1, np.uint32)), 1, (0, 0))
-            commands += [copy_rows(zero, part, indices, gather=False, scatter=True) for part in cleared]
-        for name in whole:
-            self._parts[name].tensor.write(values[name])
-        device._submit(commands)
+        if chosen is None:
+            self._upload_all(values, cleared)
+        elif len(chosen) and values:
+            self._upload_some(values, cleared, self._on_device(chosen))
 
     def download(
         self,
@@ -114,7 +105,7 @@ class WorldState:
             if name not in _FIELDS:
                 raise ValueError(f"fields must be among {_FIELDS}, got {name!r}")
         parts = [self._parts[name] for name in names]
-        chosen = None if worlds is None else self._chosen(worlds, unique=False)
+        chosen = None if worlds is None else world_indices(worlds, self.num_worlds, unique=False)
         if out is not None:
             if len(out) != len(names):
                 raise ValueError(f"out must hold one array for each of {names}, got {len(out)}")
@@ -161,42 +152,55 @@ class WorldState:
         if worlds is None:
             self.device._submit([Copy(source.tensor, target.tensor) for source, target in pairs])
         else:
-            indices = self._on_device(self._chosen(worlds, unique=False))
+            indices = self._on_device(world_indices(worlds, self.num_worlds, unique=False))
             self.device._submit([copy_rows(*pair, indices, gather=True, scatter=True) for pair in pairs])
         self._restores += 1
 
-    def _chosen(self, worlds: ArrayLike | None, *, unique: bool) -> NDArray[np.uint32]:
-        if worlds is None:
-            return np.arange(self.num_worlds, dtype=np.uint32)
-        return world_indices(worlds, self.num_worlds, unique=unique)
+    def _upload_all(self, values: dict[str, _Rows], cleared: list[Part]) -> None:
+        commands: list[Command] = [Clear(part.tensor) for part in cleared]
+        for name, value in values.items():
+            target = self._parts[name]
+            if value.shape == target.tensor.shape:
+                target.tensor.write(value)
+            else:
+                commands.append(fill_rows(self._source(value), target, self.num_worlds))
+        self.device._submit(commands)
 
-    def _on_device(self, value: NDArray[Any] | Tensor) -> Tensor:
+    def _upload_some(self, values: dict[str, _Rows], cleared: list[Part], indices: Tensor) -> None:
+        pairs = [(self._source(value), self._parts[name]) for name, value in values.items()]
+        commands: list[Command] = []
+        if cleared:
+            zero = self.device._scratch(1, np.uint32)
+            commands.append(Clear(zero))
+            pairs += [(Part(zero, 1, (0, 0)), part) for part in cleared]
+        self.device._submit(commands + [copy_rows(*pair, indices, gather=False, scatter=True) for pair in pairs])
+
+    def _source(self, rows: _Rows) -> Part:
+        """The rows on the device. A single one repeats."""
+        width = rows.shape[-1]
+        return Part(self._on_device(rows), width, (width if rows.nbytes > 4 * width else 0, 1))
+
+    def _on_device(self, value: _Rows) -> Tensor:
         if isinstance(value, Tensor):
             return value
         tensor = self.device._scratch(value.shape, value.dtype)
         tensor.write(value)
         return tensor
 
-    def _checked(self, name: str, value: ArrayLike | Tensor, chosen: NDArray[np.uint32]) -> NDArray[Any] | Tensor:
-        width = self._parts[name].width
-        rows: NDArray[Any] | Tensor
+    def _checked(self, name: str, value: ArrayLike | Tensor, chosen: NDArray[np.uint32] | None) -> _Rows:
+        count, width = self.num_worlds if chosen is None else len(chosen), self._parts[name].width
         if isinstance(value, Tensor):
             self.device._check_tensor(value, name)
-            value._check(filled=True)
+            value._storage.check(name, filled=True)
             if value.dtype != np.float32:
                 raise TypeError(f"{name} must be float32, got {value.dtype}")
-            # The kernel reads a copy, since the rows may be the very ones that it writes.
-            aliased = any(value._overlaps(part.tensor) for part in self._parts.values())
-            rows = value.copy() if aliased else value
-        else:
-            rows = as_float32(value, name)
-        if rows.shape not in ((len(chosen), width), (1, width), (width,)):
-            raise ValueError(f"{name} must have shape {(len(chosen), width)} or {(width,)}, got {rows.shape}")
-        if not isinstance(rows, Tensor) and len(chosen) and not np.isfinite(rows).all():
+        rows = value if isinstance(value, Tensor) else as_float32(value, name)
+        if rows.shape not in ((count, width), (1, width), (width,)):
+            raise ValueError(f"{name} must have shape {(count, width)} or {(width,)}, got {rows.shape}")
+        if count and not isinstance(rows, Tensor) and not np.isfinite(rows).all():
             row, column = np.argwhere(~np.isfinite(np.atleast_2d(rows)))[0]
-            raise ValueError(
-                f"{name} must be finite as float32, but is not in world {chosen[row]}, coordinate {column}"
-            )
+            world = row if chosen is None else chosen[row]
+            raise ValueError(f"{name} must be finite as float32, but is not in world {world}, coordinate {column}")
         return rows
 
 
