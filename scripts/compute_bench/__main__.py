@@ -3,24 +3,22 @@
 import argparse
 import importlib
 import os
-import pkgutil
 import sys
 import time
 import traceback
-from pathlib import Path
 
 from phyz_env.compute import Device
 
-_NOT_PARTS = ("__main__", "timing")
+_PARTS = ("runtime", "world_state", "tensors", "image", "sheaf", "rollout")
+_ON_REQUEST = "tiles"  # A tuning aid, which compiles many kernels.
 
 
 def main() -> int:
-    modules = pkgutil.iter_modules([str(Path(__file__).parent)])
-    known = [module.name for module in modules if module.name not in _NOT_PARTS]
+    known = [*_PARTS, _ON_REQUEST]
     parser = argparse.ArgumentParser(
         prog="python -m scripts.compute_bench", description="Times the compute utilities beside their peers."
     )
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(known)}; all by default")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(known)}; by default all but {_ON_REQUEST}")
     parser.add_argument("--quick", action="store_true", help="small sizes and few runs, to see that it works")
     parser.add_argument("--gpu", help="an adapter's index, or part of its name")
     args = parser.parse_args()
@@ -31,7 +29,7 @@ def main() -> int:
     print(f"{device.info}, {device.info.driver}; {os.cpu_count()} CPU cores")
     print("Times are warm, synchronised medians. A ratio is the peer's time over ours, so above 1x we win.")
     failed = False
-    for part in args.parts or known:
+    for part in args.parts or _PARTS:
         print(f"\n== {part}", flush=True)
         start = time.perf_counter()
         try:
