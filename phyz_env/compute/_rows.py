@@ -11,7 +11,10 @@ from phyz_env._gpu.tensor import Tensor
 
 
 class Part(NamedTuple):
-    """`width` 32-bit words for each world. Word k of world i is word `i * strides[0] + k * strides[1]`."""
+    """`width` 32-bit words for each world. Word k of world i is word `i * strides[0] + k * strides[1]`.
+
+    The tensor holds nothing else but padding, so it may be copied or cleared as a whole.
+    """
 
     tensor: Tensor
     width: int
@@ -44,6 +47,8 @@ def _words(part: Part) -> Tensor:
 
 def world_indices(worlds: Any, count: int, *, unique: bool) -> NDArray[np.uint32]:
     """An index array or a boolean mask, as checked indices."""
+    if isinstance(worlds, Tensor):
+        raise TypeError("worlds must be indices or a mask on the host, where they are checked; got a Tensor")
     chosen = np.asarray(worlds)
     if chosen.dtype == bool:
         if chosen.shape != (count,):
