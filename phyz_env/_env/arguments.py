@@ -1,6 +1,8 @@
 """Checks what callers hand to an env, before anything changes."""
 
 import operator
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -33,9 +35,10 @@ def checked_autoreset(mode: Any) -> AutoresetMode:
 
 
 def checked_dtype(dtype: Any) -> np.dtype[Any]:
-    if dtype is None or np.dtype(dtype) not in (np.float32, np.float64):
-        raise ValueError(f"dtype must be float32 or float64, got {dtype!r}")
-    return np.dtype(dtype)  # type: ignore[no-any-return]
+    with suppress(TypeError):
+        if dtype is not None and np.dtype(dtype) in (np.float32, np.float64):
+            return np.dtype(dtype)  # type: ignore[no-any-return]
+    raise ValueError(f"dtype must be float32 or float64, got {dtype!r}")
 
 
 def checked_frame_skip(frame_skip: Any) -> int:
@@ -73,16 +76,19 @@ def checked_actions(actions: Any, shape: tuple[int, ...]) -> tuple[NDArray[np.fl
 def checked_seeds(seed: Any, count: int) -> range | list[int | None] | None:
     if seed is None:
         return None
-    if not np.iterable(seed):
+    if isinstance(seed, np.ndarray):
+        seed = seed.tolist()
+    if not isinstance(seed, list | tuple | range):
         first = whole_number(seed, "seed", 0)
         return range(first, first + count)
-    seeds = list(seed)
-    if len(seeds) != count:
-        raise ValueError(f"a list of seeds must have one for each of the {count} worlds, got {len(seeds)}")
-    return [None if one is None else whole_number(one, "a seed", 0) for one in seeds]
+    if len(seed) != count:
+        raise ValueError(f"a list of seeds must have one for each of the {count} worlds, got {len(seed)}")
+    return [None if one is None else whole_number(one, "a seed", 0) for one in seed]
 
 
 def checked_reset_mask(options: Any, count: int) -> NDArray[np.bool_] | None:
+    if not isinstance(options, Mapping | None):
+        raise TypeError(f"options must be a dict, got {type(options).__name__}")
     if options is None or "reset_mask" not in options:
         return None
     mask = options["reset_mask"]

@@ -9,6 +9,9 @@ from phyz_env._env.parameters import Parameters
 from phyz_env._env.streams import Streams
 from phyz_env._env.worlds import Worlds
 from phyz_env._tasks.base import Task, suggestion
+from phyz_env.compute._world_state import whole_number
+
+_MOST_STEPS = 2**31 - 1
 
 
 class Attributes:
@@ -17,18 +20,11 @@ class Attributes:
     def __init__(self, worlds: Worlds, streams: Streams, task: Task, shared: dict[str, Any]) -> None:
         self._worlds, self._streams = worlds, streams
         self._parameters = Parameters(worlds, task)
-        self._shared = shared | {f"_{name}": value for name, value in task.switches().items()}
-        self._settable = ["np_random", *(f"_{name}" for name in self._parameters.names())]
+        self.shared = shared | {f"_{name}": value for name, value in task.switches().items()}
+        self._settable = ["np_random", "_elapsed_steps", *(f"_{name}" for name in self._parameters.names())]
 
     def names(self) -> list[str]:
-        return [
-            *self._shared,
-            *self._settable,
-            "np_random_seed",
-            "_elapsed_steps",
-            "state_vector",
-            "set_state",
-        ]
+        return [*self.shared, *self._settable, "np_random_seed", "state_vector", "set_state"]
 
     def call(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         self._check_known(name)
@@ -43,18 +39,37 @@ class Attributes:
             return self._streams.generators()
         if name == "np_random_seed":
             return tuple(self._streams.seeds)
-        return (self._shared[name],) * worlds.count if name in self._shared else self._parameters.get(name[1:])
+        return (self.shared[name],) * worlds.count if name in self.shared else self._parameters.get(name[1:])
 
-    def set(self, name: str, values: Sequence[Any]) -> None:
+    def set(self, name: str, values: Any) -> None:
         self._check_known(name)
         if name not in self._settable:
             raise AttributeError(
                 f"{name} is fixed once the env is built; these can be set: {', '.join(self._settable)}"
             )
+        values = self._spread(name, values)
         if name == "np_random":
             self._streams.assign(values)
+        elif name == "_elapsed_steps":
+            self._set_elapsed_steps([whole_number(value, name, 0) for value in values])
         else:
             self._parameters.set(name[1:], values)
+
+    def _spread(self, name: str, values: Any) -> Sequence[Any]:
+        """A value for each world. An array is a single value, as in Gymnasium, unless it has an axis to spare."""
+        count = self._worlds.count
+        if isinstance(values, np.ndarray) and values.ndim > self._parameters.is_range(name[1:]):
+            values = values.tolist()
+        if not isinstance(values, list | tuple):
+            return [values] * count
+        if len(values) != count:
+            raise ValueError(f"values must have one entry for each of the {count} worlds, got {len(values)}")
+        return values
+
+    def _set_elapsed_steps(self, steps: list[int]) -> None:
+        if max(steps) > _MOST_STEPS:
+            raise ValueError(f"_elapsed_steps must be at most {_MOST_STEPS}, got {max(steps)}")
+        self._worlds.write("elapsed", np.array(steps, np.uint32))
 
     def _set_state(self, qpos: Any, qvel: Any) -> None:
         self._worlds.state.upload(q=qpos, v=qvel)

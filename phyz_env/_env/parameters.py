@@ -26,6 +26,9 @@ class Parameters:
     def names(self) -> list[str]:
         return list(self._initial)
 
+    def is_range(self, name: str) -> bool:
+        return isinstance(self._initial.get(name), tuple)
+
     def get(self, name: str) -> tuple[Any, ...]:
         """The values as they were given, unless a snapshot has put others in their place."""
         exact = self._exact[name]

@@ -74,18 +74,13 @@ def stream_of(generator: np.random.Generator) -> Words:
 
 
 def set_stream(generator: np.random.Generator, words: ArrayLike) -> None:
-    """Make `generator` continue from the eight `words`. It forgets any half-used 64-bit output."""
+    """Make `generator` continue from the eight `words`. A half-used 64-bit output stays, as float draws leave it."""
     bit_generator = _pcg64(generator)
     stream = np.asarray(words, "<u4")
     if stream.shape != (8,):
         raise ValueError(f"words must have shape (8,), got {stream.shape}")
     increment, state = divmod(int.from_bytes(stream.tobytes(), "little"), 1 << 128)
-    bit_generator.state = {
-        "bit_generator": "PCG64",
-        "state": {"state": state, "inc": increment},
-        "has_uint32": 0,
-        "uinteger": 0,
-    }
+    bit_generator.state = {**bit_generator.state, "state": {"state": state, "inc": increment}}
 
 
 def _pcg64(generator: np.random.Generator) -> np.random.PCG64:

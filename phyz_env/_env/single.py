@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class PhyzEnv(Env[Any, Any]):
         self.action_space, self.observation_space = envs.single_action_space, envs.single_observation_space
         self.metadata = {name: envs.metadata[name] for name in ("render_modes", "render_fps")}
         self.gpu, self.world_state = envs.gpu, envs.world_state
+        self._rebuild = partial(PhyzEnv, xml_file, **keywords)
         self._envs = envs
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray[Any], Info]:
@@ -60,6 +62,9 @@ class PhyzEnv(Env[Any, Any]):
 
     def state_vector(self) -> NDArray[np.float64]:
         return np.asarray(self._envs.call("state_vector")[0])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._rebuild, (), {"spec": self.spec}
 
     def __getattr__(self, name: str) -> Any:
         if not self._forwards(name):

@@ -39,5 +39,8 @@ class Streams:
         return generators
 
     def assign(self, generators: Sequence[np.random.Generator]) -> None:
-        self._worlds.write("stream", np.array([stream_of(generator) for generator in generators]))
+        streams = np.array([stream_of(generator) for generator in generators])
+        if len(set(map(id, generators))) < len(generators):
+            raise ValueError("each world needs a generator of its own, or all would draw the same; try Generator.spawn")
+        self._worlds.write("stream", streams)
         self.seeds = [_UNKNOWN_SEED] * len(generators)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._gpu.readback import Readback
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._physics.load import find_model, load_model
-from phyz_env._tasks import find_task
+from phyz_env._tasks import TASKS, find_task, plain_id
 from phyz_env._tasks.bare import Bare
 from phyz_env._tasks.base import checked_value
 from phyz_env.compute._mlp import MLP
@@ -71,6 +72,8 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
     ) -> None:
         if task is None and xml_file is None:
             raise TypeError("PhyzVectorEnv needs a model file, a task, or both")
+        if isinstance(xml_file, str) and plain_id(xml_file) in TASKS:
+            raise ValueError(f"{xml_file!r} is a task, not a model file: use phyz_env.make_vec({xml_file!r}, num_envs)")
         if render_mode is not None:
             raise ValueError(f"render_mode must be None, since phyz-env does not render; got {render_mode!r}")
         if actuation not in ("actuators", "joints"):
@@ -79,16 +82,15 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         own_keywords = [*list(inspect.signature(PhyzVectorEnv).parameters)[:-1], *camera]
         self._task = chosen = (Bare if task is None else find_task(task)).from_keywords(keywords, own_keywords)
         self.num_envs = whole_number(num_envs, "num_envs", 1)
-        self.autoreset_mode = arguments.checked_autoreset(autoreset_mode)
-        self.frame_skip = arguments.checked_frame_skip(chosen.frame_skip if frame_skip is None else frame_skip)
-        self.max_episode_steps = arguments.checked_time_limit(max_episode_steps, chosen.max_episode_steps)
+        self._autoreset_mode = arguments.checked_autoreset(autoreset_mode)
+        self._frame_skip = arguments.checked_frame_skip(chosen.frame_skip if frame_skip is None else frame_skip)
+        self._time_limit = arguments.checked_time_limit(max_episode_steps, chosen.max_episode_steps)
         self._dtype = arguments.checked_dtype(dtype)
         clip_actions = checked_value("clip_actions", clip_actions, False)
         max_contacts = None if max_contacts is None else whole_number(max_contacts, "max_contacts", 1)
 
         self._path = find_model(chosen.xml_file if xml_file is None else xml_file, gymnasium_first=task is not None)
         self._model = model = load_model(self._path)
-        self.dt: float = model.timestep * self.frame_skip
         self.gpu = resolve_device(gpu)
         options = Options(max_contacts, actuation == "joints", clip_actions, self.gpu._loop_cap is not None)
         self._worlds = worlds = Worlds(
@@ -122,6 +124,22 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         self._reader = Reader(worlds, self._dtype, chosen.info_dtypes, same_step=same_step)
         self._streams = Streams(worlds)
         self._attributes = Attributes(worlds, self._streams, chosen, self._shared_attributes(camera))
+        self._rebuild = partial(
+            PhyzVectorEnv,
+            xml_file,
+            num_envs,
+            task=task,
+            frame_skip=frame_skip,
+            max_episode_steps=max_episode_steps,
+            autoreset_mode=autoreset_mode,
+            dtype=dtype,
+            actuation=actuation,
+            clip_actions=clip_actions,
+            max_contacts=max_contacts,
+            gpu=gpu,
+            **camera,
+            **keywords,
+        )
         self._collector: Collector | None = None
         self._started = False
         self._ended: NDArray[np.bool_] | None = None  # The host's copy, if known, as of `_restores` restores.
@@ -217,23 +235,39 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Calls a method of every world, or reads an attribute of each."""
-        self._check_idle("call")
         if name == "render":
             self.render()
-        return (self.spec,) * self.num_envs if name == "spec" else self._attributes.call(name, args, kwargs)
+        if name == "spec":
+            return (self.spec,) * self.num_envs
+        if name not in self._attributes.shared:
+            self._check_idle(f"call({name!r})")
+        return self._attributes.call(name, args, kwargs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """An attribute of each world, under the name that Gymnasium's env has for it."""
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:
-        """Sets an attribute such as `_ctrl_cost_weight`. A list or tuple has a value for each world."""
+        """Sets an attribute such as `_ctrl_cost_weight`. A list, tuple or array may have a value for each world."""
         self._check_idle("set_attr")
-        if not isinstance(values, list | tuple):
-            values = [values] * self.num_envs
-        if len(values) != self.num_envs:
-            raise ValueError(f"values must have one entry for each of the {self.num_envs} worlds, got {len(values)}")
         self._attributes.set(name, values)
+
+    @property
+    def autoreset_mode(self) -> AutoresetMode:
+        return self._autoreset_mode
+
+    @property
+    def frame_skip(self) -> int:
+        return self._frame_skip
+
+    @property
+    def dt(self) -> float:
+        """The simulated seconds in one step."""
+        return float(self._model.timestep * self._frame_skip)
+
+    @property
+    def max_episode_steps(self) -> int | None:
+        return self._time_limit
 
     @property
     def np_random(self) -> Any:
@@ -252,6 +286,10 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         if hasattr(self, "_worlds"):
             self._pending = self._collector = None
             self._worlds.release()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As with Gymnasium's MuJoCo envs, a copy is a new env with the same keywords, and none of the state."""
+        return self._rebuild, (), {"spec": self.spec}
 
     def _begin(self, actions: ArrayLike, call: str) -> tuple[Readback, np.dtype[Any]]:
         self._check_running(call)

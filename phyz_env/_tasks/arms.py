@@ -11,6 +11,11 @@ from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import cos, norm, sin, sum_of_squares, vector
 
 
+def _check_joints(task: Task, model: Model, least: int) -> None:
+    if model.nv < least:
+        raise ValueError(f"the model has too few joints for {task.id}, whose reset places the last {least}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reacher(Task):
     id = "Reacher-v5"
@@ -23,6 +28,7 @@ class Reacher(Task):
     reward_control_weight: float = 1.0
 
     def reset(self, model: Model, random: Random) -> tuple[Vector, Vector]:
+        _check_joints(self, model, 2)
         q = random.uniform(-0.1, 0.1, model.nq) + model.qpos0
         q[-2:] = random.until(lambda: random.uniform(-0.2, 0.2, 2), lambda goal: norm(goal) < 0.2, 2)
         v = random.uniform(-0.005, 0.005, model.nv)
@@ -59,6 +65,7 @@ class Pusher(Task):
     reward_control_weight: float = 0.1
 
     def reset(self, model: Model, random: Random) -> tuple[Vector, Vector]:
+        _check_joints(self, model, 4)
         low, high = vector([-0.3, -0.2]), vector([0.0, 0.2])
         q = vector(model.qpos0)
         q[-4:-2] = random.until(lambda: random.uniform(low, high, 2), lambda place: norm(place) > 0.17, 2)

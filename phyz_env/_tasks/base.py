@@ -127,7 +127,7 @@ def checked_value(name: str, value: Any, default: Any) -> Any:
         if math.isnan(low) or math.isnan(high):
             raise ValueError(f"{name} must not hold NaN, got {value!r}")
         return low, high
-    if not isinstance(value, str | numbers.Integral | None):
+    if isinstance(value, bool) or not isinstance(value, str | numbers.Integral | None):
         raise TypeError(f"{name} must be a name or an index, got {value!r}")
     return value
 

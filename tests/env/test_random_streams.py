@@ -114,7 +114,8 @@ def test_a_stream_moves_between_generators():
     np.testing.assert_array_equal(stream_of(source), words_of([source])[0], strict=True)
     set_stream(target, stream_of(source))
     assert target.bit_generator is bit_generator
-    assert bit_generator.state == source.bit_generator.state
+    assert bit_generator.state["state"] == source.bit_generator.state["state"]
+    assert bit_generator.state["has_uint32"] == 1
     np.testing.assert_array_equal(target.random(5), source.random(5))
 
 
