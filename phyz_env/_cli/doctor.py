@@ -109,9 +109,10 @@ def _describe(device: Device) -> None:
         print("Loop cap: none")
     else:
         print(f"Loop cap: this driver silently ends a kernel's loops after {cap:,} passes in all.")
-        if pinned := driver.overriding_variable() or (os.environ.get(adapters.VARIABLE) and adapters.VARIABLE):
-            print(f"{pinned} is set, and may keep a newer driver from being picked.")
         print("Mesa 25 and later have no cap. `phyz-env doctor --install` adds such a driver, which is then preferred.")
+        for variable in (driver.overriding_variable(), adapters.VARIABLE):
+            if variable and os.environ.get(variable):
+                print(f"{variable} is set, and may keep the newer driver from being picked.")
     if device.info.is_software:
         print("This adapter runs on the CPU, which is far slower than a GPU.")
 

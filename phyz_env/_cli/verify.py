@@ -7,6 +7,7 @@ from phyz_env._cli.options import TARGET_HELP, add_env_arguments, at_least, env_
 from phyz_env._verify import compare
 
 _EXTRA = ("imageio", "packaging")  # Gymnasium's own MuJoCo envs import these.
+_RESERVED = ("max_episode_steps", "autoreset_mode", "dtype", "states", "per_kind")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """0 if every error of every target is within its bound, and otherwise 1."""
-    envs = [env_keywords(target, args, ("max_episode_steps", "states", "per_kind")) for target in args.targets]
+    envs = [env_keywords(target, args, _RESERVED) for target in args.targets]
     missing = [name for name in _EXTRA if find_spec(name) is None]
     if missing and any(keywords["task"] for keywords in envs):
         raise ImportError(f"verifying a task needs the `verify` extra: pip install {' '.join(missing)}")

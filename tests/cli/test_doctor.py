@@ -113,6 +113,15 @@ def test_a_loop_cap_is_reported_but_is_no_failure(machine, command):
     status, text = command()
     assert status == 0
     assert "after 65,535 passes" in text
+    assert "doctor --install" in text
+    assert "is set" not in text
+
+
+@pytest.mark.parametrize("variable", ["VK_DRIVER_FILES", "PHYZ_GPU"])
+def test_a_variable_that_would_keep_the_old_driver_is_named(machine, command, monkeypatch, variable):
+    machine.adapters, machine.device._loop_cap = [LAVAPIPE], 65535
+    monkeypatch.setenv(variable, "0")
+    assert f"{variable} is set" in command()[1]
 
 
 @pytest.mark.parametrize(

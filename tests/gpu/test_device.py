@@ -36,6 +36,18 @@ def test_adapters_are_listed_best_first(machine):
     assert listed == [("GeForce 4090", False), ("Iris", False), ("llvmpipe", True), ("Old Screen", False)]
 
 
+def test_the_newest_lavapipe_comes_first_but_after_any_gpu():
+    def adapter(kind, driver):
+        keys = ("device", "adapter_type", "backend_type", "vendor", "description")
+        return SimpleNamespace(info=dict(zip(keys, ("", kind, "Vulkan", "", driver), strict=True)))
+
+    best_first = [adapter("IntegratedGPU", "Mesa 21.0.1")]
+    best_first += [
+        adapter("CPU", driver) for driver in ("Mesa 26.2.3 (LLVM 14)", "Mesa 22.3.6 (LLVM 15)", "Mesa 9.1", "")
+    ]
+    assert sorted(best_first[::-1], key=adapters._rank) == best_first
+
+
 def test_an_adapter_is_chosen_by_power_index_or_name(machine):
     assert chosen(None) == "GeForce 4090"
     assert chosen(None, "low-power") == "Iris"
