@@ -31,13 +31,17 @@ from phyz_env._trace.ops import (
 )
 from phyz_env._trace.wgsl import literal, print_trace
 
-WORKGROUP_SIZE = 32
 FINAL = "final "  # begins the name of a same-step copy of a result
 FLAG_FIELDS = ("terminated", "truncated", "diverged", "contact_overflow")
 
 _DIVERGED_STATE = 1e10  # MuJoCo's own bound on positions, velocities and accelerations
 _DIVERGED_OUTPUT = 3e38
 _MEMORY = Place("memory[at({})]", U32)
+
+# Dynamics of more operations than this outgrow a GPU's instruction cache, and fetching them sets the pace.
+# A large workgroup that starts each evaluation together then shares the fetches.
+LOCKSTEP_OPERATIONS = 5000
+_LOCKSTEP_WORKGROUP, _FREE_WORKGROUP = 256, 32
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Options:
     joint_actuation: bool = False
     clip_actions: bool = False
     capped: bool = False  # The driver cuts long loops short, so each substep gets a dispatch of its own.
+    cheap_barriers: bool = False  # as on a GPU, and not on a software adapter
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ class Program:
     reset_info: tuple[str, ...]  # reported by steps too
     step_info: tuple[str, ...]
     max_contacts: int
+    workgroup_size: int
+    scratch_words: int  # for each world of a dispatch
 
 
 def action_bounds(m: Model, joint_actuation: bool) -> NDArray[np.float32]:
@@ -75,7 +82,9 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         stages = _Stages(model, task, options)
         trace.stage(stages.load_state)
         trace.stage(stages.reset_state)
+        first = len(trace.stages)
         constants = stages.dynamics.record(trace)
+        physics = [stage.name for stage in trace.stages[first:]]
         trace.stage(stages.store_partial)
         try:
             trace.stage(stages.report, resetting=BOOL, first_round=BOOL)
@@ -84,8 +93,13 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         trace.stage(stages.clear_report)
         trace.stage(stages.keep_final_report)
 
+    printed = print_trace(trace)
+    lockstep = options.cheap_barriers and sum(printed.operations[name] for name in physics) > LOCKSTEP_OPERATIONS
+    workgroup_size = _LOCKSTEP_WORKGROUP if lockstep else _FREE_WORKGROUP
     constants |= {
-        "WORKGROUP_SIZE": WORKGROUP_SIZE,
+        "WORKGROUP_SIZE": workgroup_size,
+        "LOCKSTEP": lockstep,
+        "SCRATCH_WORDS": printed.scratch_words,
         "CAPPED": options.capped,
         "RESET_NEEDS_FORCES": stages.needs_forces,
     }
@@ -97,7 +111,7 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         for name, value in constants.items()
     )
     return Program(
-        "\n".join([header, *map(shader, (*SHADERS, "env/random", "env/step")), print_trace(trace)]),
+        "\n".join([header, *map(shader, (*SHADERS, "env/random", "env/step")), printed.text]),
         np.array(trace.table, np.uint32),
         stages.memory,
         stages.results,
@@ -105,6 +119,8 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         stages.reset_info,
         stages.step_info,
         stages.dynamics.collision.capacity,
+        workgroup_size,
+        printed.scratch_words,
     )
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._env.download import Download
 from phyz_env._env.layout import Status
 from phyz_env._env.program import FINAL
 from phyz_env._env.worlds import Worlds
 from phyz_env._gpu.errors import GpuError
 from phyz_env._gpu.host import fresh_copy
-from phyz_env._gpu.readback import Readback
 from phyz_env._tasks.base import ACTION_DTYPE
 
 Info = dict[str, Any]
@@ -33,28 +33,21 @@ class Reader:
         self._reset_info, self._step_info = program.reset_info, program.step_info
         self._max_contacts = program.max_contacts
         self._warned = False
-        self._places = {
-            name: (
-                slice(field.row * stride, field.row * stride + worlds.count * field.width),
-                (worlds.count, *field.shape),
-            )
-            for name, field in program.results.items()
-        }
+        self._places = {}  # within the small fields, or within the final ones
+        for name, field in program.results.items():
+            start = (field.row - (worlds.final_rows.start if name.startswith(FINAL) else 0)) * stride
+            self._places[name] = slice(start, start + worlds.count * field.width), (worlds.count, *field.shape)
 
-    def reset(self, readback: Readback, mask: Mask | None) -> tuple[NDArray[Any], Info]:
-        with readback as (words,):
-            floats = words.view(np.float32)
-            observations = fresh_copy(self._field(floats, "observation"), self._dtype)
+    def reset(self, download: Download, mask: Mask | None) -> tuple[NDArray[Any], Info]:
+        with download.opened(self._dtype) as (observations, floats, _):
             chosen = np.ones(self._count, bool) if mask is None else mask
             info = self._masked(floats, self._reset_info, chosen, "", None)
-            return observations, info | self.faults(self._field(words, "status") * chosen)
+            return observations, info | self.faults(self._field(floats, "status").view(np.uint32) * chosen)
 
-    def step(self, readback: Readback, action_dtype: np.dtype[Any]) -> StepResult:
-        with readback as (words,):
-            floats = words.view(np.float32)
-            status = self._field(words, "status").astype(np.uint8)
-            small = fresh_copy(floats[: self._places["observation"][0].start], self._dtype)
-            observations = fresh_copy(self._field(floats, "observation"), self._dtype)
+    def step(self, download: Download, action_dtype: np.dtype[Any]) -> StepResult:
+        with download.opened(self._dtype) as (observations, floats, finals):
+            status = self._field(floats, "status").view(np.uint32).astype(np.uint8)
+            small = fresh_copy(floats, self._dtype)
             terminated, truncated = (status & _TERMINATED).view(bool), (status & _TRUNCATED).astype(bool)
             stepped = status & _RESET == 0
 
@@ -66,7 +59,7 @@ class Reader:
             self._convert(info, action_dtype)
             faults = self.faults(status)
             if self._same_step and not stepped.all():
-                info |= self._finals(floats, ~stepped, action_dtype)
+                info |= self._finals(finals, ~stepped, action_dtype)
                 info["final_info"] |= self.faults(status * ~stepped)
         return observations, self._field(small, "reward"), terminated, truncated, info | faults
 

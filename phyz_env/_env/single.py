@@ -48,7 +48,7 @@ class PhyzEnv(Env[Any, Any]):
         envs._check_running("step")
         values, dtype = checked_actions(action, envs.resident.actions.shape[1:])
         envs.resident.actions.write(values[None])
-        observations, rewards, terminated, _, info = envs._reader.step(envs._worlds.run(envs._worlds.step), dtype)
+        observations, rewards, terminated, _, info = envs._reader.step(envs._worlds.run_step(), dtype)
         return observations[0], float(rewards[0]), bool(terminated[0]), False, _first(info)
 
     def render(self) -> None:

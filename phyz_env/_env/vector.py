@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from phyz_env._env import arguments
 from phyz_env._env.attributes import Attributes
+from phyz_env._env.download import Download
 from phyz_env._env.program import Options, action_bounds
 from phyz_env._env.reader import Info, Reader, StepResult
 from phyz_env._env.resident import Resident, resident_tensors
@@ -23,7 +24,6 @@ from phyz_env._env.streams import Streams
 from phyz_env._env.worlds import Worlds
 from phyz_env._gpu.commands import Copy
 from phyz_env._gpu.device import Device, resolve_device
-from phyz_env._gpu.readback import Readback
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._physics.load import find_model, load_model
 from phyz_env._tasks import TASKS, find_task, plain_id
@@ -92,7 +92,8 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         self._path = find_model(chosen.xml_file if xml_file is None else xml_file, gymnasium_first=task is not None)
         self._model = model = load_model(self._path)
         self.gpu = resolve_device(gpu)
-        options = Options(max_contacts, actuation == "joints", clip_actions, self.gpu._loop_cap is not None)
+        capped, hardware = self.gpu._loop_cap is not None, not self.gpu.info.is_software
+        options = Options(max_contacts, actuation == "joints", clip_actions, capped, hardware)
         self._worlds = worlds = Worlds(
             self.gpu,
             model,
@@ -144,7 +145,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         self._started = False
         self._ended: NDArray[np.bool_] | None = None  # The host's copy, if known, as of `_restores` restores.
         self._restores = 0
-        self._pending: tuple[Readback, np.dtype[Any]] | None = None
+        self._pending: tuple[Download, np.dtype[Any]] | None = None
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[NDArray[Any], Info]:
         """Starts new episodes: in all worlds, or in those of the bool array `options["reset_mask"]`.
@@ -158,13 +159,13 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
             raise error.ResetNeeded("the first reset must cover all worlds")
         if seeds is not None:
             self._streams.seed(seeds, mask)
-        readback = self._worlds.reset(mask)
+        download = self._worlds.reset(mask)
         self._started = True
         if self._ended is not None and mask is not None:
             self._ended &= ~mask
         else:
             self._ended = None
-        return self._reader.reset(readback, mask)
+        return self._reader.reset(download, mask)
 
     def step(self, actions: ArrayLike) -> StepResult:
         """Advances every world by `frame_skip` physics steps. The arrays that it returns are the caller's to keep."""
@@ -182,7 +183,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         try:
             return self._finish(*self._pending)
         finally:
-            if self._pending[0]._spent:  # An interrupted wait can be repeated.
+            if self._pending[0].spent:  # An interrupted wait can be repeated.
                 self._pending = None
 
     def step_resident(self, actions: Tensor | None = None) -> Resident:
@@ -291,7 +292,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         """As with Gymnasium's MuJoCo envs, a copy is a new env with the same keywords, and none of the state."""
         return self._rebuild, (), {"spec": self.spec}
 
-    def _begin(self, actions: ArrayLike, call: str) -> tuple[Readback, np.dtype[Any]]:
+    def _begin(self, actions: ArrayLike, call: str) -> tuple[Download, np.dtype[Any]]:
         self._check_running(call)
         worlds, ctrl = self._worlds, self.resident.actions
         values, dtype = arguments.checked_actions(actions, ctrl.shape)
@@ -299,10 +300,10 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
             self._check_none_ended()
         ctrl.write(values)
         self._ended = None
-        return worlds.run(worlds.step), dtype
+        return worlds.run_step(), dtype
 
-    def _finish(self, readback: Readback, action_dtype: np.dtype[Any]) -> StepResult:
-        result = self._reader.step(readback, action_dtype)
+    def _finish(self, download: Download, action_dtype: np.dtype[Any]) -> StepResult:
+        result = self._reader.step(download, action_dtype)
         if self.autoreset_mode == AutoresetMode.DISABLED:
             self._ended = result[2] | result[3]
         return result

@@ -10,19 +10,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import DTypeLike, NDArray
 
+from phyz_env._env import launch
+from phyz_env._env.download import Download
 from phyz_env._env.layout import WORLDS_PER_BLOCK
-from phyz_env._env.program import (
-    FINAL,
-    FLAG_FIELDS,
-    WORKGROUP_SIZE,
-    Options,
-    Program,
-    action_bounds,
-    build_program,
-)
+from phyz_env._env.program import FLAG_FIELDS, Options, Program, action_bounds, build_program
 from phyz_env._gpu.commands import Command, join
 from phyz_env._gpu.device import Device
-from phyz_env._gpu.readback import Readback
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._physics.model import Model
 from phyz_env._tasks.base import Task
@@ -34,10 +27,7 @@ _AUTORESET = {AutoresetMode.NEXT_STEP: 0, AutoresetMode.SAME_STEP: 1, AutoresetM
 _PATIENCE_SECONDS = 2.0
 _KEPT_PROGRAMS = 32
 
-# A GPU's lanes advance together and wait for the slowest world among them. So until there are this many
-# workgroups, which fill a large GPU, the worlds are spread thinly.
-_BUSY_WORKGROUPS = 512
-_LEAST_LANES = 1
+_Part = tuple[slice, Command, list[Tensor]]  # Some worlds, their work, and what is downloaded after it.
 
 _programs: dict[Any, Program] = {}
 
@@ -62,12 +52,6 @@ def _sign_of_life(what: str) -> Iterator[None]:
         timer.cancel()
 
 
-def lanes_for(device: Device, count: int) -> int:
-    if device.info.is_software:
-        return WORKGROUP_SIZE
-    return min(max(-(-count // _BUSY_WORKGROUPS), _LEAST_LANES), WORKGROUP_SIZE)
-
-
 class Worlds:
     def __init__(
         self,
@@ -84,43 +68,37 @@ class Worlds:
     ) -> None:
         self.device, self.count = device, count
         self.stride = -(-count // WORLDS_PER_BLOCK) * WORLDS_PER_BLOCK
-        self._lanes = lanes_for(device, count)
         self._fixed_settings = (_AUTORESET[autoreset], min(time_limit or 0, 2**32 - 1))
-        self._dt = model.timestep * frame_skip
+        self._dt, self._frame_skip, self._capped = model.timestep * frame_skip, frame_skip, options.capped
         with _sign_of_life(label):
             self.program = program = _program(model, task, options)
             sizes = {"the results": program.results.rows, "the state": max(program.memory.rows, model.nq)}
             check_fits(device, count, sizes, WORLDS_PER_BLOCK)
             self._kernel = device._kernel(program.source, label="step", trusted=True)
             self._allocate(model, action_bounds(model, options.joint_actuation).shape[1])
-            self._reset_all, self._reset_requested = (
-                self._dispatch(_RESET_ALL),
-                self._dispatch(_RESET_REQUESTED),
-            )
-            if options.capped:
-                parts = {
-                    (resume, finish): self._dispatch(_STEP, 1, resume=resume, finish=finish)
-                    for resume in (False, True)
-                    for finish in (False, True)
-                }
-                self.step = join(device, [parts[k > 0, k == frame_skip - 1] for k in range(frame_skip)])
-            else:
-                self.step = self._dispatch(_STEP, frame_skip)
+            everyone = range(count)
+            self._reset_all = self._dispatches(everyone, _RESET_ALL)
+            self._reset_requested = self._dispatches(everyone, _RESET_REQUESTED)
+            self.step = self._step(everyone)
             device._submit([self._reset_requested])  # Nothing is requested, but some drivers compile only now.
             device.synchronize()
-        last = FLAG_FIELDS[0] if autoreset == AutoresetMode.SAME_STEP else None
-        fields = program.results
-        end = fields[last].row if last else min(f.row for name, f in fields.items() if name.startswith(FINAL))
-        self._downloaded = [self._results._view(0, end * self.stride, np.uint32)]
 
-    def reset(self, mask: NDArray[np.bool_] | None) -> Readback:
+        observation = program.results["observation"]
+        self.final_rows = range(observation.row + observation.width, program.results[FLAG_FIELDS[0]].row)
+        finals = self.final_rows if autoreset == AutoresetMode.SAME_STEP else range(0)
+        self._others = [self._result_rows(range(observation.row)), self._result_rows(finals)]
+        self._observations = self.result("observation")
+        parts = launch.ranges(everyone, launch.worlds_per_download(device, program, count))
+        self._parts = [self._part(worlds, self._step(worlds) if parts[1:] else self.step) for worlds in parts]
+
+    def reset(self, mask: NDArray[np.bool_] | None) -> Download:
         if mask is not None:
             self.write("requested", mask.astype(np.uint32))
-        return self.run(self._reset_all if mask is None else self._reset_requested)
+        return self._run([self._part(range(self.count), self._reset_all if mask is None else self._reset_requested)])
 
-    def run(self, *commands: Command) -> Readback:
-        """Submits commands, and asks for the results that the host needs."""
-        return self.device._submit_read(commands, self._downloaded)
+    def run_step(self) -> Download:
+        """Submits a step, and asks for the results that the host needs."""
+        return self._run(self._parts)
 
     def result(self, name: str, dtype: DTypeLike = np.float32) -> Tensor:
         field = self.program.results[name]
@@ -140,6 +118,19 @@ class Worlds:
         for tensor in self._owned:
             tensor.release()
 
+    def _run(self, parts: list[_Part]) -> Download:
+        submit = self.device._submit_read
+        return Download(self._observations.shape, [(rows, submit((work,), read)) for rows, work, read in parts])
+
+    def _part(self, worlds: range, command: Command) -> _Part:
+        width = self._observations.shape[1]
+        observations = self._observations._view(4 * width * worlds.start, (len(worlds), width), np.float32)
+        others = self._others if worlds.stop == self.count else []
+        return slice(worlds.start, worlds.stop), command, [observations, *others]
+
+    def _result_rows(self, rows: range) -> Tensor:
+        return self._results._view(4 * rows.start * self.stride, len(rows) * self.stride, np.float32)
+
     def _memory_rows(self, name: str, dtype: DTypeLike) -> Tensor:
         field = self.program.memory[name]
         return self._memory._view(4 * field.row * self.stride, (field.width, self.stride), dtype)
@@ -151,7 +142,10 @@ class Worlds:
         self._table.write(program.table)
         self._memory = device._permanent((program.memory.rows, self.stride), np.uint32)
         self._results = device._permanent((program.results.rows, self.stride), np.uint32)
-        self._owned = [state.q, state.v, state.ctrl, state.qdd, self._table, self._memory, self._results]
+        self._per_dispatch = launch.worlds_per_dispatch(device, program, self.count)
+        self._scratch = device._permanent(max(1, program.scratch_words * self._per_dispatch), np.uint32)
+        self._buffers = self._table, state.ctrl, state.q, state.v, state.qdd, self._memory, self._results, self._scratch
+        self._owned = list(self._buffers)
 
         memory = {
             name: Part(self._memory_rows(name, np.uint32), field.width, (1, self.stride))
@@ -163,23 +157,25 @@ class Worlds:
         lag = [memory["lag"]] if "lag" in memory else []
         state._cleared_by = {"q": [memory["low"], *lag], "v": lag}
 
-    def _dispatch(self, command: int, substeps: int = 0, *, resume: bool = False, finish: bool = True) -> Command:
+    def _step(self, worlds: range) -> Command:
+        if not self._capped:
+            return self._dispatches(worlds, _STEP, self._frame_skip)
+        ends = [(k > 0, k == self._frame_skip - 1) for k in range(self._frame_skip)]
+        substeps = {end: self._dispatches(worlds, _STEP, 1, resume=end[0], finish=end[1]) for end in set(ends)}
+        return join(self.device, [substeps[end] for end in ends])
+
+    def _dispatches(
+        self, worlds: range, command: int, substeps: int = 0, *, resume: bool = False, finish: bool = True
+    ) -> Command:
         dt = int(np.float32(self._dt).view(np.uint32))
-        words = [
-            self.count,
-            self.stride,
-            self._lanes,
-            command,
-            *self._fixed_settings,
-            substeps,
-            dt,
-            resume,
-            finish,
-            0,
-        ]
-        settings = self.device._permanent(len(words), np.uint32)
-        settings.write(np.array(words, np.uint32))
-        self._owned.append(settings)
-        state = self.state
-        buffers = (self._table, state.ctrl, state.q, state.v, state.qdd, self._memory, self._results)
-        return self._kernel._bind(settings, *buffers, workgroups=-(-self.count // self._lanes), fold=True)
+        dispatches = []
+        for some in launch.ranges(worlds, self._per_dispatch):
+            lanes = launch.lanes(self.program, len(some))
+            words = [some.start, len(some), self.stride, lanes, command, *self._fixed_settings]
+            words += [substeps, dt, resume, finish, 0]
+            settings = self.device._permanent(len(words), np.uint32)
+            settings.write(np.array(words, np.uint32))
+            self._owned.append(settings)
+            workgroups = -(-len(some) // lanes)
+            dispatches.append(self._kernel._bind(settings, *self._buffers, workgroups=workgroups, fold=True))
+        return join(self.device, dispatches)

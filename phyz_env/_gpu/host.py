@@ -4,6 +4,7 @@ A large new array costs more in page faults than in copying, and one core cannot
 results reuse blocks whose pages are already in place, and several threads share the copy.
 """
 
+import math
 import os
 import threading
 import weakref
@@ -81,13 +82,21 @@ def fresh_copy(source: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[
     dtype = source.dtype if dtype is None else np.dtype(dtype)
     if source.size * dtype.itemsize < _SMALL:
         return source.astype(dtype, order="C")
-    block = _host.take(size_class(source.size * dtype.itemsize))
-    # Every view of the result keeps `root` alive: numpy follows bases only as far as they are arrays.
-    root = np.frombuffer(block.data, dtype, source.size)
-    weakref.finalize(root, _give_back, block).atexit = False
-    result = root.reshape(source.shape)
+    result = fresh_array(source.shape, dtype)
     copy_into(result, source)
     return result
+
+
+def fresh_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """As `np.empty`, but a large one has its pages in place."""
+    size = math.prod(shape)
+    if size * dtype.itemsize < _SMALL:
+        return np.empty(shape, dtype)
+    block = _host.take(size_class(size * dtype.itemsize))
+    # Every view of the result keeps `root` alive: numpy follows bases only as far as they are arrays.
+    root = np.frombuffer(block.data, dtype, size)
+    weakref.finalize(root, _give_back, block).atexit = False
+    return root.reshape(shape)
 
 
 def copy_into(target: NDArray[Any], source: NDArray[Any]) -> None:

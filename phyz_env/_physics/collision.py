@@ -10,8 +10,8 @@ from phyz_env._physics.links import Skeleton
 from phyz_env._physics.model import CYLINDER, PLANE, SPHERE
 from phyz_env._physics.pairs import CAPSULE_CYLINDER, PLANE_CYLINDER, contact_pairs
 from phyz_env._physics.spatial import join
-from phyz_env._trace.graph import U32, Scalar, Vector
-from phyz_env._trace.memory import Place, Table, lookup
+from phyz_env._trace.graph import F32, U32, Scalar, Vector
+from phyz_env._trace.memory import Place, Table, lookup, variable
 from phyz_env._trace.ops import dot, sqrt, sum_of_squares, vector, where, zeros
 
 _UNROLLED_TESTS = 256  # Later pairs always go to the narrow phase, which keeps the kernel quick to compile.
@@ -44,8 +44,9 @@ class Collision:
         default = max(_LEAST_DEFAULT_CAPACITY, 2 * len({geom for pair in pairs for geom in pair.geoms}))
         self.capacity = min(self._possible, default if max_contacts is None else max_contacts)
         self.group_size = Place("group_size[{}]", U32)
-        self.fields = {"key": Place("contacts[{}].key", U32), "depth": Place("contacts[{}].depth")} | {
-            f"{name}.{axis}": Place(f"contacts[{{}}].{name}.{axis}") for name in Contact._fields[2:] for axis in "xyz"
+        self.fields = {
+            name: variable("contact_" + name.replace(".", "_"), U32 if name == "key" else F32, self.capacity)
+            for name in ("key", "depth", *(f"{name}.{axis}" for name in Contact._fields[2:] for axis in "xyz"))
         }
         self._sides = [[(pair.geoms[side], pair.tree) for pair in pairs] for side in range(2)]
         tabled = dict.fromkeys(shape for side in self._sides if len(set(side)) > 1 for shape in side)
@@ -66,6 +67,15 @@ class Collision:
     def contact(self, index: Scalar) -> Contact:
         key, depth, *rest = (place.load(index) for place in self.fields.values())
         return Contact(key, depth, *vector(rest).reshape(3, 3))
+
+    def put_contact(self, index: Scalar) -> None:
+        for name, place in self.fields.items():
+            place.store(Place(f"held.{name}", place.kind).load(), index)
+
+    def take_contact(self, index: Scalar) -> None:
+        if self.capacity < self._possible:
+            for name, place in self.fields.items():
+                Place(f"held.{name}", place.kind).store(place.load(index))
 
     def find_candidates(self, kinematics: Kinematics) -> None:
         self._shapes = {key: self._shape(kinematics, *key) for key in sorted({*self._sides[0], *self._sides[1]})}

@@ -1,6 +1,7 @@
 """Contacts as constraint rows, each kept in the frames of the links that it joins."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,8 +66,9 @@ class ContactRows(Rows):
 
     def prepare(self, first_contact: Scalar, count: Scalar) -> None:
         self._first_contact.store(first_contact)
+        earlier_count = self.count.load()
         self.count.store(count)
-        self.each(self._prepare_row)
+        self.each(partial(self._prepare_row, earlier_count))
 
     def each(self, body: Callable[[Scalar, Vector], Any], initial: Any = ()) -> Vector:
         return loop(0, self.count.load(), body, initial)
@@ -123,7 +125,7 @@ class ContactRows(Rows):
         total = loop(first, last, add, join(inertia.ravel(), force))
         return symmetric(total[:36].reshape(6, 6)), total[36:]
 
-    def _prepare_row(self, row: Scalar, _: Vector) -> None:
+    def _prepare_row(self, earlier_count: Scalar, row: Scalar, _: Vector) -> None:
         contact, world_axes = self.contact(row)
         velocity = zeros(self.law.width)
         for geoms, slots, frames in zip(self._sides, self._slot, self._frame, strict=True):
@@ -140,7 +142,8 @@ class ContactRows(Rows):
         softness = Softness(*(self.of_pair(contact, column) for column in columns))
         weight, self.target[row] = softness.row(contact.depth, velocity)
         self.weight[row] = [weight]
-        self.residual[row] = where(equal(self._key.load(row), contact.key), self.residual[row], 0.0)
+        known = (row < earlier_count) & equal(self._key.load(row), contact.key)
+        self.residual[row] = where(known, self.residual[row], 0.0)
         self._key.store(contact.key, row)
 
     def _softness(self, pair: Pair) -> Softness:

@@ -42,6 +42,8 @@ class Dynamics:
         trace.stage(self.find_candidates)
         trace.stage(self.collision.load_pair, pair=U32)
         trace.stage(self.collision.group_of, pair=U32)
+        trace.stage(self.collision.put_contact, index=U32)
+        trace.stage(self.collision.take_contact, index=U32)
         trace.stage(self.prepare_rows)
         trace.stage(self.smooth_forces)
         trace.stage(self.newton_step)

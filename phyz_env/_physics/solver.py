@@ -95,7 +95,7 @@ class Solver:
         """
 
         def blend(rows: Rows, row: Scalar, share: Scalar) -> tuple[Vector, Vector, Vector]:
-            old, new, old_force = rows.previous[row], rows.residual[row], rows.modelled_force[row]
+            old, new, old_force = rows.previous[row], rows.residual[row], where(first, 0.0, rows.modelled_force[row])
             new_force = -(rows.law.stiffness(rows.weight[row][0], old) @ new)
             return new - old, old + (new - old) * share, old_force * (1.0 - share) + new_force * share
 

@@ -18,11 +18,13 @@ class Place:
 
     A place with a `declaration` belongs to the trace, and vanishes with its stores if nothing reads it.
     Any other is declared in shaders/, and every store to it is kept.
+    An array of the trace's own has a `length`. It may live in the scratch buffer, so it starts with any contents.
     """
 
     pattern: str
     kind: str = F32
     declaration: str | None = None
+    length: int = 0
     numbers: dict[tuple[int, ...], Scalar] = field(default_factory=dict)
 
     def load(self, *index: Scalar) -> Scalar:
@@ -41,7 +43,8 @@ def variable(name: str, kind: str = F32, length: int | None = None) -> Place:
     """A private scalar of the trace's own, or an array of them."""
     if length is None:
         return Place(name, kind, f"var<private> {name}: {kind};")
-    return Place(name + "[{}]", kind, f"var<private> {name}: array<{kind}, {max(length, 1)}>;")
+    length = max(length, 1)
+    return Place(name + "[{}]", kind, f"var<private> {name}: array<{kind}, {length}>;", length)
 
 
 class Variables:

@@ -1,17 +1,29 @@
 """Prints a trace as WGSL: its private variables, then one function per stage."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
 from phyz_env._trace.graph import BOOL, F32, U32, Block, Node, Scalar, Stage, Trace
 from phyz_env._trace.liveness import live_nodes, operands, walk
+from phyz_env._trace.memory import Place
 from phyz_env._trace.ops import kind_of
 
 _INFIX = {op: op for op in ("+", "-", "*", "/", "<", "<=", "==", "&", "|", ">>")} | {"anchored": "+"}
 _PREFIX = {"neg": "-", "!": "!"}
 _LONGEST_INLINED = 70  # characters
 _LARGEST, _SMALLEST = 3.4e38, 1.2e-38
+
+# Private arrays are the quickest to reach, but every invocation zeroes them, and a driver reserves them for each
+# thread that its GPU could hold. Past this many words, the longest move to the scratch buffer.
+PRIVATE_WORDS = 3000
+
+
+class Printed(NamedTuple):
+    text: str
+    scratch_words: int  # for each invocation, at `scratch[in_scratch(word)]`
+    operations: dict[str, int]  # in each stage
 
 
 def literal(value: Scalar, kind: str) -> str:
@@ -23,14 +35,26 @@ def literal(value: Scalar, kind: str) -> str:
     return f"{np.float32(number)!s}f"
 
 
-def print_trace(trace: Trace) -> str:
-    return _Printer(trace).text()
+def print_trace(trace: Trace) -> Printed:
+    return _Printer(trace).printed()
+
+
+def _scratch_offsets(live: set[Node]) -> dict[Place, int]:
+    """Where each array that moves to the scratch buffer starts. Only arrays with computed indices move."""
+    accesses = (node for node in live if node.op in ("load", "store") and node.detail.length)
+    arrays = {node.detail for node in accesses if isinstance(node.args[-1], Node)}
+    excess, offsets, used = sum(array.length for array in arrays) - PRIVATE_WORDS, {}, 0
+    for array in sorted(arrays, key=lambda array: (-array.length, array.pattern)):
+        if used < excess:
+            offsets[array], used = used, used + array.length
+    return offsets
 
 
 class _Printer:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._live = live_nodes(trace)
+        self._scratch = _scratch_offsets(self._live)
         self._uses: Counter[Node] = Counter()
         self._named: set[Node] = set()  # read from another block, so never inlined
         self._shared: set[Node] = set()  # read by another stage, so kept in a private variable
@@ -54,10 +78,14 @@ class _Printer:
             if value.block.stage is not block.stage:
                 self._shared.add(value)
 
-    def text(self) -> str:
+    def printed(self) -> Printed:
         for stage in self._trace.stages:
             self._function(stage)
-        return "\n".join([*self._declarations, *self._lines, ""])
+        return Printed(
+            "\n".join([*self._declarations, *self._lines, ""]),
+            sum(array.length for array in self._scratch),
+            Counter(node.block.stage.name for node in self._live if node.op != "neg"),
+        )
 
     def _function(self, stage: Stage) -> None:
         self._count = 0
@@ -77,6 +105,8 @@ class _Printer:
                 self._loop(node, indent)
             elif node.op == "store":
                 value = self._bare(node.args[0], node.kind)
+                if node.detail in self._scratch:
+                    value = f"bitcast<u32>({value})"
                 self._lines.append(f"{indent}{self._location(node, node.args[1:])} = {value};")
             else:
                 self._value(node, self._expression(node), indent)
@@ -128,7 +158,8 @@ class _Printer:
         if op in _PREFIX:
             return _PREFIX[op] + self._operand(args[0], node.kind)
         if op == "load":
-            return self._location(node, args)
+            location = self._location(node, args)
+            return f"bitcast<{node.kind}>({location})" if node.detail in self._scratch else location
         if op == "name":
             return str(node.detail)
         if op == "result":
@@ -140,6 +171,8 @@ class _Printer:
         return f"{op}({', '.join(self._bare(x, node.kind) for x in args)})"
 
     def _location(self, node: Node, index: tuple[Scalar, ...]) -> str:
+        if node.detail in self._scratch:
+            return f"scratch[in_scratch({self._scratch[node.detail]}u + {self._operand(index[0], U32)})]"
         if node.detail.declaration:
             self._declarations[node.detail.declaration] = None
         return str(node.detail.pattern.format(*(self._bare(x, U32) for x in index)))

@@ -5,6 +5,7 @@
 // `keep_final_report`. `memory` and `results` are tables of named fields (layout.py).
 
 struct Settings {
+    first_world: u32,  // of this dispatch
     worlds: u32,
     stride: u32,  // words in a row of `memory` or `results`
     lanes: u32,  // worlds in a workgroup; its other invocations rest
@@ -33,8 +34,17 @@ const SAME_STEP = 1u;
 @group(0) @binding(5) var<storage, read_write> qdd: array<f32>;
 @group(0) @binding(6) var<storage, read_write> memory: array<u32>;
 @group(0) @binding(7) var<storage, read_write> results: array<u32>;
+@group(0) @binding(8) var<storage, read_write> scratch: array<u32>;
 
 var<private> world: u32;
+var<private> scratch_start: u32;
+
+// The scratch buffer interleaves this many neighbouring worlds, word by word.
+const SCRATCH_BLOCK = 32u;
+
+fn in_scratch(word: u32) -> u32 {
+    return scratch_start + word * SCRATCH_BLOCK;
+}
 
 fn table_word(i: u32) -> u32 {
     return table[i];
@@ -91,74 +101,94 @@ fn end_step(outcome: u32) -> u32 {
     return outcome | select(0u, STATUS_TRUNCATED, late);
 }
 
+// Runs `mine` evaluations of the dynamics. All invocations come here with the same `most`, for the barrier's sake.
+fn advance(most: u32, mine: u32, resetting: bool) {
+    for (var i = 0u; i < select(mine, most, LOCKSTEP); i++) {
+        if LOCKSTEP {
+            workgroupBarrier();
+        }
+        if i < mine {
+            if i % STAGES == 0u {
+                begin_substep();
+            }
+            evaluate();
+            if !(RESET_NEEDS_FORCES && resetting) {
+                integrate(i % STAGES);
+            }
+        }
+    }
+    if LOCKSTEP {
+        workgroupBarrier();
+    }
+}
+
+fn store_status(status: u32) {
+    results[at(RESULT_STATUS)] = status;
+    results[at(RESULT_TERMINATED)] = u32((status & STATUS_TERMINATED) != 0u);
+    results[at(RESULT_TRUNCATED)] = u32((status & STATUS_TRUNCATED) != 0u);
+    results[at(RESULT_DIVERGED)] = u32((status & STATUS_DIVERGED) != 0u);
+    results[at(RESULT_CONTACT_OVERFLOW)] = u32((status & STATUS_CONTACT_OVERFLOW) != 0u);
+}
+
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(
     @builtin(local_invocation_index) lane: u32,
     @builtin(workgroup_id) group: vec3u,
     @builtin(num_workgroups) groups: vec3u,
 ) {
-    world = (group.x + group.y * groups.x) * settings.lanes + lane;
-    if lane >= settings.lanes || world >= settings.worlds {
-        return;
-    }
-    if settings.command == RESET_REQUESTED && memory[at(MEMORY_REQUESTED)] == 0u {
-        return;
-    }
-    let pending = settings.autoreset == NEXT_STEP && memory[at(MEMORY_ENDED)] != 0u;
-    var resetting = settings.command != STEP || pending;
-    if resetting && settings.finish == 0u {
-        return;
-    }
+    let slot = (group.x + group.y * groups.x) * settings.lanes + lane;
+    world = settings.first_world + slot;
+    scratch_start = slot / SCRATCH_BLOCK * SCRATCH_BLOCK * SCRATCH_WORDS + slot % SCRATCH_BLOCK;
+
+    var busy = lane < settings.lanes && slot < settings.worlds;
+    var resetting = settings.command != STEP;
     var status = 0u;
-    if !resetting && settings.resume != 0u {
-        status = memory[at(MEMORY_FAULTS)];
+    if busy {
+        resetting |= settings.autoreset == NEXT_STEP && memory[at(MEMORY_ENDED)] != 0u;
+        busy = settings.command != RESET_REQUESTED || memory[at(MEMORY_REQUESTED)] != 0u;
+        if CAPPED && resetting {
+            busy &= settings.finish != 0u;
+        } else if CAPPED && settings.resume != 0u {
+            status = memory[at(MEMORY_FAULTS)];
+        }
     }
 
     // A second round is a same-step reset. Sharing the code keeps one copy of the dynamics in the kernel.
-    for (var round = 0u; round < 2u; round++) {
-        var evaluations = settings.substeps * STAGES;
-        if resetting {
+    for (var round = 0u; round < select(1u, 2u, settings.autoreset == SAME_STEP); round++) {
+        let stepping = select(0u, settings.substeps * STAGES, round == 0u);
+        var evaluations = 0u;
+        if busy && resetting {
             begin_episode();
             evaluations = u32(RESET_NEEDS_FORCES);
-        } else {
+        } else if busy {
             load_state();
-        }
-        for (var i = 0u; i < evaluations; i++) {
-            if i % STAGES == 0u {
-                begin_substep();
-            }
-            evaluate();
-            if RESET_NEEDS_FORCES && resetting {
-                break;
-            }
-            integrate(i % STAGES);
-        }
-        if CAPPED && settings.finish == 0u {
-            store_partial();
-            memory[at(MEMORY_FAULTS)] = status | faults();
+            evaluations = stepping;
+        } else if !LOCKSTEP {
             return;
         }
+        advance(max(stepping, u32(RESET_NEEDS_FORCES)), evaluations, resetting);
 
-        let outcome = report(resetting, round == 0u);
-        if (outcome & STATUS_DIVERGED) != 0u {
-            clear_report();
+        if busy && CAPPED && settings.finish == 0u {
+            store_partial();
+            memory[at(MEMORY_FAULTS)] = status | faults();
+            busy = false;
+        } else if busy {
+            let outcome = report(resetting, round == 0u);
+            if (outcome & STATUS_DIVERGED) != 0u {
+                clear_report();
+            }
+            if resetting {
+                status |= STATUS_RESET;
+            } else {
+                status |= end_step(outcome);
+            }
+            store_status(status | faults());
+            let ended = (status & (STATUS_TERMINATED | STATUS_TRUNCATED)) != 0u;
+            busy = settings.autoreset == SAME_STEP && ended && !resetting;
+            if busy {
+                keep_final_report();
+            }
+            resetting = true;
         }
-        if resetting {
-            status |= STATUS_RESET;
-            break;
-        }
-        status |= end_step(outcome);
-        if settings.autoreset != SAME_STEP || (status & (STATUS_TERMINATED | STATUS_TRUNCATED)) == 0u {
-            break;
-        }
-        keep_final_report();
-        resetting = true;
     }
-
-    status |= faults();
-    results[at(RESULT_STATUS)] = status;
-    results[at(RESULT_TERMINATED)] = u32((status & STATUS_TERMINATED) != 0u);
-    results[at(RESULT_TRUNCATED)] = u32((status & STATUS_TRUNCATED) != 0u);
-    results[at(RESULT_DIVERGED)] = u32((status & STATUS_DIVERGED) != 0u);
-    results[at(RESULT_CONTACT_OVERFLOW)] = u32((status & STATUS_CONTACT_OVERFLOW) != 0u);
 }

@@ -1,7 +1,8 @@
 // Runs the narrow phase on the candidate pairs, and lists their contacts in the order of the pairs.
 //
-// Traced from the model (collision.py): the constants in capitals, `load_pair`, which sets `current`, and
-// `group_of`. `find_candidates` sets one bit of `candidates` for each pair that may touch.
+// Traced from the model (collision.py): the constants in capitals, `load_pair`, which sets `current`,
+// `group_of`, and `put_contact` and `take_contact`, which copy `held` to and from an entry of the list.
+// `find_candidates` sets one bit of `candidates` for each pair that may touch.
 
 struct Pair {
     a: Shape,
@@ -25,7 +26,7 @@ const CAPSULE_CYLINDER = 3u;
 
 var<private> candidates: array<u32, CANDIDATE_WORDS>;
 var<private> current: Pair;
-var<private> contacts: array<Contact, MAX_CONTACTS>;
+var<private> held: Contact;
 var<private> group_size: array<u32, CONTACT_GROUPS>;
 var<private> contact_count: u32;
 var<private> contacts_overflowed: bool;
@@ -49,18 +50,21 @@ fn make_room(depth: f32) -> bool {
     var shallowest = MAX_CONTACTS;
     var least = depth;
     for (var i = 0u; i < contact_count; i++) {
-        if contacts[i].depth < least {
+        take_contact(i);
+        if held.depth < least {
             shallowest = i;
-            least = contacts[i].depth;
+            least = held.depth;
         }
     }
     if shallowest == MAX_CONTACTS {
         return false;
     }
-    group_size[group_of(contacts[shallowest].key >> 2u)] -= 1u;
+    take_contact(shallowest);
+    group_size[group_of(held.key >> 2u)] -= 1u;
     contact_count -= 1u;
     for (var i = shallowest; i < contact_count; i++) {
-        contacts[i] = contacts[i + 1u];
+        take_contact(i + 1u);
+        put_contact(i);
     }
     return true;
 }
@@ -71,7 +75,8 @@ fn keep_contact(contact: Contact) {
             return;
         }
     }
-    contacts[contact_count] = contact;
+    held = contact;
+    put_contact(contact_count);
     contact_count += 1u;
     group_size[group_of(contact.key >> 2u)] += 1u;
 }

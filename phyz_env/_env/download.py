@@ -1,0 +1,43 @@
+"""The results of a step or a reset, on their way to the host."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._gpu.host import copy_into, fresh_array
+from phyz_env._gpu.readback import Readback
+
+
+class Download:
+    """Observations arrive in parts, so that the host copies one while the GPU steps the next.
+
+    Each part holds the observations of a range of worlds. The last also holds every world's other results.
+    """
+
+    def __init__(self, shape: tuple[int, ...], parts: list[tuple[slice, Readback]]) -> None:
+        self._shape = shape
+        self._parts = deque(parts)
+        self._observations: NDArray[Any] | None = None
+
+    @property
+    def spent(self) -> bool:
+        """False until the results were read, and so after a wait that was interrupted."""
+        return self._parts[0][1]._spent
+
+    @contextmanager
+    def opened(self, dtype: np.dtype[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any], NDArray[Any]]]:
+        """Gives the caller's own observations, and mapped views of the small fields and of the final ones."""
+        if self._observations is None:
+            self._observations = fresh_array(self._shape, dtype)
+        while True:
+            worlds, readback = self._parts[0]
+            with readback as (observations, *others):
+                copy_into(self._observations[worlds], observations)
+                if others:
+                    yield self._observations, others[0], others[1]
+                    return
+            self._parts.popleft()

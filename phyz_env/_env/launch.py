@@ -1,0 +1,33 @@
+"""How an env's worlds are shared out among dispatches and workgroups. None of this changes a result."""
+
+from phyz_env._env.program import Program
+from phyz_env._gpu.device import Device
+
+_WARP = 32
+_BUSY_WORKGROUPS = 128  # about as many as a large GPU has multiprocessors
+_WAVE = 32_768  # worlds that such a GPU runs at once
+_PART_BYTES = 12 << 20  # of observations: less is not worth a download of its own
+_SCRATCH_BYTES = 2 << 30
+_GRAIN = 256  # A range of worlds starts at a multiple of this, where both a binding and a workgroup may.
+
+
+def lanes(program: Program, count: int) -> int:
+    """The worlds in each workgroup. Few worlds take whole warps, in as many workgroups as they can fill."""
+    return min(-(-count // (_BUSY_WORKGROUPS * _WARP)) * _WARP, program.workgroup_size)
+
+
+def worlds_per_dispatch(device: Device, program: Program, count: int) -> int:
+    """All of them, unless they need more scratch memory than one buffer should hold."""
+    room = min(_SCRATCH_BYTES, device.limits["max-storage-buffer-binding-size"], device.limits["max-buffer-size"])
+    most = room // (4 * program.scratch_words) if program.scratch_words else count + _GRAIN
+    return max(1, min(-(-count // _GRAIN), most // _GRAIN)) * _GRAIN
+
+
+def worlds_per_download(device: Device, program: Program, count: int) -> int:
+    if device.info.is_software:
+        return count
+    return -(-_PART_BYTES // (4 * max(1, program.results["observation"].width) * _WAVE)) * _WAVE
+
+
+def ranges(worlds: range, size: int) -> list[range]:
+    return [worlds[first : first + size] for first in range(0, len(worlds), size)]
