@@ -102,7 +102,7 @@ class Queue:
         try:
             return self._device.queue.on_submitted_work_done_async()
         except AttributeError as error:  # wgpu drops its polling thread when a device is destroyed.
-            raise DeviceLostError("the wgpu device was destroyed") from error
+            raise DeviceLostError("the device is lost: its wgpu device was destroyed") from error
 
     def wait(self, ticket: Any, timeout: float | None = None) -> bool:
         """Whether the ticket came up in time. A wait that was interrupted can be repeated."""
