@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             status = _run(arguments)
-        sys.stdout.flush()
+        print(end="", flush=True)  # A closed pipe must show here. Unlike flush(), this works with no stdout at all.
     except KeyboardInterrupt:
         print("phyz-env: interrupted", file=sys.stderr)
         return _INTERRUPTED
