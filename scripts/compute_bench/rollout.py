@@ -1,6 +1,7 @@
 """Ant under a policy: `rollout` beside the loops that a user would write in its place."""
 
 import itertools
+import time
 from contextlib import closing
 from typing import Any
 
@@ -17,6 +18,7 @@ _SIZES = (105, 256, 256, 8)
 _ACTION_STD = 0.5
 _TARGET = 10e6  # env steps per second, at the best N
 _SETTLING_STEPS = 64  # Ants start in the air, where a step is cheap.
+_WARMING_SECONDS = 0.5  # A GPU's clock drops while a kernel compiles.
 
 
 def run(device: Device, quick: bool) -> None:
@@ -46,12 +48,13 @@ def _measure(bench: Bench, envs: PhyzVectorEnv, policy: MLP, steps: int) -> floa
     envs.rollout(policy, steps, action_std=_ACTION_STD, seed=0).receipt.assert_resident()
     collector = envs._collector
     assert collector is not None
-    for _ in range(_SETTLING_STEPS // steps):
-        collector.run()
+    queued = bench.synchronised(collector.run)
+    settled, warm = 0, time.perf_counter() + _WARMING_SECONDS
+    while not bench.quick and (settled < _SETTLING_STEPS or time.perf_counter() < warm):
+        queued()
+        settled += steps
 
-    seconds = bench.row(
-        f"{steps} x {envs.num_envs:,}, before the download", bench.synchronised(collector.run), rate=rate
-    )
+    seconds = bench.row(f"{steps} x {envs.num_envs:,}, before the download", queued, rate=rate)
     if envs.num_envs <= 65_536:
         bench.row(
             "  with the download",

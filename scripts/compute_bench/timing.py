@@ -16,8 +16,8 @@ Peer = Callable[[], Work]
 _RUNS = 20
 _QUICK_RUNS = 3
 _MAX_RUNS = 2000
-_MAX_SECONDS = 1.5  # Work too slow for its runs to fit gets fewer, and a line that says so.
-_MIN_SECONDS = 0.05  # Of warming up, and again of timing, so that clocks settle.
+_MAX_SECONDS = 1.0  # Work too slow for its runs to fit gets fewer, and a line that says so.
+_MIN_SECONDS = 0.03  # Of warming up, and again of timing, so that clocks settle.
 
 
 class Bench:
