@@ -41,6 +41,9 @@ def motor_forces(m: Model, ctrl: Vector) -> Vector:
         on_tendon = m.actuator_trntype[k] == TENDON_TRANSMISSION
         for joint, arm in _tendon_joints(m, target) if on_tendon else [(target, 1.0)]:
             total[m.jnt_dofadr[joint]] += force * (arm * m.actuator_gear[k, 0])
+    for joint, dof in enumerate(m.jnt_dofadr):
+        if m.jnt_actfrclimited[joint] and m.nu:
+            total[dof] = clip(total[dof], *m.jnt_actfrcrange[joint])
     return total
 
 

@@ -1,8 +1,11 @@
 """Finds a model file and has MuJoCo compile it."""
 
+import codecs
 import difflib
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +35,8 @@ def find_model(name: str | os.PathLike[str], *, gymnasium_first: bool = False) -
     for path in candidates:
         if os.path.isfile(path):
             return path
+    if text.lstrip().startswith("<"):
+        raise ValueError("the model is XML text, not a path; save it to a file and name that")
     if os.path.isdir(candidates[0]):
         raise IsADirectoryError(f"the model {text!r} is a folder; name the XML file inside it")
     nearest = difflib.get_close_matches(text, model_names(), n=1)
@@ -39,18 +44,33 @@ def find_model(name: str | os.PathLike[str], *, gymnasium_first: bool = False) -
     raise FileNotFoundError(f"there is no model file {text!r}; {hint}")
 
 
-def compile_model(path: Path) -> Any:
-    """The `MjModel` of a file. MuJoCo's warnings become Python's, instead of a log file in the current folder."""
+def _as_utf8(path: Path) -> dict[str, bytes]:
+    """A stand-in for a file in UTF-16, which MuJoCo cannot read and which `>` writes in Windows PowerShell."""
+    data = path.read_bytes()
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return {str(path): data.decode("utf-16").encode()} if wide else {}
+
+
+@contextmanager
+def mujoco_warnings() -> Iterator[list[str]]:
+    """Collects what MuJoCo would otherwise print, and write to a log file in the current folder."""
     messages: list[str] = []
     handler = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(messages.append)
     try:
-        compiled = mujoco.MjModel.from_xml_path(str(path))
-    except (ValueError, mujoco.FatalError) as error:
-        cause = " ".join([*messages, *str(error).split()])
-        raise ValueError(f"MuJoCo cannot compile {path}: {cause}") from None
+        yield messages
     finally:
         mujoco.set_mju_user_warning(handler)
+
+
+def compile_model(path: Path) -> Any:
+    """The `MjModel` of a file. MuJoCo's warnings become Python's."""
+    with mujoco_warnings() as messages:
+        try:
+            compiled = mujoco.MjModel.from_xml_path(str(path), _as_utf8(path))
+        except (ValueError, mujoco.FatalError) as error:
+            cause = " ".join([*messages, *str(error).split()])
+            raise ValueError(f"MuJoCo cannot compile {path}: {cause}") from None
     if path.parent != GYMNASIUM_MODELS:
         for message in messages:
             warnings.warn(f"{path}: {message}", stacklevel=2)

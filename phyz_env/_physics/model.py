@@ -16,7 +16,7 @@ _OPTIONS = ("timestep", "gravity", "wind", "density", "viscosity", "integrator")
 _ARRAYS = {
     "": "qpos0 qpos_spring exclude_signature",
     "body_": "parentid rootid weldid jntadr jntnum pos quat ipos iquat mass inertia invweight0",
-    "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp",
+    "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp actfrclimited actfrcrange",
     "dof_": "armature damping invweight0",
     "geom_": "type bodyid contype conaffinity condim pos quat size friction margin solref solimp",
     "site_": "bodyid pos",
@@ -25,6 +25,15 @@ _ARRAYS = {
     "actuator_": "trntype trnid gear gainprm ctrllimited ctrlrange forcelimited forcerange",
     "key_": "qpos qvel",
 }
+ARRAY_FIELDS = tuple(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())
+
+
+def element_name(source: Any, kind: str, index: int) -> str:
+    """MuJoCo keeps a name's bytes as the file has them. Those that are not UTF-8 are taken as Latin-1."""
+    try:
+        return str(getattr(source, kind)(index).name)
+    except UnicodeDecodeError as error:
+        return error.object.decode("latin-1")
 
 
 def _frozen(value: Any) -> Any:
@@ -39,13 +48,11 @@ class Model:
     """The fields of an `MjModel`, and of its `opt`, that the physics reads."""
 
     def __init__(self, source: Any) -> None:
-        names = [*_SIZES, *(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())]
-        fields = {name: _frozen(getattr(source, name)) for name in names}
+        fields = {name: _frozen(getattr(source, name)) for name in (*_SIZES, *ARRAY_FIELDS)}
         fields |= {name: _frozen(getattr(source.opt, name)) for name in _OPTIONS}
         fields["names"] = {
-            "body": tuple(source.body(k).name for k in range(source.nbody)),
-            "site": tuple(source.site(k).name for k in range(source.nsite)),
-            "keyframe": tuple(source.key(k).name for k in range(source.nkey)),
+            kind: tuple(element_name(source, kind, k) for k in range(count))
+            for kind, count in (("body", source.nbody), ("site", source.nsite), ("keyframe", source.nkey))
         }
         fields["digest"] = hashlib.sha256(pickle.dumps(fields)).hexdigest()
         self.__dict__.update(fields)

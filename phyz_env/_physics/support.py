@@ -6,12 +6,21 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from phyz_env._physics.model import BALL, EULER, FREE, JOINT_TRANSMISSIONS, RK4, TENDON_TRANSMISSION
+from phyz_env._physics.model import (
+    ARRAY_FIELDS,
+    BALL,
+    EULER,
+    FREE,
+    JOINT_TRANSMISSIONS,
+    RK4,
+    TENDON_TRANSMISSION,
+    element_name,
+)
 from phyz_env._physics.pairs import NARROW_PHASES, colliding_geoms
 
 MAX_DOFS = 256
 MAX_PAIRS = 65_536
-# MuJoCo's pyramid grows stiffer as 1 / friction^2, until float32 cannot hold it beside the masses.
+# MuJoCo's pyramid grows stiffer as 1 / friction^2, and float32's error with it: see docs/models.md.
 LEAST_FRICTION = 0.05
 
 _NAMES_SHOWN = 4
@@ -22,7 +31,6 @@ _HARMLESS_FLAGS = "equality frictionloss warmstart sensor midphase autoreset isl
 _MUST_BE_ZERO = {
     "body": {"body_gravcomp": "gravcomp"},
     "joint": {
-        "jnt_actfrclimited": "actuatorfrcrange",
         "jnt_stiffnesspoly": "polynomial stiffness",
         "jnt_springyield": "springyield",
     },
@@ -57,7 +65,7 @@ class UnsupportedModelError(ValueError):
 
 
 def check_supported(m: Any, source: str) -> None:
-    lines = list(_settings(m))
+    lines = [*_settings(m), *_numbers(m)]
     for feature, kind, chosen in (*_elements(m), *_contacts(m)):
         names = [_name(m, kind, int(k)) for k in np.flatnonzero(chosen)]
         if names:
@@ -68,7 +76,7 @@ def check_supported(m: Any, source: str) -> None:
 
 
 def _name(m: Any, kind: str, index: int) -> str:
-    name = getattr(m, kind)(index).name
+    name = element_name(m, kind, index)
     return repr(name) if name else f"#{index}"
 
 
@@ -99,6 +107,9 @@ def _settings(m: Any) -> Iterator[str]:
     for name in ("noslip_iterations", "fricmix", "solmix"):
         if getattr(option, name):
             yield f"option {name}"
+    for name in ("density", "viscosity"):
+        if getattr(option, name) < 0:
+            yield f"negative option {name}"
     if option.disableactuator:
         yield "option actuatorgroupdisable"
     for enum, flags, state in (
@@ -111,6 +122,17 @@ def _settings(m: Any) -> Iterator[str]:
     for count, feature in ((m.nflex, "flex"), (m.nplugin, "plugins")):
         if count:
             yield feature
+
+
+def _numbers(m: Any) -> Iterator[str]:
+    """MuJoCo compiles NaN and infinity, but only a range of controls or forces means anything with the latter."""
+    fields = {name: getattr(m, name) for name in ARRAY_FIELDS}
+    fields |= {f"option {name}": getattr(m.opt, name) for name in ("gravity", "wind", "density", "viscosity")}
+    for name, values in fields.items():
+        if np.isnan(values).any():
+            yield f"NaN in {name}"
+        elif np.isinf(values).any() and not name.endswith(("ctrlrange", "forcerange", "actfrcrange")):
+            yield f"infinity in {name}"
 
 
 def _elements(m: Any) -> Iterator[Finding]:
@@ -126,6 +148,8 @@ def _elements(m: Any) -> Iterator[Finding]:
     yield "ball joints", "joint", m.jnt_type == BALL
     yield "stiffness on a free joint", "joint", free & (m.jnt_stiffness != 0)
     yield "frictionloss", "joint", _marked(m.njnt, m.dof_jntid[m.dof_frictionloss != 0])
+    yield "negative damping", "joint", _marked(m.njnt, m.dof_jntid[m.dof_damping < 0])
+    yield "negative armature", "joint", _marked(m.njnt, m.dof_jntid[m.dof_armature < 0])
     yield "polynomial damping", "joint", _marked(m.njnt, m.dof_jntid[_nonzero(m.dof_dampingpoly)])
     yield "direct solreflimit", "joint", (m.jnt_limited != 0) & (m.jnt_solref <= 0).any(axis=1)
     yield "spatial tendons", "tendon", m.wrap_type[m.tendon_adr] != mujoco.mjtWrap.mjWRAP_JOINT

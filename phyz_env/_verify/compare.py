@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._env.vector import PhyzVectorEnv
+from phyz_env._physics.load import mujoco_warnings
 from phyz_env._verify.reference import Array, BareReference, Reference, TaskReference
 from phyz_env._verify.states import Case, Sampler, draw_actions
 
@@ -15,6 +16,8 @@ MEDIAN_BOUND = 1e-5
 TAIL_BOUND = 1e-3  # on the 99th percentile
 STATES = 2000
 STATES_PER_KIND = 300
+
+_OUR_KEYWORDS = ("dtype", "clip_actions", "max_contacts")  # which Gymnasium's envs do not take
 
 Results = dict[str, Array]  # one row for each world
 
@@ -39,7 +42,12 @@ class Row:
 class Report:
     adapter: str
     rows: list[Row]
-    unreached: list[str]  # kinds of constraint that the model declares, but that no pose brought about
+    kinds: dict[str, int]  # each kind of contact and limit that the model declares, and the states in which it pushed
+    mujoco_warnings: list[str]  # such as of a model that is unstable in MuJoCo too
+
+    @property
+    def unreached(self) -> list[str]:
+        return [kind for kind, count in self.kinds.items() if not count]
 
     @property
     def passed(self) -> bool:
@@ -52,7 +60,10 @@ class Report:
             f"{r.name:{width}}  {r.states:6}  {r.median:7.1e}  {r.tail:8.1e}{'  OUT OF BOUNDS' * (not r.passed)}"
             for r in self.rows
         ]
-        return "\n".join(lines + [f"No pose reached a {kind}." for kind in self.unreached])
+        lines += [f"No pose reached a {kind}." for kind in self.unreached]
+        if self.mujoco_warnings:
+            lines.append(f"MuJoCo itself warned {len(self.mujoco_warnings)} times, first: {self.mujoco_warnings[0]}")
+        return "\n".join(lines)
 
 
 def verify(
@@ -77,20 +88,23 @@ def verify(
         joints = keywords.get("actuation") == "joints"
         reference = BareReference(probe._path, probe.frame_skip, joint_actuation=joints)
     else:
-        reference = TaskReference(probe._task.id, keywords | {"xml_file": str(probe._path.resolve())})
+        shared = {name: value for name, value in keywords.items() if name not in _OUR_KEYWORDS}
+        reference = TaskReference(probe._task.id, shared | {"xml_file": str(probe._path.resolve())})
     rng = np.random.default_rng(seed)
     sampler = Sampler(reference, probe.single_action_space, rng)
-    cases = sampler.draw(states, per_kind)
-    actions = draw_actions(probe.single_action_space, rng, 2, len(cases))
+    with mujoco_warnings() as messages:
+        cases = sampler.draw(states, per_kind)
+        actions = draw_actions(probe.single_action_space, rng, 2, len(cases))
+        theirs = step_reference(reference, cases, actions)
     envs = build(len(cases))
     try:
         ours = step_ours(envs, cases, actions)
     finally:
         envs.close()
-    theirs = step_reference(reference, cases, actions)
     kinds = {kind: np.array([kind in case.kinds for case in cases]) for kind in sampler.kinds}
     rows = _rows(ours, theirs, kinds, envs._worlds.program.blocks if task else {})
-    return Report(str(envs.gpu.info), list(rows), [kind for kind, chosen in kinds.items() if not chosen.any()])
+    counts = {kind: int(chosen.sum()) for kind, chosen in kinds.items()}
+    return Report(str(envs.gpu.info), list(rows), counts, messages)
 
 
 def step_ours(envs: PhyzVectorEnv, cases: list[Case], actions: NDArray[np.float32]) -> list[Results]:

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._physics.load import compile_model
+from phyz_env._physics.load import compile_model, mujoco_warnings
 
 Array = NDArray[np.float64]
 Step = tuple[Array, float, bool, dict[str, Any]]  # observation, reward, terminated, info
@@ -45,7 +45,8 @@ class BareReference:
 
 class TaskReference:
     def __init__(self, task: str, keywords: dict[str, Any]) -> None:
-        self._env = cast(Any, gymnasium.make(task, **keywords).unwrapped)
+        with mujoco_warnings():  # They repeat those of loading our own env.
+            self._env = cast(Any, gymnasium.make(task, **keywords).unwrapped)
         self.model, self.data = self._env.model, self._env.data
         converge(self.model)
 

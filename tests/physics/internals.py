@@ -1,0 +1,124 @@
+"""The tests' only way into the physics: its stages, run on Python floats, and a task that shows its forces."""
+
+import dataclasses
+import itertools
+from unittest import mock
+
+import mujoco
+import numpy as np
+
+from phyz_env import PhyzVectorEnv
+from phyz_env._env.program import Options, build_program
+from phyz_env._physics import coupling
+from phyz_env._physics.articulated import Articulated
+from phyz_env._physics.dynamics import Dynamics
+from phyz_env._physics.forces import fluid_forces, motor_forces, spring_damper_forces
+from phyz_env._physics.kinematics import Kinematics
+from phyz_env._physics.links import Skeleton
+from phyz_env._physics.model import Model
+from phyz_env._physics.smooth import inertial_forces, link_inertias
+from phyz_env._tasks import TASKS
+from phyz_env._tasks.bare import Bare
+from phyz_env._trace.ops import vector, zeros
+
+FULL_STEPS = 6  # as in dynamics.wgsl
+
+
+def floats(values):
+    return np.array(values, float)
+
+
+def smooth_stages(m, q, v, ctrl):
+    """The forces, and the acceleration without constraints, under the names of `MjData`."""
+    model = Model(m)
+    skeleton = Skeleton(model)
+    q, v = vector(q), vector(v)
+    kinematics, inertias = Kinematics(skeleton, zeros(m.nq), q), link_inertias(skeleton)
+    rates = kinematics.to_links(v)
+
+    def at_joints(forces):
+        return kinematics.from_links(kinematics.joint_forces(forces))
+
+    fields = {
+        "qfrc_actuator": motor_forces(model, vector(ctrl)),
+        "qfrc_bias": at_joints(inertial_forces(kinematics, inertias, rates)),
+        "qfrc_fluid": at_joints(fluid_forces(kinematics, kinematics.motions(rates))),
+    }
+    fields["qfrc_passive"] = spring_damper_forces(model, q, v) + fields["qfrc_fluid"]
+    total = fields["qfrc_actuator"] + fields["qfrc_passive"] - fields["qfrc_bias"]
+    tree = Articulated(kinematics, inertias, vector(m.dof_armature), kinematics.to_links(total))
+    fields["qacc_smooth"] = kinematics.from_links(tree.rates)
+    return {name: floats(values) for name, values in fields.items()}
+
+
+class FloatWorld:
+    """What step.wgsl and dynamics.wgsl do with the stages, in float64, fed MuJoCo's contacts."""
+
+    def __init__(self, m):
+        self._m, self._scratch = m, mujoco.MjData(m)
+        self._dynamics = Dynamics(Model(m), max_contacts=1000)
+
+    def step(self, q, v, ctrl):
+        """One physics step. Gives what a task would read afterwards."""
+        dynamics = self._dynamics
+        base, offset = dynamics.split(vector(q), zeros(len(dynamics.wide)))
+        dynamics.start(base, offset, vector(v), vector(ctrl))
+        dynamics.begin_substep()
+        for stage in range(dynamics.integrator.stages):
+            dynamics.place_links()
+            self._collide(dynamics.data(base).qpos)
+            dynamics.prepare_rows()
+            dynamics.smooth_forces()
+            self._solve()
+            dynamics.integrate(stage)
+        return dynamics.data(base)
+
+    @mock.patch.object(coupling, "_TOLERANCE", 1e-24)  # The kernel's suits float32.
+    def _solve(self):
+        solver = self._dynamics.solver
+        for steps in itertools.count(1):
+            assert steps < 100, "the solver did not converge"
+            self._dynamics.newton_step()
+            if not solver.rows_switch():
+                return
+            if steps >= FULL_STEPS:
+                solver.shorten_step(steps == FULL_STEPS)
+
+    def _collide(self, q):
+        """Lists MuJoCo's contacts as collide.wgsl would, with our own margins."""
+        m, d, collision = self._m, self._scratch, self._dynamics.collision
+        d.qpos = floats(q)
+        mujoco.mj_fwdPosition(m, d)
+        numbers = {pair.geoms: k for k, pair in enumerate(collision.pairs)}
+        listed = sorted(((numbers[tuple(c.geom)], c) for c in d.contact), key=lambda entry: entry[0])
+        groups = [int(collision.group_of(number)) for number, _ in listed]
+        for group in range(len(collision.ground_links) + 1):
+            collision.group_size.store(groups.count(group), group)
+        for slot, (number, c) in enumerate(listed):
+            pair = collision.pairs[number]
+            position = c.pos - floats(self._dynamics._kinematics.origins[pair.tree])
+            values = [4 * number, pair.margin - c.dist, *position, *c.frame[:6]]
+            for place, value in zip(collision.fields.values(), values, strict=True):
+                place.store(value, slot)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Forces(Bare):
+    id = "Forces"
+
+    def observe(self, data):
+        return {"qfrc_constraint": data.qfrc_constraint, "cfrc_ext": data.cfrc_ext}
+
+
+def forces_env(path, num_envs, **keywords):
+    """An env whose observation is `qfrc_constraint` and then `cfrc_ext`."""
+    with mock.patch.dict(TASKS, {_Forces.id: _Forces}):
+        return PhyzVectorEnv(path, num_envs, task=_Forces.id, **keywords)
+
+
+def kernel_source(model, **keywords):
+    return build_program(model, Bare(**keywords), Options()).source
+
+
+def candidate_pairs(m):
+    return [pair.geoms for pair in Dynamics(Model(m)).collision.pairs]

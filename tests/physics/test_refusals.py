@@ -1,0 +1,142 @@
+"""What is not simulated is refused at load, by name; what cannot change the motion is accepted."""
+
+import pytest
+
+from phyz_env import PhyzVectorEnv, UnsupportedModelError
+from phyz_env._physics.load import load_model
+
+TEMPLATE = """
+<mujoco>
+  <option {option}><flag {flag}/></option>
+  <worldbody>
+    <geom name="floor" type="plane" size="0 0 1" friction="0"/>
+    <site name="anchor" pos="0 0 2"/>
+    <body name="arm" pos="0 0 1" {body}>
+      <joint name="elbow" {joint}/>
+      <geom name="hand" size="0.1 0.1 0.1" pos="0.2 0 0" {geom}/>
+      <site name="tip" pos="0.3 0 0"/>
+    </body>
+    {world}
+  </worldbody>
+  {rest}
+</mujoco>
+"""
+
+
+def tendon(attributes):
+    return f'<tendon><fixed name="cord" {attributes}><joint joint="elbow" coef="1"/></fixed></tendon>'
+
+
+def actuator(tag, attributes='joint="elbow"'):
+    return f'<actuator><{tag} name="drive" {attributes}/></actuator>'
+
+
+def free_body(geom, count=1):
+    return f'<body pos="1 0 1"><freejoint/><replicate count="{count}"><geom {geom}/></replicate></body>'
+
+
+REFUSED = [
+    ("option", 'integrator="implicit"', "integrator implicit"),
+    ("option", 'integrator="implicitfast"', "integrator implicitfast"),
+    ("option", 'cone="elliptic"', "elliptic"),
+    ("option", 'impratio="10"', "impratio"),
+    ("option", 'noslip_iterations="3"', "noslip_iterations"),
+    ("option", 'fricmix="min"', "fricmix"),
+    ("option", 'solmix="series"', "solmix"),
+    ("option", 'actuatorgroupdisable="1"', "actuatorgroupdisable"),
+    ("option", 'timestep="0"', "timestep"),
+    ("option", 'viscosity="-1"', "negative option viscosity"),
+    ("option", 'gravity="0 0 -inf"', "infinity in option gravity"),
+    ("flag", 'contact="disable"', 'flag contact="disable"'),
+    ("flag", 'eulerdamp="disable"', 'flag eulerdamp="disable"'),
+    ("flag", 'override="enable"', 'flag override="enable"'),
+    ("flag", 'sleep="enable"', 'flag sleep="enable"'),
+    ("body", 'gravcomp="1"', "gravcomp: body 'arm'"),
+    ("joint", 'type="ball"', "ball joints: joint 'elbow'"),
+    ("joint", 'type="free" stiffness="1"', "stiffness on a free joint: joint 'elbow'"),
+    ("joint", 'frictionloss="0.1"', "frictionloss: joint 'elbow'"),
+    ("joint", 'stiffness="1 2"', "polynomial stiffness: joint 'elbow'"),
+    ("joint", 'damping="1 2"', "polynomial damping: joint 'elbow'"),
+    ("joint", 'damping="-1"', "negative damping: joint 'elbow'"),
+    ("joint", 'damping="nan"', "NaN in dof_damping"),
+    ("joint", 'range="-inf inf"', "infinity in jnt_range"),
+    ("joint", 'range="0 1" solreflimit="-100 -10"', "direct solreflimit: joint 'elbow'"),
+    ("geom", 'type="box"', "plane-box contacts: geom 'hand'"),
+    ("geom", 'type="ellipsoid"', "plane-ellipsoid contacts: geom 'hand'"),
+    ("geom", 'condim="4"', "condim 4 and 6: geom 'hand'"),
+    ("geom", 'priority="1"', "priority: geom 'hand'"),
+    ("geom", 'gap="0.01"', "gap: geom 'hand'"),
+    ("geom", 'adhesion="1"', "adhesion: geom 'hand'"),
+    ("geom", 'solref="-100 -10"', "direct solref: geom 'hand'"),
+    ("geom", 'fluidshape="ellipsoid"', "(fluidshape): geom 'hand'"),
+    ("geom", 'friction="0"', "friction below"),
+    ("world", '<body name="marker" mocap="true"/>', "mocap bodies: body 'marker'"),
+    ("world", free_body('type="cylinder" size="1 1"') * 2, "cylinder-cylinder contacts"),
+    ("world", free_body('size="1" contype="0" conaffinity="0"') * 43, "259 degrees of freedom"),
+    ("world", free_body('size="1"', 260) * 2, "over the limit of 65536"),
+    ("world", '<flexcomp name="rope" dim="1" count="3 1 1"><edge equality="true"/></flexcomp>', "flex"),
+    ("rest", '<equality><joint name="lock" joint1="elbow"/></equality>', "equality constraints: equality 'lock'"),
+    ("rest", '<contact><pair geom1="floor" geom2="hand"/></contact>', "explicit contact pairs: pair #0"),
+    ("rest", tendon('range="0 1"'), "tendon limits: tendon 'cord'"),
+    ("rest", tendon('frictionloss="1"'), "frictionloss: tendon 'cord'"),
+    ("rest", tendon('armature="1"'), "tendon armature: tendon 'cord'"),
+    ("rest", '<tendon><spatial><site site="anchor"/><site site="tip"/></spatial></tendon>', "spatial tendons"),
+    ("rest", actuator("position"), "position and velocity (biastype): actuator 'drive'"),
+    ("rest", actuator("velocity"), "position and velocity (biastype): actuator 'drive'"),
+    ("rest", actuator("general", 'joint="elbow" dyntype="filter"'), "(dyntype): actuator 'drive'"),
+    ("rest", actuator("damper", 'joint="elbow" ctrlrange="0 1"'), "(gaintype): actuator 'drive'"),
+    ("rest", actuator("motor", 'joint="elbow" delay="0.01" nsample="8"'), "actuator delay: actuator 'drive'"),
+    ("rest", actuator("motor", 'site="tip"'), "site transmissions: actuator 'drive'"),
+    ("rest", actuator("adhesion", 'body="arm" ctrlrange="0 1"'), "body transmissions: actuator 'drive'"),
+]
+
+ACCEPTED = [
+    ("option", 'solver="PGS" iterations="1" tolerance="0.1" jacobian="sparse"'),
+    ("flag", 'warmstart="disable" energy="enable" island="disable"'),
+    ("geom", 'type="box" condim="6" priority="2" contype="0" conaffinity="0"'),
+    ("geom", 'friction="0" condim="1" contype="2" conaffinity="2"'),
+    ("rest", '<sensor><jointpos joint="elbow"/><accelerometer site="tip"/></sensor>'),
+    ("rest", actuator("motor", 'joint="elbow" ctrlrange="0 inf"')),
+]
+
+
+@pytest.fixture
+def model(tmp_path):
+    def write(**parts):
+        path = tmp_path / "model.xml"
+        blanks = dict.fromkeys(("option", "flag", "body", "joint", "geom", "world", "rest"), "")
+        path.write_text(TEMPLATE.format_map(blanks | parts))
+        return path
+
+    return write
+
+
+@pytest.mark.filterwarnings("ignore:.*XML contains a 'NaN'")
+@pytest.mark.parametrize(("part", "text", "named"), REFUSED, ids=[named for *_, named in REFUSED])
+def test_refused_by_name(model, part, text, named):
+    with pytest.raises(UnsupportedModelError) as caught:
+        load_model(model(**{part: text}))
+    assert named in str(caught.value).partition("does not simulate")[2]
+
+
+@pytest.mark.parametrize(("part", "text"), ACCEPTED)
+def test_accepted(model, part, text):
+    assert load_model(model(**{part: text})).nv == 1
+
+
+def test_a_motor_on_a_free_joint_is_refused(model):
+    with pytest.raises(UnsupportedModelError, match="actuators on a free joint: actuator 'drive'"):
+        load_model(model(joint='type="free"', rest=actuator("motor")))
+
+
+def test_the_env_lists_every_feature_at_once_with_the_file(model):
+    path = model(option='cone="elliptic"', joint='type="ball"', world=free_body('type="box" size="1 1 1"', 6))
+    with pytest.raises(UnsupportedModelError) as caught:
+        PhyzVectorEnv(path)
+    assert str(caught.value).splitlines() == [
+        f"{path} uses what phyz-env does not simulate:",
+        "  - elliptic friction cones",
+        "  - ball joints: joint 'elbow'",
+        "  - plane-box contacts: geom #2, #3, #4, #5 and 2 more",
+        "  - sphere-box contacts: geom #2, #3, #4, #5 and 2 more",
+    ]
