@@ -1,19 +1,22 @@
-"""How an env's worlds are shared out among dispatches and workgroups. None of this changes a result."""
+"""How an env's worlds are shared out among workgroups, dispatches and downloads."""
 
 from phyz_env._env.program import Program
 from phyz_env._gpu.device import Device
 
-_WARP = 32
-_BUSY_WORKGROUPS = 128  # about as many as a large GPU has multiprocessors
+_FEW_WORLDS = 8192  # Up to here, small workgroups win by reaching more of a large GPU's multiprocessors.
 _WAVE = 32_768  # worlds that such a GPU runs at once
 _PART_BYTES = 12 << 20  # of observations: less is not worth a download of its own
 _SCRATCH_BYTES = 2 << 30
 _GRAIN = 256  # A range of worlds starts at a multiple of this, where both a binding and a workgroup may.
 
 
-def lanes(program: Program, count: int) -> int:
-    """The worlds in each workgroup. Few worlds take whole warps, in as many workgroups as they can fill."""
-    return min(-(-count // (_BUSY_WORKGROUPS * _WARP)) * _WARP, program.workgroup_size)
+def lockstep(layout: object, device: Device, count: int) -> bool | None:
+    """What the keyword `layout` comes to. None leaves it to the size of the model."""
+    if layout not in ("auto", "free", "lockstep"):
+        raise ValueError(f"layout must be 'auto', 'free' or 'lockstep', got {layout!r}")
+    if layout == "auto" and count > _FEW_WORLDS and not device.info.is_software:
+        return None
+    return layout == "lockstep"
 
 
 def worlds_per_dispatch(device: Device, program: Program, count: int) -> int:

@@ -39,8 +39,8 @@ _DIVERGED_OUTPUT = 3e38
 _MEMORY = Place("memory[at({})]", U32)
 
 # Dynamics of more operations than this outgrow a GPU's instruction cache, and fetching them sets the pace.
-# A large workgroup that starts each evaluation together then shares the fetches.
-LOCKSTEP_OPERATIONS = 5000
+# A large workgroup that barriers keep together then shares the fetches.
+_LOCKSTEP_OPERATIONS = 5000
 _LOCKSTEP_WORKGROUP, _FREE_WORKGROUP = 256, 32
 
 
@@ -50,7 +50,7 @@ class Options:
     joint_actuation: bool = False
     clip_actions: bool = False
     capped: bool = False  # The driver cuts long loops short, so each substep gets a dispatch of its own.
-    cheap_barriers: bool = False  # as on a GPU, and not on a software adapter
+    lockstep: bool | None = False  # None leaves it to the size of the dynamics.
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Program:
     reset_info: tuple[str, ...]  # reported by steps too
     step_info: tuple[str, ...]
     max_contacts: int
-    workgroup_size: int
+    lockstep: bool
     scratch_words: int  # for each world of a dispatch
 
 
@@ -94,10 +94,10 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         trace.stage(stages.keep_final_report)
 
     printed = print_trace(trace)
-    lockstep = options.cheap_barriers and sum(printed.operations[name] for name in physics) > LOCKSTEP_OPERATIONS
-    workgroup_size = _LOCKSTEP_WORKGROUP if lockstep else _FREE_WORKGROUP
+    large = sum(printed.operations[name] for name in physics) > _LOCKSTEP_OPERATIONS
+    lockstep = large if options.lockstep is None else options.lockstep
     constants |= {
-        "WORKGROUP_SIZE": workgroup_size,
+        "WORKGROUP_SIZE": _LOCKSTEP_WORKGROUP if lockstep else _FREE_WORKGROUP,
         "LOCKSTEP": lockstep,
         "SCRATCH_WORDS": printed.scratch_words,
         "CAPPED": options.capped,
@@ -119,7 +119,7 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         stages.reset_info,
         stages.step_info,
         stages.dynamics.collision.capacity,
-        workgroup_size,
+        lockstep,
         printed.scratch_words,
     )
 
@@ -177,6 +177,7 @@ class _Stages:
         q, v = self._traced_task().reset(self._model, Random())
         base, offset = self.dynamics.split(q, zeros(len(self.dynamics.wide)))
         self.dynamics.start(base, offset, v, zeros(self._bounds.shape[1]))
+        self.dynamics.clear_lag()
 
     def store_partial(self) -> None:
         if self._options.capped:
@@ -268,7 +269,7 @@ class _Stages:
             q[k] = opaque(q[k])
             taken = opaque(q[k] - base[k])
             low.append(opaque(base[k] - opaque(q[k] - taken)) + opaque(offset[k] - taken))
-        acceleration = self.dynamics.acceleration.get()
+        acceleration = self.dynamics.acceleration()
         for buffer, values in (("q", q), ("v", data.qvel), ("qdd", acceleration)):
             _store(buffer, values)
         _remember(self.memory["low"], low)

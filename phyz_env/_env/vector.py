@@ -12,7 +12,7 @@ from gymnasium import error, spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from phyz_env._env import arguments
+from phyz_env._env import arguments, launch
 from phyz_env._env.attributes import Attributes
 from phyz_env._env.download import Download
 from phyz_env._env.program import Options, action_bounds
@@ -48,6 +48,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         actuation: "actuators" takes the model's controls as actions, and "joints" nv generalised forces.
         clip_actions: Clips actions to the action space before their cost is taken.
         max_contacts: The most contacts in one world. Past it the deepest stay, and `info["contact_overflow"]` says so.
+        layout: "free" or "lockstep" pins the kernel's layout, and so the bits of its results, whatever `num_envs`.
         gpu: An adapter's index or name, or a `Device`. By default the variable PHYZ_GPU decides, or the best is taken.
         render_mode: Must be None.
         **keywords: Gymnasium's keywords for the task.
@@ -66,6 +67,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         actuation: str = "actuators",
         clip_actions: bool = False,
         max_contacts: int | None = None,
+        layout: str = "auto",
         gpu: int | str | Device | None = None,
         render_mode: str | None = None,
         **keywords: Any,
@@ -92,8 +94,8 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         self._path = find_model(chosen.xml_file if xml_file is None else xml_file, gymnasium_first=task is not None)
         self._model = model = load_model(self._path)
         self.gpu = resolve_device(gpu)
-        capped, hardware = self.gpu._loop_cap is not None, not self.gpu.info.is_software
-        options = Options(max_contacts, actuation == "joints", clip_actions, capped, hardware)
+        capped, lockstep = self.gpu._loop_cap is not None, launch.lockstep(layout, self.gpu, self.num_envs)
+        options = Options(max_contacts, actuation == "joints", clip_actions, capped, lockstep)
         self._worlds = worlds = Worlds(
             self.gpu,
             model,
@@ -287,6 +289,11 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         if hasattr(self, "_worlds"):
             self._pending = self._collector = None
             self._worlds.release()
+
+    @property
+    def layout(self) -> str:
+        """The kernel's layout, "free" or "lockstep"."""
+        return "lockstep" if self._worlds.program.lockstep else "free"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As with Gymnasium's MuJoCo envs, a copy is a new env with the same keywords, and none of the state."""

@@ -170,12 +170,10 @@ class Worlds:
         dt = int(np.float32(self._dt).view(np.uint32))
         dispatches = []
         for some in launch.ranges(worlds, self._per_dispatch):
-            lanes = launch.lanes(self.program, len(some))
-            words = [some.start, len(some), self.stride, lanes, command, *self._fixed_settings]
+            words = [some.start, len(some), self.stride, command, *self._fixed_settings]
             words += [substeps, dt, resume, finish, 0]
             settings = self.device._permanent(len(words), np.uint32)
             settings.write(np.array(words, np.uint32))
             self._owned.append(settings)
-            workgroups = -(-len(some) // lanes)
-            dispatches.append(self._kernel._bind(settings, *self._buffers, workgroups=workgroups, fold=True))
+            dispatches.append(self._kernel._bind(settings, *self._buffers, n=len(some), fold=True))
         return join(self.device, dispatches)

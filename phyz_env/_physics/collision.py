@@ -1,6 +1,6 @@
 """The traced half of collision detection: places the shapes and rules out distant pairs for collide.wgsl."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,9 @@ from phyz_env._physics.links import Skeleton
 from phyz_env._physics.model import CYLINDER, PLANE, SPHERE
 from phyz_env._physics.pairs import CAPSULE_CYLINDER, PLANE_CYLINDER, contact_pairs
 from phyz_env._physics.spatial import join
+from phyz_env._physics.tally import Tally, any_bit, bit_words
 from phyz_env._trace.graph import F32, U32, Scalar, Vector
-from phyz_env._trace.memory import Place, Table, lookup, variable
+from phyz_env._trace.memory import Place, Table, lookup, variable, when
 from phyz_env._trace.ops import dot, sqrt, sum_of_squares, vector, where, zeros
 
 _UNROLLED_TESTS = 256  # Later pairs always go to the narrow phase, which keeps the kernel quick to compile.
@@ -31,19 +32,15 @@ class Contact(NamedTuple):
 
 
 class Collision:
-    """A model's pairs, and the contacts of the latest evaluation.
-
-    Contacts come in groups: one for each link that can touch the static world, then one of all the others.
-    """
+    """A model's pairs, and the contacts of the latest evaluation."""
 
     def __init__(self, skeleton: Skeleton, max_contacts: int | None) -> None:
         self.skeleton = skeleton
         self.pairs = pairs = contact_pairs(skeleton)
-        self.ground_links = sorted({max(pair.links) for pair in pairs if pair.grounded})
         self._possible = sum(pair.most_contacts for pair in pairs)
         default = max(_LEAST_DEFAULT_CAPACITY, 2 * len({geom for pair in pairs for geom in pair.geoms}))
         self.capacity = min(self._possible, default if max_contacts is None else max_contacts)
-        self.group_size = Place("group_size[{}]", U32)
+        self.tally = Tally(pairs, self.capacity)
         self.fields = {
             name: variable("contact_" + name.replace(".", "_"), U32 if name == "key" else F32, self.capacity)
             for name in ("key", "depth", *(f"{name}.{axis}" for name in Contact._fields[2:] for axis in "xyz"))
@@ -57,7 +54,6 @@ class Collision:
     def constants(self) -> dict[str, int | bool]:
         return {
             "CANDIDATE_WORDS": max(1, -(-len(self.pairs) // 32)),
-            "CONTACT_GROUPS": len(self.ground_links) + 1,
             "MAX_CONTACTS": max(1, self.capacity),
             "HAS_PAIRS": bool(self.pairs),
             "HAS_CYLINDERS": any(p.narrow_phase in (PLANE_CYLINDER, CAPSULE_CYLINDER) for p in self.pairs),
@@ -79,14 +75,17 @@ class Collision:
 
     def find_candidates(self, kinematics: Kinematics) -> None:
         self._shapes = {key: self._shape(kinematics, *key) for key in sorted({*self._sides[0], *self._sides[1]})}
-        for key, slot in self._slots.items():
-            self._table[slot] = self._shapes[key]
         bits = [
             where(k >= _UNROLLED_TESTS or self._may_touch(k), np.uint32(1 << k % 32), np.uint32(0))
             for k in range(len(self.pairs))
         ]
-        for word, first in enumerate(range(0, len(bits), 32)):
-            Place("candidates[{}]", U32).store(reduce(lambda a, b: a | b, bits[first : first + 32]), word)
+        words = [reduce(lambda a, b: a | b, bits[first : first + 32]) for first in range(0, len(bits), 32)]
+        for k, word in enumerate(words):
+            Place("candidates[{}]", U32).store(word, k)
+        for key, slot in self._slots.items():
+            users = [k for k, shapes in enumerate(zip(*self._sides, strict=True)) if key in shapes]
+            needed = users[-1] >= _UNROLLED_TESTS or any_bit(words, bit_words(users, len(words)))
+            when(needed, partial(self._table.__setitem__, slot, self._shapes[key]))
 
     def load_pair(self, pair: Scalar) -> None:
         if not self.pairs:
@@ -101,11 +100,6 @@ class Collision:
                 Place(f"current.{name}.{field}").store(value)
         Place("current.margin").store(lookup([p.margin for p in self.pairs], pair))
         Place("current.narrow_phase", U32).store(lookup([np.uint32(p.narrow_phase) for p in self.pairs], pair))
-
-    def group_of(self, pair: Scalar) -> Scalar:
-        links = self.ground_links
-        groups = [np.uint32(links.index(max(p.links)) if p.grounded else len(links)) for p in self.pairs]
-        return lookup(groups or [np.uint32(0)], pair)
 
     def _size(self, geom: int) -> tuple[Scalar, Scalar]:
         m = self.skeleton.model

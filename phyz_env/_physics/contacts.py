@@ -13,15 +13,20 @@ from phyz_env._physics.pairs import Pair
 from phyz_env._physics.rows import ONE_SIDED, PYRAMID, Rows
 from phyz_env._physics.softness import Softness
 from phyz_env._physics.spatial import cross, join, point_force, point_inertia, point_motion, symmetric
+from phyz_env._physics.tally import Tally
 from phyz_env._trace.graph import U32, Scalar, Vector
-from phyz_env._trace.memory import Table, lookup, loop, variable
+from phyz_env._trace.memory import Table, lookup, loop, variable, when
 from phyz_env._trace.ops import equal, same, vector, where, zeros
 
 
 class LinkTables:
-    """What a contact looks up about a link: one slot for each link and each tree that measures its position."""
+    """What a contact looks up about a link: one slot for each link and each tree that measures its position.
 
-    def __init__(self, pairs: list[Pair]) -> None:
+    A store costs a GPU far more than arithmetic does, so only the links that have a contact are written.
+    """
+
+    def __init__(self, pairs: list[Pair], tally: Tally) -> None:
+        self._touches = tally.touches
         keys = sorted({(link, pair.tree) for pair in pairs for link in pair.links if link != WORLD})
         self.slots = {key: slot for slot, key in enumerate(keys)}
         self.pose = Table("link_pose", len(keys), 12)
@@ -31,11 +36,21 @@ class LinkTables:
     def set_poses(self, kinematics: Kinematics) -> None:
         for (link, tree), slot in self.slots.items():
             pose = kinematics.pose_in(link, tree)
-            self.pose[slot] = join(pose.rotation.ravel(), pose.position)
+            self._set(self.pose, link, slot, join(pose.rotation.ravel(), pose.position))
 
     def set_motions(self, motions: dict[int, Vector], keys: Iterable[tuple[int, int]]) -> None:
         for link, tree in keys:
-            self.motion[self.slots[link, tree]] = motions[link]
+            self._set(self.motion, link, self.slots[link, tree], motions[link])
+
+    def clear_forces(self, keys: Iterable[tuple[int, int]]) -> None:
+        for link, tree in keys:
+            self._set(self.force, link, self.slots[link, tree], zeros(6))
+
+    def force_on(self, link: int, tree: int) -> Vector:
+        return when(self._touches(link), lambda: self.force[self.slots[link, tree]], zeros(6))
+
+    def _set(self, table: Table, link: int, slot: int, row: Vector) -> None:
+        when(self._touches(link), partial(table.__setitem__, slot, row))
 
 
 class ContactRows(Rows):
@@ -97,7 +112,7 @@ class ContactRows(Rows):
 
     def link_forces(self, force_of: Callable[[Scalar], Vector], link_count: int) -> list[Vector]:
         """What a force along each row's axes comes to on every link."""
-        table, slots = self._links.force, self._links.slots
+        table = self._links.force
 
         def add(row: Scalar, _: Vector) -> None:
             force = force_of(row)
@@ -105,12 +120,11 @@ class ContactRows(Rows):
                 index, (position, axes) = slot.load(row), _unpacked(frame[row])
                 table[index] = table[index] + point_force(force @ axes, position)
 
-        for key in self.link_keys:
-            table[slots[key]] = zeros(6)
+        self._links.clear_forces(self.link_keys)
         self.each(add)
         forces = [zeros(6) for _ in range(link_count)]
         for link, tree in self.link_keys:
-            forces[link] = forces[link] + table[slots[link, tree]]
+            forces[link] = forces[link] + self._links.force_on(link, tree)
         return forces
 
     def stiffen(self, first: Scalar, last: Scalar, inertia: Vector, force: Vector) -> tuple[Vector, Vector]:

@@ -1,5 +1,7 @@
 """One model's state during a step, and the stages that dynamics.wgsl runs on it."""
 
+import numpy as np
+
 from phyz_env._physics.articulated import Articulated
 from phyz_env._physics.collision import Collision
 from phyz_env._physics.data import Data, State
@@ -11,7 +13,7 @@ from phyz_env._physics.model import RK4, Model
 from phyz_env._physics.smooth import inertial_forces, link_inertias
 from phyz_env._physics.solver import Solver
 from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
-from phyz_env._trace.memory import Variables
+from phyz_env._trace.memory import ColdVariables, Variables, when
 from phyz_env._trace.ops import vector, zeros
 
 SHADERS = ("env/numeric", "physics/narrow", "physics/cylinder", "physics/collide", "physics/dynamics")
@@ -32,16 +34,15 @@ class Dynamics:
         self._armature = vector(m.dof_armature)
         self._base, self._applied = Variables("base", m.nq), Variables("applied_force", m.nv)
         self._offset, self._velocity = Variables("offset", m.nq), Variables("velocity", m.nv)
-        self._lagging_offset = Variables("lagging_offset", m.nq)
-        self._lagging_velocity = Variables("lagging_velocity", m.nv)
-        self.acceleration = Variables("acceleration", m.nv)
+        self._latest = ColdVariables("latest", m.nq + 2 * m.nv)  # offset, velocity and acceleration, as evaluated
 
     def record(self, trace: Trace) -> dict[str, int | bool]:
         """Traces the stages, and gives the constants that the shaders need."""
         trace.stage(self.place_links)
         trace.stage(self.find_candidates)
         trace.stage(self.collision.load_pair, pair=U32)
-        trace.stage(self.collision.group_of, pair=U32)
+        trace.stage(self.collision.tally.clear_tally)
+        trace.stage(self.collision.tally.count_contact, pair=U32, times=U32)
         trace.stage(self.collision.put_contact, index=U32)
         trace.stage(self.collision.take_contact, index=U32)
         trace.stage(self.prepare_rows)
@@ -50,18 +51,22 @@ class Dynamics:
         trace.stage(self.solver.rows_switch)
         trace.stage(self.solver.shorten_step, first=BOOL)
         trace.stage(self.begin_substep)
-        trace.stage(self.integrate, stage=U32)
+        trace.stage(self.integrate, stage=U32, last=BOOL)
         return self.collision.constants() | {"STAGES": self.integrator.stages}
 
     def start(self, base: Vector, offset: Vector, v: Vector, ctrl: Vector) -> None:
         self._base.set(base)
         self._applied.set(ctrl if self._joint_actuation else motor_forces(self.model, ctrl))
-        for variables in (self._offset, self._lagging_offset):
-            variables.set(offset)
-        for variables in (self._velocity, self._lagging_velocity):
-            variables.set(v)
-        self.acceleration.set(zeros(len(v)))
+        self._offset.set(offset)
+        self._velocity.set(v)
         self.solver.forget_contacts()
+
+    def clear_lag(self) -> None:
+        """Lets `data` describe a state that has not been stepped."""
+        self._latest.set([*self._offset.get(), *self._velocity.get(), *zeros(self.model.nv)])
+
+    def acceleration(self) -> Vector:
+        return self._latest.get()[self.model.nq + self.model.nv :]
 
     def split(self, q: Vector, low: Vector) -> tuple[Vector, Vector]:
         """The base and offset of positions whose wide coordinates have the low-order words `low`."""
@@ -74,12 +79,11 @@ class Dynamics:
 
     def data(self, base: Vector) -> Data:
         now = State(self._offset.get(), self._velocity.get())
-        lagging = State(self._lagging_offset.get(), self._lagging_velocity.get())
+        lagging = State(*np.split(self._latest.get(), np.cumsum([self.model.nq, self.model.nv]))[:2])
         return Data(self.skeleton, base, now, lambda: lagging, self._applied.get(), self.solver)
 
     def place_links(self) -> None:
         self._kinematics = Kinematics(self.skeleton, self.base(), self._offset.get())
-        self.solver.links.set_poses(self._kinematics)
 
     def find_candidates(self) -> None:
         self.collision.find_candidates(self._kinematics)
@@ -102,21 +106,15 @@ class Dynamics:
     def begin_substep(self) -> None:
         self.integrator.begin(self._offset.get(), self._velocity.get())
 
-    def integrate(self, stage: Scalar) -> None:
+    def integrate(self, stage: Scalar, last: Scalar = True) -> None:
         kinematics = self._kinematics
 
         def solve(extra: Vector, force: Vector) -> Vector:
             tree = Articulated(kinematics, self._inertias, self._armature + extra, kinematics.to_links(force))
             return kinematics.from_links(tree.rates)
 
-        offset, v, a = (
-            self._offset.get(),
-            self._velocity.get(),
-            kinematics.from_links(self.solver.rates.get()),
-        )
-        self._lagging_offset.set(offset)
-        self._lagging_velocity.set(v)
-        self.acceleration.set(a)
+        offset, v, a = self._offset.get(), self._velocity.get(), kinematics.from_links(self.solver.rates.get())
+        when(last, lambda: self._latest.set([*offset, *v, *a]))
         offset, v = self.integrator.advance(stage, offset, v, a, solve)
         self._offset.set(offset)
         self._velocity.set(v)

@@ -1,5 +1,6 @@
 """Where each link is and how it moves."""
 
+import copy
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -7,7 +8,7 @@ from phyz_env._physics.links import WORLD, Link, Skeleton
 from phyz_env._physics.model import FREE, HINGE
 from phyz_env._physics.spatial import IDENTITY, Frame, axis_rotation, join, rotation_of, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector, anchored
-from phyz_env._trace.ops import sin_cos, vector, zeros
+from phyz_env._trace.ops import opaque, sin_cos, vector, zeros
 
 
 class Kinematics:
@@ -22,6 +23,16 @@ class Kinematics:
         self._base, self._offset = base, offset
         self.q = vector(map(anchored, base, offset))
         self.transforms = [self._transform(link) for link in skeleton.links]  # each link in its parent
+
+    def afresh(self) -> "Kinematics":
+        """A copy that works out its poses again, which is cheaper for a GPU than keeping them all in memory."""
+        other = copy.copy(self)
+        vars(other).pop("poses", None)
+        other.transforms = [
+            Frame(opaque(local.rotation), local.position) if link.parent == WORLD else local
+            for link, local in zip(self.skeleton.links, self.transforms, strict=True)
+        ]
+        return other
 
     def _transform(self, link: Link) -> Frame:
         rest, q = link.rest, link.q

@@ -44,10 +44,10 @@ class Rows(ABC):
     def __init__(self, name: str, length: int, law: Edges) -> None:
         self.law = law
         self.weight = Table(f"{name}_weight", length, 1, fold=False)
-        self.target, self.residual, self.previous, self.modelled_force = (
-            Table(f"{name}_{field}", length, law.width, fold=False)
-            for field in ("target", "residual", "previous", "modelled_force")
+        self.target, self.residual, self.previous = (
+            Table(f"{name}_{field}", length, law.width, fold=False) for field in ("target", "residual", "previous")
         )
+        self.modelled_force = Table(f"{name}_modelled_force", length, law.width, fold=False, cold=True)
 
     @abstractmethod
     def each(self, body: Callable[[Scalar, Vector], Any], initial: Any = ()) -> Vector:

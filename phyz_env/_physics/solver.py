@@ -4,7 +4,6 @@ A step solves exactly for the rows that push at the current residuals. If the sa
 the minimum.
 """
 
-import itertools
 from collections.abc import Callable
 from functools import partial
 
@@ -29,30 +28,27 @@ _BISECTIONS = 20
 class Solver:
     def __init__(self, collision: Collision) -> None:
         skeleton = collision.skeleton
-        self._collision = collision
+        self._tally = collision.tally
         self._link_count = len(skeleton.links)
-        self.links = LinkTables(collision.pairs)
+        self.links = LinkTables(collision.pairs, collision.tally)
         self._limits = LimitRows(skeleton)
         self._ground = ContactRows(collision, self.links, grounded=True)
         self._coupled = ContactRows(collision, self.links, grounded=False)
         self._coupling = Coupling(self._coupled, self.links, self._link_count)
         self.contact_rows = [rows for rows in (self._ground, self._coupled) if rows]
         self._rows: list[Rows] = [self._limits, *self.contact_rows]
-        self._ranges: dict[int, tuple[Scalar, Scalar]] = {}  # of each link's ground rows
         self.rates = Variables("joint_acceleration", skeleton.model.nv)  # along the links' axes
 
     def prepare(self, kinematics: Kinematics, v: Vector) -> None:
         """Turns the limits, and the contacts that collide.wgsl found, into rows."""
-        self._limits.prepare(kinematics.q, v)
+        self.links.set_poses(kinematics.afresh())
         self.links.set_motions(kinematics.motions(kinematics.to_links(v)), self.links.slots)
-        links = self._collision.ground_links
-        sizes = [self._collision.group_size.load(group) for group in range(len(links) + 1)]
-        ends = [np.uint32(0), *itertools.accumulate(sizes)]
-        self._ranges = dict(zip(links, itertools.pairwise(ends), strict=False))
+        first, last = self._tally.coupled_range()
         if self._ground:
-            self._ground.prepare(np.uint32(0), ends[-2])
+            self._ground.prepare(np.uint32(0), first)
         if self._coupled:
-            self._coupled.prepare(ends[-2], sizes[-1])
+            self._coupled.prepare(first, last - first)
+        self._limits.prepare(kinematics.q, v)
 
     def forget_contacts(self) -> None:
         for rows in self.contact_rows:
@@ -60,9 +56,9 @@ class Solver:
 
     def newton_step(self, kinematics: Kinematics, inertias: list[Vector], armature: Vector, forces: Vector) -> None:
         def support(link: int, inertia: Vector, force: Vector) -> tuple[Vector, Vector]:
-            return (
-                self._ground.stiffen(*self._ranges[link], inertia, force) if link in self._ranges else (inertia, force)
-            )
+            if link not in self._tally.ground_links:
+                return inertia, force
+            return self._ground.stiffen(*self._tally.ground_range(link), inertia, force)
 
         limit_inertia, limit_force = self._limits.newton_terms()
         tree = Articulated(kinematics, inertias, armature + limit_inertia, forces + limit_force, support)

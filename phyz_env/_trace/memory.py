@@ -1,7 +1,7 @@
 """What traced code can read and write, and its one kind of loop. Outside a trace these hold numbers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,25 @@ def variable(name: str, kind: str = F32, length: int | None = None) -> Place:
     return Place(name + "[{}]", kind, f"var<private> {name}: array<{kind}, {length}>;", length)
 
 
+def _cold_array(name: str, length: int) -> Place:
+    """An array whose indices no compiler can know. It stays in memory, and takes no registers from a busy loop."""
+    return replace(variable(name, F32, length), pattern=name + "[opaque_index({})]")
+
+
+class ColdVariables:
+    """A vector that is seldom written or read."""
+
+    def __init__(self, name: str, width: int) -> None:
+        self._place, self._width = _cold_array(name, width), width
+
+    def get(self) -> Vector:
+        return vector(self._place.load(k) for k in range(self._width))
+
+    def set(self, values: Any) -> None:
+        for k, value in zip(range(self._width), values, strict=True):
+            self._place.store(value, k)
+
+
 class Variables:
     """A vector that stages change in place."""
 
@@ -68,8 +87,9 @@ class Table:
     carries a model's zeros through memory. Each kind of write must then be traced before the first read.
     """
 
-    def __init__(self, name: str, length: int, width: int, *, fold: bool = True) -> None:
-        self._columns = [variable(f"{name}_{k}", F32, length) for k in range(width)]
+    def __init__(self, name: str, length: int, width: int, *, fold: bool = True, cold: bool = False) -> None:
+        names = (f"{name}_{k}" for k in range(width))
+        self._columns = [_cold_array(column, length) if cold else variable(column, F32, length) for column in names]
         self._fold = fold and active_trace() is not None
         self._constants: list[Scalar] | None = None
         self._read = False
@@ -120,7 +140,7 @@ def call(function: str, kind: str) -> Node:
 
 @dataclass(eq=False)
 class Loop:
-    """The parts of a "loop" node, whose own arguments are its two bounds."""
+    """The parts of a "loop" node. Its own arguments are its two bounds, or the condition of its only pass."""
 
     body: Block
     index: Node
@@ -138,7 +158,23 @@ def loop(
     until: Callable[[Vector], Scalar] | None = None,
 ) -> Vector:
     """Runs `values = body(index, values)` for first <= index < last, or until `until(values)` holds."""
+    return _repeat((first, last), body, initial, until)
 
+
+def when(condition: Scalar, body: Callable[[], Any], otherwise: Any = ()) -> Vector:
+    """`body()` where the condition holds. Unlike `where`, it skips the work elsewhere."""
+    if isinstance(condition, Node):
+        return _repeat((condition,), lambda _index, _values: body(), otherwise, None)
+    result = body() if condition else None
+    return vector(otherwise if result is None else result)
+
+
+def _repeat(
+    bounds: tuple[Scalar, ...],
+    body: Callable[[Scalar, Vector], Any],
+    initial: Any,
+    until: Callable[[Vector], Scalar] | None,
+) -> Vector:
     def advance(index: Scalar, values: Vector) -> Vector:
         result = body(index, values)
         return values if result is None else vector(result)
@@ -146,14 +182,14 @@ def loop(
     trace = active_trace()
     if trace is None:
         values = vector(initial)
-        for index in range(int(first), int(last)):
+        for index in range(*map(int, bounds)):
             values = advance(index, values)
             if until and until(values):
                 break
         return values
 
     outer = trace.block
-    node = Node("loop", U32, (first, last), None, outer)
+    node = Node("loop", U32, bounds, None, outer)
     inner = trace.block = Block(trace, outer.stage, outer, node)
     carried = [Node("carried", kind_of(x), (), k, inner) for k, x in enumerate(initial)]
     parts = node.detail = Loop(inner, Node("index", U32, (), None, inner), list(initial), carried)
@@ -164,8 +200,3 @@ def loop(
         start if end is value else Node("result", value.kind, (), value, outer)
         for start, value, end in zip(parts.initial, carried, updated, strict=True)
     )
-
-
-def when(condition: Scalar, body: Callable[[], Any], otherwise: Any = ()) -> Vector:
-    """`body()` where the condition holds. Unlike `where`, it skips the work elsewhere."""
-    return loop(0, where(condition, np.uint32(1), np.uint32(0)), lambda _index, _values: body(), otherwise)

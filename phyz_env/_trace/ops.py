@@ -120,6 +120,7 @@ def from_bits(word: Scalar) -> Scalar:
     return pure("bitcast<f32>", F32, word) if isinstance(word, Node) else float(np.uint32(word).view(np.float32))
 
 
+@_elementwise
 def opaque(x: Scalar) -> Scalar:
-    """x, hidden from a compiler that would otherwise simplify a rounding error away."""
+    """x, hidden from a compiler that would otherwise simplify a rounding error away, or reuse an earlier result."""
     return pure("opaque", F32, x) if isinstance(x, Node) else x

@@ -1,5 +1,6 @@
 """Prints a trace as WGSL: its private variables, then one function per stage."""
 
+import itertools
 from collections import Counter
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ _LONGEST_INLINED = 70  # characters
 _LARGEST, _SMALLEST = 3.4e38, 1.2e-38
 
 # Private arrays are the quickest to reach, but every invocation zeroes them, and a driver reserves them for each
-# thread that its GPU could hold. Past this many words, the longest move to the scratch buffer.
-PRIVATE_WORDS = 3000
+# thread that its GPU could hold. If together they exceed this many words, they move to the scratch buffer.
+PRIVATE_WORDS = 2500
 
 
 class Printed(NamedTuple):
@@ -43,11 +44,9 @@ def _scratch_offsets(live: set[Node]) -> dict[Place, int]:
     """Where each array that moves to the scratch buffer starts. Only arrays with computed indices move."""
     accesses = (node for node in live if node.op in ("load", "store") and node.detail.length)
     arrays = {node.detail for node in accesses if isinstance(node.args[-1], Node)}
-    excess, offsets, used = sum(array.length for array in arrays) - PRIVATE_WORDS, {}, 0
-    for array in sorted(arrays, key=lambda array: (-array.length, array.pattern)):
-        if used < excess:
-            offsets[array], used = used, used + array.length
-    return offsets
+    ordered = sorted(arrays, key=lambda array: array.pattern)
+    *starts, total = itertools.accumulate((array.length for array in ordered), initial=0)
+    return dict(zip(ordered, starts, strict=True)) if total > PRIVATE_WORDS else {}
 
 
 class _Printer:
@@ -134,11 +133,14 @@ class _Printer:
         variables = [self._fresh("s") for _ in carried]
         for name, x in zip(variables, carried, strict=True):
             self._lines.append(f"{indent}var {name} = {self._bare(parts.initial[x.detail], x.kind)};")
-        index = self._names[parts.index] = self._fresh("i")
-        first, last = (self._operand(bound, U32) for bound in node.args)
-        self._lines.append(f"{indent}for (var {index} = {first}; {index} < {last}; {index}++) {{")
-        for name, x in zip(variables, carried, strict=True):
-            self._bind(x, name, inner)
+        if len(node.args) == 1:
+            self._lines.append(f"{indent}if {self._bare(node.args[0], BOOL)} {{")
+        else:
+            index = self._names[parts.index] = self._fresh("i")
+            first, last = (self._operand(bound, U32) for bound in node.args)
+            self._lines.append(f"{indent}for (var {index} = {first}; {index} < {last}; {index}++) {{")
+            for name, x in zip(variables, carried, strict=True):
+                self._bind(x, name, inner)
         self._block(parts.body, inner)
         for name, x in zip(variables, carried, strict=True):
             self._lines.append(f"{inner}{name} = {self._bare(parts.updated[x.detail], x.kind)};")

@@ -5,6 +5,10 @@ fn opaque(x: f32) -> f32 {
     return bitcast<f32>(bitcast<u32>(x) ^ settings.zero);
 }
 
+fn opaque_index(i: u32) -> u32 {
+    return i + settings.zero;
+}
+
 // pi / 2 in three parts. The first two are short, so their products with a count of quarter turns are exact.
 const QUARTER_TURN = vec3f(1.5703125, 4.837512969970703e-4, 7.549789954891882e-8);
 

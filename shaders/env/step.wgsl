@@ -8,7 +8,6 @@ struct Settings {
     first_world: u32,  // of this dispatch
     worlds: u32,
     stride: u32,  // words in a row of `memory` or `results`
-    lanes: u32,  // worlds in a workgroup; its other invocations rest
     command: u32,
     autoreset: u32,
     time_limit: u32,  // 0 for none
@@ -68,6 +67,7 @@ fn begin_episode() {
     stream_state = four_words(MEMORY_STREAM);
     stream_increment = four_words(MEMORY_STREAM + 4u);
     reset_state();
+    contacts_overflowed = false;
     for (var k = 0u; k < 4u; k++) {
         memory[at(MEMORY_STREAM + k)] = stream_state[k];
     }
@@ -101,24 +101,16 @@ fn end_step(outcome: u32) -> u32 {
     return outcome | select(0u, STATUS_TRUNCATED, late);
 }
 
-// Runs `mine` evaluations of the dynamics. All invocations come here with the same `most`, for the barrier's sake.
-fn advance(most: u32, mine: u32, resetting: bool) {
-    for (var i = 0u; i < select(mine, most, LOCKSTEP); i++) {
-        if LOCKSTEP {
-            workgroupBarrier();
-        }
-        if i < mine {
-            if i % STAGES == 0u {
-                begin_substep();
-            }
+// With `hold`, only works out the forces of the present state.
+fn advance(substeps: u32, hold: bool) {
+    for (var substep = 0u; substep < substeps; substep++) {
+        begin_substep();
+        for (var stage = 0u; stage < STAGES; stage++) {
             evaluate();
-            if !(RESET_NEEDS_FORCES && resetting) {
-                integrate(i % STAGES);
+            if !hold {
+                integrate(stage, stage + 1u == STAGES && substep + 1u == substeps);
             }
         }
-    }
-    if LOCKSTEP {
-        workgroupBarrier();
     }
 }
 
@@ -130,43 +122,39 @@ fn store_status(status: u32) {
     results[at(RESULT_CONTACT_OVERFLOW)] = u32((status & STATUS_CONTACT_OVERFLOW) != 0u);
 }
 
+// Every invocation of a workgroup must reach each barrier. So in lockstep, those that have nothing to step
+// step all the same, and store nothing of it.
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(
-    @builtin(local_invocation_index) lane: u32,
-    @builtin(workgroup_id) group: vec3u,
-    @builtin(num_workgroups) groups: vec3u,
-) {
-    let slot = (group.x + group.y * groups.x) * settings.lanes + lane;
-    world = settings.first_world + slot;
+fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) groups: vec3u) {
+    let slot = id.x + id.y * groups.x * WORKGROUP_SIZE;
+    world = settings.first_world + min(slot, settings.worlds - 1u);
     scratch_start = slot / SCRATCH_BLOCK * SCRATCH_BLOCK * SCRATCH_WORDS + slot % SCRATCH_BLOCK;
 
-    var busy = lane < settings.lanes && slot < settings.worlds;
-    var resetting = settings.command != STEP;
+    var busy = slot < settings.worlds && (settings.command != RESET_REQUESTED || memory[at(MEMORY_REQUESTED)] != 0u);
+    var resetting = settings.command != STEP || (settings.autoreset == NEXT_STEP && memory[at(MEMORY_ENDED)] != 0u);
     var status = 0u;
-    if busy {
-        resetting |= settings.autoreset == NEXT_STEP && memory[at(MEMORY_ENDED)] != 0u;
-        busy = settings.command != RESET_REQUESTED || memory[at(MEMORY_REQUESTED)] != 0u;
-        if CAPPED && resetting {
-            busy &= settings.finish != 0u;
-        } else if CAPPED && settings.resume != 0u {
-            status = memory[at(MEMORY_FAULTS)];
-        }
+    if CAPPED && resetting {
+        busy &= settings.finish != 0u;
+    } else if CAPPED && settings.resume != 0u {
+        status = memory[at(MEMORY_FAULTS)];
     }
 
     // A second round is a same-step reset. Sharing the code keeps one copy of the dynamics in the kernel.
     for (var round = 0u; round < select(1u, 2u, settings.autoreset == SAME_STEP); round++) {
-        let stepping = select(0u, settings.substeps * STAGES, round == 0u);
-        var evaluations = 0u;
-        if busy && resetting {
-            begin_episode();
-            evaluations = u32(RESET_NEEDS_FORCES);
-        } else if busy {
-            load_state();
-            evaluations = stepping;
-        } else if !LOCKSTEP {
+        if !LOCKSTEP && !busy {
             return;
         }
-        advance(max(stepping, u32(RESET_NEEDS_FORCES)), evaluations, resetting);
+        let stepping = select(!resetting, round == 0u, LOCKSTEP);
+        let substeps = max(select(0u, settings.substeps, stepping), u32(RESET_NEEDS_FORCES));
+        if RESET_NEEDS_FORCES && busy && resetting {
+            begin_episode();
+        } else {
+            load_state();
+        }
+        advance(substeps, RESET_NEEDS_FORCES && resetting);
+        if !RESET_NEEDS_FORCES && busy && resetting {
+            begin_episode();
+        }
 
         if busy && CAPPED && settings.finish == 0u {
             store_partial();
@@ -182,7 +170,8 @@ fn main(
             } else {
                 status |= end_step(outcome);
             }
-            store_status(status | faults());
+            status |= faults();
+            store_status(status);
             let ended = (status & (STATUS_TERMINATED | STATUS_TRUNCATED)) != 0u;
             busy = settings.autoreset == SAME_STEP && ended && !resetting;
             if busy {

@@ -1,8 +1,8 @@
 // Runs the narrow phase on the candidate pairs, and lists their contacts in the order of the pairs.
 //
 // Traced from the model (collision.py): the constants in capitals, `load_pair`, which sets `current`,
-// `group_of`, and `put_contact` and `take_contact`, which copy `held` to and from an entry of the list.
-// `find_candidates` sets one bit of `candidates` for each pair that may touch.
+// and `put_contact` and `take_contact`, which copy `held` to and from an entry of the list. `find_candidates`
+// sets one bit of `candidates` for each pair that may touch. `clear_tally` and `count_contact` are in tally.py.
 
 struct Pair {
     a: Shape,
@@ -27,7 +27,6 @@ const CAPSULE_CYLINDER = 3u;
 var<private> candidates: array<u32, CANDIDATE_WORDS>;
 var<private> current: Pair;
 var<private> held: Contact;
-var<private> group_size: array<u32, CONTACT_GROUPS>;
 var<private> contact_count: u32;
 var<private> contacts_overflowed: bool;
 
@@ -60,7 +59,7 @@ fn make_room(depth: f32) -> bool {
         return false;
     }
     take_contact(shallowest);
-    group_size[group_of(held.key >> 2u)] -= 1u;
+    count_contact(held.key >> 2u, bitcast<u32>(-1i));
     contact_count -= 1u;
     for (var i = shallowest; i < contact_count; i++) {
         take_contact(i + 1u);
@@ -78,14 +77,14 @@ fn keep_contact(contact: Contact) {
     held = contact;
     put_contact(contact_count);
     contact_count += 1u;
-    group_size[group_of(contact.key >> 2u)] += 1u;
+    count_contact(contact.key >> 2u, 1u);
 }
 
 // One flat loop, so that neighbouring worlds work side by side on whichever pair each has reached.
 // Every pass uses up a word, a bit or one of a pair's four contacts, so it ends.
 fn collide() {
     contact_count = 0u;
-    group_size = array<u32, CONTACT_GROUPS>();
+    clear_tally();
     var word = 0u;
     var bits = candidates[0];
     var index = 0u;

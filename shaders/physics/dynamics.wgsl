@@ -5,13 +5,22 @@
 const FULL_STEPS = 6u;
 const MAX_NEWTON_STEPS = 100u;
 
+// In lockstep, the whole workgroup waits here, so that all of it fetches the next instructions together.
+fn keep_together() {
+    if LOCKSTEP {
+        workgroupBarrier();
+    }
+}
+
 fn evaluate() {
     place_links();
     if HAS_PAIRS {
         find_candidates();
         collide();
     }
+    keep_together();
     prepare_rows();
+    keep_together();
     smooth_forces();
     for (var steps = 1u; ; steps++) {
         newton_step();
@@ -22,4 +31,5 @@ fn evaluate() {
             shorten_step(steps == FULL_STEPS);
         }
     }
+    keep_together();
 }

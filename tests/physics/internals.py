@@ -91,10 +91,9 @@ class FloatWorld:
         mujoco.mj_fwdPosition(m, d)
         numbers = {pair.geoms: k for k, pair in enumerate(collision.pairs)}
         listed = sorted(((numbers[tuple(c.geom)], c) for c in d.contact), key=lambda entry: entry[0])
-        groups = [int(collision.group_of(number)) for number, _ in listed]
-        for group in range(len(collision.ground_links) + 1):
-            collision.group_size.store(groups.count(group), group)
+        collision.tally.clear_tally()
         for slot, (number, c) in enumerate(listed):
+            collision.tally.count_contact(number)
             pair = collision.pairs[number]
             position = c.pos - floats(self._dynamics._kinematics.origins[pair.tree])
             values = [4 * number, pair.margin - c.dist, *position, *c.frame[:6]]
