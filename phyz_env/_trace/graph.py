@@ -154,7 +154,7 @@ def current_block() -> Block:
 def pure(op: str, kind: str, *args: Scalar) -> Node:
     """An operation without side effects, shared with an equal one that is still in scope."""
     block = current_block()
-    key = (op, *args)
+    key = (op, kind, *args)  # 1.0, 1 and True are equal as keys.
     scope: Block | None = block
     while scope is not None:
         if (known := scope.interned.get(key)) is not None:
