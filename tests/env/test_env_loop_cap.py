@@ -33,15 +33,16 @@ def test_a_step_of_far_more_passes_than_the_cap(tmp_path, request, forced):
     assert_matches(envs.step([[], []])[0], mujoco_step(path, start, [[], []], 1000), 1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:a world had more than max_contacts")
 def test_a_single_substep_past_the_cap_is_an_error_and_never_a_wrong_result(tmp_path):
-    def spheres(z):
-        return "".join(f'<geom size="0.01" pos="{k} 0 {z}"/>' for k in range(135))
-
-    path = write_model(tmp_path, f'{spheres(-1)}<body><joint type="slide"/>{spheres(0)}</body>', options=RK4)
-    envs = PhyzVectorEnv(path)
-    start, _ = envs.reset()
+    """In each of four stages, over 1,000 surplus contacts each search a list of 40 for one that is shallower."""
+    rod = '<geom type="capsule" size="0.1" fromto="-1 0 0 1 0 0"/>'
+    pile = f'<body pos="0 0 0.099"><joint type="slide" axis="0 0 1"/>{rod * 24}</body>'
+    envs = PhyzVectorEnv(write_model(tmp_path, PLANE * 24 + pile + CLOCK, options=RK4), max_contacts=40)
+    envs.reset()
     if default_device()._loop_cap is None:
-        assert_matches(envs.step([[]])[0], mujoco_step(path, start, [[]], 1), 1e-6)
+        clock = mujoco_step(write_model(tmp_path, CLOCK, options=RK4), np.zeros((1, 2), np.float32), [[]], 1)
+        assert_matches(envs.step([[]])[0][:, 1::2], clock, 1e-6)
     else:
         with pytest.raises(GpuError, match="phyz-env doctor"):
             envs.step([[]])
