@@ -91,13 +91,16 @@ def checked_reset_mask(options: Any, count: int) -> NDArray[np.bool_] | None:
         raise TypeError(f"options must be a dict, got {type(options).__name__}")
     if options is None or "reset_mask" not in options:
         return None
-    mask = options["reset_mask"]
+    return checked_mask(options["reset_mask"], count, "options['reset_mask']")
+
+
+def checked_mask(mask: Any, count: int, name: str) -> NDArray[np.bool_]:
     if not isinstance(mask, np.ndarray):
-        raise TypeError(f"options['reset_mask'] must be a numpy array, got {type(mask).__name__}")
+        raise TypeError(f"{name} must be a numpy array, got {type(mask).__name__}")
     if mask.shape != (count,):
-        raise ValueError(f"options['reset_mask'] must have shape {(count,)}, got {mask.shape}")
+        raise ValueError(f"{name} must have shape {(count,)}, got {mask.shape}")
     if mask.dtype != bool:
-        raise TypeError(f"options['reset_mask'] must have dtype bool, got {mask.dtype}")
+        raise TypeError(f"{name} must have dtype bool, got {mask.dtype}")
     if not mask.any():
-        raise ValueError("options['reset_mask'] must choose at least one world")
+        raise ValueError(f"{name} must choose at least one world")
     return mask

@@ -1,15 +1,17 @@
 """The results of a step or a reset, on their way to the host."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._gpu.host import copy_into, fresh_array
+from phyz_env._gpu.host import copy_into
 from phyz_env._gpu.readback import Readback
+
+Allocator = Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]]
 
 
 class Download:
@@ -29,10 +31,10 @@ class Download:
         return self._parts[0][1]._spent
 
     @contextmanager
-    def opened(self, dtype: np.dtype[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any], NDArray[Any]]]:
+    def opened(self, dtype: np.dtype[Any], allocate: Allocator) -> Iterator[tuple[NDArray[Any], ...]]:
         """Gives the caller's own observations, and mapped views of the small fields and of the final ones."""
         if self._observations is None:
-            self._observations = fresh_array(self._shape, dtype)
+            self._observations = allocate(self._shape, dtype)
         while True:
             worlds, readback = self._parts[0]
             with readback as (observations, *others):

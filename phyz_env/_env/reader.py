@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._env.download import Download
+from phyz_env._env.download import Allocator, Download
 from phyz_env._env.layout import Status
 from phyz_env._env.program import FINAL
 from phyz_env._env.worlds import Worlds
 from phyz_env._gpu.errors import GpuError
-from phyz_env._gpu.host import fresh_copy
+from phyz_env._gpu.host import fresh_array, fresh_copy
 from phyz_env._tasks.base import ACTION_DTYPE
 
 Info = dict[str, Any]
@@ -33,34 +33,42 @@ class Reader:
         self._reset_info, self._step_info = program.reset_info, program.step_info
         self._max_contacts = program.max_contacts
         self._warned = False
+        self.allocate: Allocator = fresh_array  # for observations; torch's pinned memory can take its place
         self._places = {}  # within the small fields, or within the final ones
         for name, field in program.results.items():
             start = (field.row - (worlds.final_rows.start if name.startswith(FINAL) else 0)) * stride
             self._places[name] = slice(start, start + worlds.count * field.width), (worlds.count, *field.shape)
 
     def reset(self, download: Download, mask: Mask | None) -> tuple[NDArray[Any], Info]:
-        with download.opened(self._dtype) as (observations, floats, _):
+        with download.opened(self._dtype, self.allocate) as (observations, floats, _):
             chosen = np.ones(self._count, bool) if mask is None else mask
             info = self._masked(floats, self._reset_info, chosen, "", None)
             return observations, info | self.faults(self._field(floats, "status").view(np.uint32) * chosen)
 
-    def step(self, download: Download, action_dtype: np.dtype[Any]) -> StepResult:
-        with download.opened(self._dtype) as (observations, floats, finals):
+    def step(self, download: Download, action_dtype: np.dtype[Any], chosen: Mask | None = None) -> StepResult:
+        with download.opened(self._dtype, self.allocate) as (observations, floats, finals):
             status = self._field(floats, "status").view(np.uint32).astype(np.uint8)
             small = fresh_copy(floats, self._dtype)
+            if chosen is not None:
+                status *= chosen
+                for name in ("reward", *self._reset_info, *self._step_info):
+                    self._field(small, name)[~chosen] = 0
             terminated, truncated = (status & _TERMINATED).view(bool), (status & _TRUNCATED).astype(bool)
-            stepped = status & _RESET == 0
+            restarted = status & _RESET != 0
+            reported, stepped = (
+                (np.ones(self._count, bool), ~restarted) if chosen is None else (chosen, chosen & ~restarted)
+            )
 
             info: Info = {}
-            for names, mask in ((self._reset_info, np.ones(self._count, bool)), (self._step_info, stepped)):
+            for names, mask in ((self._reset_info, reported), (self._step_info, stepped)):
                 if names is self._reset_info or mask.any():
                     for name in names:
                         info[name], info["_" + name] = self._field(small, name), mask.copy()
             self._convert(info, action_dtype)
             faults = self.faults(status)
-            if self._same_step and not stepped.all():
-                info |= self._finals(finals, ~stepped, action_dtype)
-                info["final_info"] |= self.faults(status * ~stepped)
+            if self._same_step and restarted.any():
+                info |= self._finals(finals, restarted, action_dtype)
+                info["final_info"] |= self.faults(status * restarted)
         return observations, self._field(small, "reward"), terminated, truncated, info | faults
 
     def faults(self, status: NDArray[Any]) -> Info:

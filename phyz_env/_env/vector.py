@@ -16,7 +16,7 @@ from phyz_env._env import arguments, launch
 from phyz_env._env.attributes import Attributes
 from phyz_env._env.download import Download
 from phyz_env._env.program import Options, action_bounds
-from phyz_env._env.reader import Info, Reader, StepResult
+from phyz_env._env.reader import Info, Mask, Reader, StepResult
 from phyz_env._env.resident import Resident, resident_tensors
 from phyz_env._env.rollout import Collector, Rollout
 from phyz_env._env.spaces import batched_box
@@ -139,6 +139,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
             actuation=actuation,
             clip_actions=clip_actions,
             max_contacts=max_contacts,
+            layout=layout,
             gpu=gpu,
             **camera,
             **keywords,
@@ -169,8 +170,14 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
             self._ended = None
         return self._reader.reset(download, mask)
 
-    def step(self, actions: ArrayLike) -> StepResult:
-        """Advances every world by `frame_skip` physics steps. The arrays that it returns are the caller's to keep."""
+    def step(self, actions: ArrayLike, *, mask: Mask | None = None) -> StepResult:
+        """Advances every world by `frame_skip` physics steps. The arrays that it returns are the caller's to keep.
+
+        With a bool array `mask`, the other worlds stand still. Their rows of `actions` have no effect, and they give
+        their last observation again, with reward 0, no flags and no info.
+        """
+        if mask is not None:
+            return self._step_some(actions, mask)
         return self._finish(*self._begin(actions, "step"))
 
     def step_async(self, actions: ArrayLike) -> None:
@@ -315,14 +322,29 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
             self._ended = result[2] | result[3]
         return result
 
-    def _check_none_ended(self) -> None:
+    def _step_some(self, actions: ArrayLike, mask: Mask) -> StepResult:
+        self._check_running("step")
+        mask = arguments.checked_mask(mask, self.num_envs, "mask")
+        values, dtype = arguments.checked_actions(actions, self.resident.actions.shape)
+        ended = self._check_none_ended(mask) if self.autoreset_mode == AutoresetMode.DISABLED else None
+        self.world_state.upload(ctrl=values[mask], worlds=mask)
+        self._ended = None
+        result = self._reader.step(self._worlds.run_step(mask), dtype, mask)
+        if ended is not None:
+            self._ended = ended | result[2] | result[3]
+        return result
+
+    def _check_none_ended(self, mask: Mask | None = None) -> Mask:
+        """Gives the finished worlds, which must all lie outside `mask`."""
         if self._ended is None or self._restores != self.world_state._restores:
             self._ended, self._restores = self._worlds.read("ended")[:, 0] != 0, self.world_state._restores
-        if self._ended.any():
+        refused = self._ended if mask is None else self._ended & mask
+        if refused.any():
             raise AssertionError(
-                f"world {self._ended.argmax()} has finished and autoreset is disabled: "
+                f"world {refused.argmax()} has finished and autoreset is disabled: "
                 "call reset with options['reset_mask']"
             )
+        return self._ended
 
     def _check_open(self, call: str) -> None:
         if self.closed:

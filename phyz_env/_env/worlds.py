@@ -22,7 +22,7 @@ from phyz_env._tasks.base import Task
 from phyz_env.compute._rows import Part
 from phyz_env.compute._world_state import WorldState, check_fits
 
-_STEP, _RESET_ALL, _RESET_REQUESTED = range(3)  # as in step.wgsl
+_STEP, _RESET_ALL, _STEP_REQUESTED, _RESET_REQUESTED = range(4)  # as in step.wgsl
 _AUTORESET = {AutoresetMode.NEXT_STEP: 0, AutoresetMode.SAME_STEP: 1, AutoresetMode.DISABLED: 2}
 _PATIENCE_SECONDS = 2.0
 _KEPT_PROGRAMS = 32
@@ -80,6 +80,7 @@ class Worlds:
             self._reset_all = self._dispatches(everyone, _RESET_ALL)
             self._reset_requested = self._dispatches(everyone, _RESET_REQUESTED)
             self.step = self._step(everyone)
+            self._step_requested = self._step(everyone, _STEP_REQUESTED)
             device._submit([self._reset_requested])  # Nothing is requested, but some drivers compile only now.
             device.synchronize()
 
@@ -96,9 +97,12 @@ class Worlds:
             self.write("requested", mask.astype(np.uint32))
         return self._run([self._part(range(self.count), self._reset_all if mask is None else self._reset_requested)])
 
-    def run_step(self) -> Download:
-        """Submits a step, and asks for the results that the host needs."""
-        return self._run(self._parts)
+    def run_step(self, mask: NDArray[np.bool_] | None = None) -> Download:
+        """Submits a step, and asks for the results that the host needs. Worlds outside `mask` keep their old ones."""
+        if mask is None:
+            return self._run(self._parts)
+        self.write("requested", mask.astype(np.uint32))
+        return self._run([self._part(range(self.count), self._step_requested)])
 
     def result(self, name: str, dtype: DTypeLike = np.float32) -> Tensor:
         field = self.program.results[name]
@@ -157,11 +161,11 @@ class Worlds:
         lag = [memory["lag"]] if "lag" in memory else []
         state._cleared_by = {"q": [memory["low"], *lag], "v": lag}
 
-    def _step(self, worlds: range) -> Command:
+    def _step(self, worlds: range, command: int = _STEP) -> Command:
         if not self._capped:
-            return self._dispatches(worlds, _STEP, self._frame_skip)
+            return self._dispatches(worlds, command, self._frame_skip)
         ends = [(k > 0, k == self._frame_skip - 1) for k in range(self._frame_skip)]
-        substeps = {end: self._dispatches(worlds, _STEP, 1, resume=end[0], finish=end[1]) for end in set(ends)}
+        substeps = {end: self._dispatches(worlds, command, 1, resume=end[0], finish=end[1]) for end in set(ends)}
         return join(self.device, [substeps[end] for end in ends])
 
     def _dispatches(

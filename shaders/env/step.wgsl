@@ -18,9 +18,9 @@ struct Settings {
     zero: u32,
 }
 
-const STEP = 0u;
-const RESET_ALL = 1u;
-const RESET_REQUESTED = 2u;
+// The bits of a command. With neither, it steps all worlds.
+const RESET = 1u;
+const ONLY_REQUESTED = 2u;
 
 const NEXT_STEP = 0u;
 const SAME_STEP = 1u;
@@ -130,8 +130,10 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
     world = settings.first_world + min(slot, settings.worlds - 1u);
     scratch_start = slot / SCRATCH_BLOCK * SCRATCH_BLOCK * SCRATCH_WORDS + slot % SCRATCH_BLOCK;
 
-    var busy = slot < settings.worlds && (settings.command != RESET_REQUESTED || memory[at(MEMORY_REQUESTED)] != 0u);
-    var resetting = settings.command != STEP || (settings.autoreset == NEXT_STEP && memory[at(MEMORY_ENDED)] != 0u);
+    let chosen = (settings.command & ONLY_REQUESTED) == 0u || memory[at(MEMORY_REQUESTED)] != 0u;
+    let due = settings.autoreset == NEXT_STEP && memory[at(MEMORY_ENDED)] != 0u;
+    var busy = slot < settings.worlds && chosen;
+    var resetting = (settings.command & RESET) != 0u || due;
     var status = 0u;
     if CAPPED && resetting {
         busy &= settings.finish != 0u;
