@@ -3,7 +3,7 @@
 from phyz_env._env.program import Program
 from phyz_env._gpu.device import Device
 
-_FEW_WORLDS = 8192  # Up to here, small workgroups win by reaching more of a large GPU's multiprocessors.
+_FEW_WORLDS = 6144  # Up to here, small workgroups win by reaching more of a large GPU's multiprocessors.
 _WAVE = 32_768  # worlds that such a GPU runs at once
 _PART_BYTES = 12 << 20  # of observations: less is not worth a download of its own
 _SCRATCH_BYTES = 2 << 30

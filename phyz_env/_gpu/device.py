@@ -252,7 +252,11 @@ class Device:
         """As `kernel`. A `trusted` source stays within bounds and ends its loops, so it may go unchecked."""
         self._check()
         label = entry if label is None else label
-        return Kernel(self, self.pipelines._get(wgsl, entry, constants, label, trusted), label)
+        try:
+            return Kernel(self, self.pipelines._get(wgsl, entry, constants, label, trusted), label)
+        except errors.DeviceLostError as error:  # This is also how wgpu reports a driver that gave up compiling.
+            reason = f"the driver failed on kernel {label!r}, which may need more private memory than it allows"
+            raise self._failed(errors.DeviceLostError(f"{reason}: {error}")) from None
 
     @cached_property
     def _loop_cap(self) -> int | None:

@@ -154,10 +154,10 @@ class ContactRows(Rows):
             frames[row] = join(position, axes.ravel())
         columns = zip(*(self._softness(pair) for pair in self.pairs), strict=True)
         softness = Softness(*(self.of_pair(contact, column) for column in columns))
-        weight, self.target[row] = softness.row(contact.depth, velocity)
-        self.weight[row] = [weight]
+        weight, target = softness.row(contact.depth, velocity)
+        self.weight[row], self.target[row] = [weight], target
         known = (row < earlier_count) & equal(self._key.load(row), contact.key)
-        self.residual[row] = where(known, self.residual[row], 0.0)
+        self.residual[row] = where(known, self.residual[row], -target)  # A new contact guesses no acceleration.
         self._key.store(contact.key, row)
 
     def _softness(self, pair: Pair) -> Softness:

@@ -48,7 +48,7 @@ class Random:
 
     def _draw(self, function: str, size: int) -> Vector:
         self._draws += 1
-        drawn = variable(f"drawn{self._draws}", F32, size)
+        drawn = variable(f"drawn{self._draws}", F32, size, cold=True)
         loop(0, size, lambda index, _: drawn.store(call(function, F32), index))
         return vector(drawn.load(k) for k in range(size))
 

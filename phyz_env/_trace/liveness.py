@@ -31,7 +31,7 @@ def live_nodes(trace: Trace) -> set[Node]:
     pending: list[Scalar] = [stage.result for stage in trace.stages]
     for stage in trace.stages:
         for node in walk(stage.body):
-            if node.op == "store" and node.detail.declaration:
+            if node.op == "store" and node.detail.name:
                 stores[node.detail].append(node)
             elif node.op in ("store", "call"):
                 pending.append(node)

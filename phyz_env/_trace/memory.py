@@ -1,7 +1,7 @@
 """What traced code can read and write, and its one kind of loop. Outside a trace these hold numbers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,17 @@ _LONGEST_SELECT_CHAIN = 4
 class Place:
     """A WGSL location, with `{}` for each index.
 
-    A place with a `declaration` belongs to the trace, and vanishes with its stores if nothing reads it.
+    A place with a `name` belongs to the trace, and vanishes with its stores if nothing reads it.
     Any other is declared in shaders/, and every store to it is kept.
     An array of the trace's own has a `length`. It may live in the scratch buffer, so it starts with any contents.
+    A `cold` one is seldom used. It stays in memory, and takes no registers from a busy loop.
     """
 
     pattern: str
     kind: str = F32
-    declaration: str | None = None
+    name: str = ""
     length: int = 0
+    cold: bool = False
     numbers: dict[tuple[int, ...], Scalar] = field(default_factory=dict)
 
     def load(self, *index: Scalar) -> Scalar:
@@ -39,24 +41,16 @@ class Place:
             Node("store", self.kind, (value, *index), self, current_block())
 
 
-def variable(name: str, kind: str = F32, length: int | None = None) -> Place:
+def variable(name: str, kind: str = F32, length: int | None = None, *, cold: bool = False) -> Place:
     """A private scalar of the trace's own, or an array of them."""
-    if length is None:
-        return Place(name, kind, f"var<private> {name}: {kind};")
-    length = max(length, 1)
-    return Place(name + "[{}]", kind, f"var<private> {name}: array<{kind}, {length}>;", length)
-
-
-def _cold_array(name: str, length: int) -> Place:
-    """An array whose indices no compiler can know. It stays in memory, and takes no registers from a busy loop."""
-    return replace(variable(name, F32, length), pattern=name + "[opaque_index({})]")
+    return Place(name, kind, name) if length is None else Place(name + "[{}]", kind, name, max(length, 1), cold)
 
 
 class ColdVariables:
     """A vector that is seldom written or read."""
 
     def __init__(self, name: str, width: int) -> None:
-        self._place, self._width = _cold_array(name, width), width
+        self._place, self._width = variable(name, F32, width, cold=True), width
 
     def get(self) -> Vector:
         return vector(self._place.load(k) for k in range(self._width))
@@ -88,8 +82,7 @@ class Table:
     """
 
     def __init__(self, name: str, length: int, width: int, *, fold: bool = True, cold: bool = False) -> None:
-        names = (f"{name}_{k}" for k in range(width))
-        self._columns = [_cold_array(column, length) if cold else variable(column, F32, length) for column in names]
+        self._columns = [variable(f"{name}_{k}", F32, length, cold=cold) for k in range(width)]
         self._fold = fold and active_trace() is not None
         self._constants: list[Scalar] | None = None
         self._read = False

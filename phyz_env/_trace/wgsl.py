@@ -1,6 +1,5 @@
 """Prints a trace as WGSL: its private variables, then one function per stage."""
 
-import itertools
 from collections import Counter
 from typing import NamedTuple
 
@@ -8,17 +7,13 @@ import numpy as np
 
 from phyz_env._trace.graph import BOOL, F32, U32, Block, Node, Scalar, Stage, Trace
 from phyz_env._trace.liveness import live_nodes, operands, walk
-from phyz_env._trace.memory import Place
 from phyz_env._trace.ops import kind_of
+from phyz_env._trace.storage import Storage
 
 _INFIX = {op: op for op in ("+", "-", "*", "/", "<", "<=", "==", "&", "|", ">>")} | {"anchored": "+"}
 _PREFIX = {"neg": "-", "!": "!"}
 _LONGEST_INLINED = 70  # characters
 _LARGEST, _SMALLEST = 3.4e38, 1.2e-38
-
-# Private arrays are the quickest to reach, but every invocation zeroes them, and a driver reserves them for each
-# thread that its GPU could hold. If together they exceed this many words, they move to the scratch buffer.
-PRIVATE_WORDS = 2500
 
 
 class Printed(NamedTuple):
@@ -40,20 +35,11 @@ def print_trace(trace: Trace) -> Printed:
     return _Printer(trace).printed()
 
 
-def _scratch_offsets(live: set[Node]) -> dict[Place, int]:
-    """Where each array that moves to the scratch buffer starts. Only arrays with computed indices move."""
-    accesses = (node for node in live if node.op in ("load", "store") and node.detail.length)
-    arrays = {node.detail for node in accesses if isinstance(node.args[-1], Node)}
-    ordered = sorted(arrays, key=lambda array: array.pattern)
-    *starts, total = itertools.accumulate((array.length for array in ordered), initial=0)
-    return dict(zip(ordered, starts, strict=True)) if total > PRIVATE_WORDS else {}
-
-
 class _Printer:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._live = live_nodes(trace)
-        self._scratch = _scratch_offsets(self._live)
+        self._storage = Storage(self._live)
         self._uses: Counter[Node] = Counter()
         self._named: set[Node] = set()  # read from another block, so never inlined
         self._shared: set[Node] = set()  # read by another stage, so kept in a private variable
@@ -81,8 +67,8 @@ class _Printer:
         for stage in self._trace.stages:
             self._function(stage)
         return Printed(
-            "\n".join([*self._declarations, *self._lines, ""]),
-            sum(array.length for array in self._scratch),
+            "\n".join([*self._storage.declarations, *self._declarations, *self._lines, ""]),
+            self._storage.scratch_words,
             Counter(node.block.stage.name for node in self._live if node.op != "neg"),
         )
 
@@ -104,7 +90,7 @@ class _Printer:
                 self._loop(node, indent)
             elif node.op == "store":
                 value = self._bare(node.args[0], node.kind)
-                if node.detail in self._scratch:
+                if node.detail in self._storage.in_scratch:
                     value = f"bitcast<u32>({value})"
                 self._lines.append(f"{indent}{self._location(node, node.args[1:])} = {value};")
             else:
@@ -161,7 +147,7 @@ class _Printer:
             return _PREFIX[op] + self._operand(args[0], node.kind)
         if op == "load":
             location = self._location(node, args)
-            return f"bitcast<{node.kind}>({location})" if node.detail in self._scratch else location
+            return f"bitcast<{node.kind}>({location})" if node.detail in self._storage.in_scratch else location
         if op == "name":
             return str(node.detail)
         if op == "result":
@@ -173,11 +159,8 @@ class _Printer:
         return f"{op}({', '.join(self._bare(x, node.kind) for x in args)})"
 
     def _location(self, node: Node, index: tuple[Scalar, ...]) -> str:
-        if node.detail in self._scratch:
-            return f"scratch[in_scratch({self._scratch[node.detail]}u + {self._operand(index[0], U32)})]"
-        if node.detail.declaration:
-            self._declarations[node.detail.declaration] = None
-        return str(node.detail.pattern.format(*(self._bare(x, U32) for x in index)))
+        pattern: str = self._storage.patterns.get(node.detail, node.detail.pattern)
+        return pattern.format(*(self._bare(x, U32) for x in index))
 
     def _bare(self, value: Scalar, kind: str) -> str:
         if not isinstance(value, Node):

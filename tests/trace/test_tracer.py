@@ -10,7 +10,8 @@ from phyz_env._trace import ops
 from phyz_env._trace.graph import U32, Trace, anchored
 from phyz_env._trace.memory import Place, Table, Variables, lookup, loop, variable, when
 from phyz_env._trace.ops import where
-from phyz_env._trace.wgsl import PRIVATE_WORDS, print_trace
+from phyz_env._trace.storage import PRIVATE_WORDS
+from phyz_env._trace.wgsl import print_trace
 from phyz_env.compute import default_device
 
 HARNESS = """
