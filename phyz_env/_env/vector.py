@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from functools import partial
 from typing import Any
@@ -72,6 +71,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         render_mode: str | None = None,
         **keywords: Any,
     ) -> None:
+        given = {name: value for name, value in locals().items() if name not in ("self", "keywords")}
         if task is None and xml_file is None:
             raise TypeError("PhyzVectorEnv needs a model file, a task, or both")
         if isinstance(xml_file, str) and plain_id(xml_file) in TASKS:
@@ -81,8 +81,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         if actuation not in ("actuators", "joints"):
             raise ValueError(f"actuation must be 'actuators' or 'joints', got {actuation!r}")
         camera = {name: keywords.pop(name, default) for name, default in arguments.CAMERA_KEYWORDS.items()}
-        own_keywords = [*list(inspect.signature(PhyzVectorEnv).parameters)[:-1], *camera]
-        self._task = chosen = (Bare if task is None else find_task(task)).from_keywords(keywords, own_keywords)
+        self._task = chosen = (Bare if task is None else find_task(task)).from_keywords(keywords, [*given, *camera])
         self.num_envs = whole_number(num_envs, "num_envs", 1)
         self._autoreset_mode = arguments.checked_autoreset(autoreset_mode)
         self._frame_skip = arguments.checked_frame_skip(chosen.frame_skip if frame_skip is None else frame_skip)
@@ -127,23 +126,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         self._reader = Reader(worlds, self._dtype, chosen.info_dtypes, same_step=same_step)
         self._streams = Streams(worlds)
         self._attributes = Attributes(worlds, self._streams, chosen, self._shared_attributes(camera))
-        self._rebuild = partial(
-            PhyzVectorEnv,
-            xml_file,
-            num_envs,
-            task=task,
-            frame_skip=frame_skip,
-            max_episode_steps=max_episode_steps,
-            autoreset_mode=autoreset_mode,
-            dtype=dtype,
-            actuation=actuation,
-            clip_actions=clip_actions,
-            max_contacts=max_contacts,
-            layout=layout,
-            gpu=gpu,
-            **camera,
-            **keywords,
-        )
+        self._rebuild = partial(PhyzVectorEnv, **given, **camera, **keywords)
         self._collector: Collector | None = None
         self._started = False
         self._ended: NDArray[np.bool_] | None = None  # The host's copy, if known, as of `_restores` restores.

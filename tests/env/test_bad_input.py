@@ -149,6 +149,7 @@ def test_an_unknown_task(task, kind, message):
         ({"dtype": "flaot32"}, ValueError, "dtype must be float32 or float64"),
         ({"dtype": None}, ValueError, "dtype must be float32 or float64"),
         ({"actuation": "torque"}, ValueError, "'actuators' or 'joints'"),
+        ({"layout": "fast"}, ValueError, "'auto', 'free' or 'lockstep'"),
         ({"clip_actions": "no"}, TypeError, "clip_actions must be True or False"),
         ({"render_mode": "human"}, ValueError, "does not render"),
         ({"ctrl_cost_weight": "1"}, TypeError, "ctrl_cost_weight takes real numbers"),

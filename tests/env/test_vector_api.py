@@ -83,11 +83,11 @@ def test_every_way_to_make_an_env_gives_the_same_one(make):
     ids=["spec", "json", "deepcopy", "pickle"],
 )
 def test_an_env_can_be_built_again(rebuild):
-    envs = phyz_env.make_vec("Hopper-v5", 3, dtype="float64", **SAME_STEP, **SETTINGS)
+    envs = phyz_env.make_vec("Hopper-v5", 3, dtype="float64", layout="lockstep", **SAME_STEP, **SETTINGS)
     expected = play(envs)
     twin = rebuild(envs)
     envs.close()
-    assert twin.spec == envs.spec
+    assert (twin.spec, twin.layout) == (envs.spec, "lockstep")
     assert_same_bits(play(twin), expected)
 
 
