@@ -45,7 +45,7 @@ def test_built_in_model(name):
     assert_within_bounds(verify(name, None, states=500, per_kind=PER_KIND, frame_skip=4), kinds(BUILT_IN[name]))
 
 
-@pytest.mark.parametrize("name", FEATURES)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.loop_cap] * (n == "crowd")) for n in FEATURES])
 def test_feature(name):
     report = verify(str(MODELS / f"{name}.xml"), None, states=500, per_kind=PER_KIND, frame_skip=3)
     assert_within_bounds(report, kinds(FEATURES[name]))
@@ -77,3 +77,50 @@ def test_far_from_the_origin(name, shifts):
         assert median <= 1e-5
         assert tail <= 1e-3
     envs.close()
+
+
+def dropped(geom, body='euler="20 50 0"', height=0.3, joint="<freejoint/>"):
+    return f'<body pos="0 0 {height}" {body}>{joint}<geom {geom}/></body>'
+
+
+ROD = 'type="capsule" size="0.05 0.15"'
+DRUM = 'type="cylinder" size="0.2 0.1"'
+
+# Exact alignments, which random poses never have, and the ends of the ranges that docs/models.md gives.
+HARD_CASES = {
+    "upright capsule": ("", dropped(ROD, "")),
+    "upright cylinder": ("", dropped(DRUM, "", 0.15)),
+    "lying cylinder": ("", dropped(DRUM, 'euler="90 0 0"')),
+    "capsule lying on a cylinder": ("", dropped(DRUM, "", 0.1) + dropped(ROD, 'euler="0 90 0"', 0.26)),
+    "mass ratio of 10000": (
+        "",
+        dropped('size="0.1"', "", 0.1) + dropped('size="0.1" pos="1e-3 0 0" density="1e7"', ""),
+    ),
+    "a millimetre thick": ("", dropped('type="capsule" size="0.0005 0.0015"', height=0.003)),
+    "low friction": ('friction="0.2"', dropped(ROD)),
+    "high impedance": ('solimp="0.999 0.999 0.001"', dropped(ROD)),
+    "aligned far from its frame": (
+        "",
+        dropped(f'{ROD} pos="3 0 0" euler="20 50 0"', "", joint='<freejoint align="true"/>'),
+    ),
+}
+
+
+def on_a_floor(folder, defaults, bodies):
+    path = folder / "scene.xml"
+    floor = '<geom type="plane" size="0 0 1" conaffinity="1"/>'
+    path.write_text(f"<mujoco><default><geom {defaults}/></default><worldbody>{floor}{bodies}</worldbody></mujoco>")
+    return str(path)
+
+
+@pytest.mark.parametrize("name", HARD_CASES)
+def test_hard_case(name, tmp_path):
+    report = verify(on_a_floor(tmp_path, *HARD_CASES[name]), None, states=300, per_kind=PER_KIND, frame_skip=4)
+    assert_within_bounds(report, report.kinds)
+
+
+def test_66_degrees_of_freedom_with_132_contacts(tmp_path):
+    beads = '<replicate count="12" euler="0 0 30"><geom size="0.03" pos="0.2 0 0"/></replicate>'
+    rings = f'<replicate count="11" offset="1 0 0"><body pos="0 0 0.03"><freejoint/>{beads}</body></replicate>'
+    path = on_a_floor(tmp_path, 'conaffinity="0"', rings)
+    assert_within_bounds(verify(path, None, states=300, per_kind=PER_KIND), {"plane-sphere contact"})
