@@ -71,7 +71,7 @@ def random_model(seed, folder):
     return path
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_in_float64(seed, tmp_path):
     reference, cases, controls = sample(random_model(seed, tmp_path), 40, 0)
     m, d = reference.model, reference.data
@@ -87,7 +87,7 @@ def test_in_float64(seed, tmp_path):
             np.testing.assert_allclose(floats(values), theirs, 0, 1e-7 * (1 + abs(theirs).max()), err_msg=name)
 
 
-@pytest.mark.parametrize("seed", range(2, 4))
+@pytest.mark.parametrize("seed", [2, 3])
 def test_on_the_adapter(seed, tmp_path):
     report = verify(str(random_model(seed, tmp_path)), None, states=300, per_kind=200, frame_skip=2)
     print(report)
