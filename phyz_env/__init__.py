@@ -1,5 +1,6 @@
 """Gymnasium's MuJoCo tasks as one vector env that steps thousands of worlds on any GPU."""
 
+from phyz_env._env.policy import Policy
 from phyz_env._env.registry import make_vec, register_tasks
 from phyz_env._env.resident import Resident
 from phyz_env._env.rollout import Rollout
@@ -7,7 +8,7 @@ from phyz_env._env.single import PhyzEnv
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._physics.support import UnsupportedModelError
 
-__all__ = ["PhyzEnv", "PhyzVectorEnv", "Resident", "Rollout", "UnsupportedModelError", "make_vec"]
+__all__ = ["PhyzEnv", "PhyzVectorEnv", "Policy", "Resident", "Rollout", "UnsupportedModelError", "make_vec"]
 
 register_tasks()
 del register_tasks

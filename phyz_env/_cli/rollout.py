@@ -1,10 +1,11 @@
-"""Steps an env with random actions, and reports its speed and the episodes' returns."""
+"""Steps an env with random actions or a policy, and reports its speed and the episodes' returns."""
 
 import argparse
 import json
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,16 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from phyz_env._cli.options import TARGET_HELP, add_env_arguments, at_least, env_keywords
+from phyz_env._env.policy import Policy
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._gpu import adapters
 
 _WORLDS_ON_GPU, _WORLDS_ON_SOFTWARE = 4096, 256
 _STEPS = 1000  # the longest time limit of a task, so that every world finishes an episode
 _SPARE_ACTIONS = 2**16
+_STEPS_PER_ROLLOUT, _BYTES_PER_ROLLOUT = 20, 1 << 26  # The second is a bound on its observations.
+
+_Step = tuple[float, Any, Any, Any]  # The seconds inside the env, the rewards, and who ended and who diverged.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,18 +35,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"worlds (default: {_WORLDS_ON_GPU} on a GPU, {_WORLDS_ON_SOFTWARE} on a software adapter)",
     )
     parser.add_argument("--steps", type=at_least(1), default=_STEPS, help="of each world (default: %(default)s)")
+    parser.add_argument(
+        "--policy", metavar="FILE_OR_NAME", help="an .npz policy, or a built-in one such as Ant-v5 (default: random)"
+    )
     add_env_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the report as one JSON object")
 
 
 def run(args: argparse.Namespace) -> int:
     keywords = env_keywords(args.target, args)
+    policy = None if args.policy is None else Policy.load(args.policy)
+    if policy is not None:
+        keywords.setdefault("clip_actions", bool(np.isfinite([policy.action_low, policy.action_high]).any()))
     is_software = adapters.describe(adapters.choose(args.gpu)).is_software
     count = args.num_envs or (_WORLDS_ON_SOFTWARE if is_software else _WORLDS_ON_GPU)
     with closing(PhyzVectorEnv(num_envs=count, **keywords)) as envs:
-        seconds, episodes = _play(envs, args.steps, args.seed, args.target)
+        envs.reset(seed=args.seed)
+        if policy is not None:
+            envs.rollout(policy, 1)  # Refuses a policy that does not fit, and compiles one that does.
+            envs.reset(seed=args.seed)
+        episodes, seconds = _Episodes(envs), 0.0
+        steps = _random_steps(envs, args.seed) if policy is None else _policy_steps(envs, policy, args.steps)
+        with tqdm(islice(steps, args.steps), args.target, args.steps, unit="step") as progress:
+            for spent, rewards, ended, diverged in progress:
+                seconds += spent
+                episodes.add(rewards, ended, diverged)
     report = {
         "env": args.target,
+        "policy": args.policy,
         "adapter": str(envs.gpu.info),
         "is_software": is_software,
         "num_envs": count,
@@ -64,10 +85,10 @@ class _Episodes:
         self._finished = [np.zeros((2, 0))]
         self._diverged = 0
 
-    def add(self, rewards: NDArray[Any], ended: NDArray[np.bool_], info: dict[str, Any]) -> None:
+    def add(self, rewards: NDArray[Any], ended: NDArray[np.bool_], diverged: Any) -> None:
         self._running[0] += rewards
         self._running[1] += 1
-        self._diverged += int(np.sum(info.get("diverged", 0)))
+        self._diverged += int(np.sum(diverged))
         if ended.any():
             self._finished.append(self._running[:, ended])
             self._running[0, ended] = 0
@@ -97,21 +118,26 @@ def _random_actions(envs: PhyzVectorEnv, seed: int) -> Iterator[NDArray[np.float
         yield rows[first : first + envs.num_envs]
 
 
-def _play(envs: PhyzVectorEnv, steps: int, seed: int, label: str) -> tuple[float, _Episodes]:
-    """The seconds spent inside the env, and the episodes."""
-    episodes, actions, seconds = _Episodes(envs), _random_actions(envs, seed), 0.0
-    envs.reset(seed=seed)
-    with tqdm(range(steps), desc=label, unit="step") as progress:
-        for _ in progress:
-            batch = next(actions)
-            start = time.perf_counter()
-            _, rewards, terminated, truncated, info = envs.step(batch)
-            ended = terminated | truncated
-            if envs.autoreset_mode == AutoresetMode.DISABLED and ended.any():
-                envs.reset(options={"reset_mask": ended})
-            seconds += time.perf_counter() - start
-            episodes.add(rewards, ended, info)
-    return seconds, episodes
+def _random_steps(envs: PhyzVectorEnv, seed: int) -> Iterator[_Step]:
+    for actions in _random_actions(envs, seed):
+        start = time.perf_counter()
+        _, rewards, terminated, truncated, info = envs.step(actions)
+        ended = terminated | truncated
+        if envs.autoreset_mode == AutoresetMode.DISABLED and ended.any():
+            envs.reset(options={"reset_mask": ended})
+        yield time.perf_counter() - start, rewards, ended, info.get("diverged", 0)
+
+
+def _policy_steps(envs: PhyzVectorEnv, policy: Policy, steps: int) -> Iterator[_Step]:
+    length = max(1, min(_STEPS_PER_ROLLOUT, _BYTES_PER_ROLLOUT // max(1, envs.resident.observations.nbytes)))
+    for first in range(0, steps, length):
+        start = time.perf_counter()
+        batch = envs.rollout(policy, min(length, steps - first))
+        each = (time.perf_counter() - start) / len(batch.rewards)
+        for rewards, ended, diverged in zip(
+            batch.rewards, batch.terminated | batch.truncated, batch.diverged, strict=True
+        ):
+            yield each, rewards, ended, diverged
 
 
 def _text(report: dict[str, Any]) -> str:

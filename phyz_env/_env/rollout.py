@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 from numpy.typing import ArrayLike, NDArray
 
 from phyz_env._assets import shader
 from phyz_env._env.layout import Status
+from phyz_env._env.policy import Policy, check_fit, checked_clip, per_entry
 from phyz_env._env.program import FINAL
 from phyz_env._env.reader import Reader
 from phyz_env._env.worlds import Worlds
@@ -19,7 +21,7 @@ from phyz_env._gpu.receipt import Receipt
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._tasks.base import LARGEST
 from phyz_env.compute._mlp import MLP
-from phyz_env.compute._world_state import as_float32, whole_number
+from phyz_env.compute._world_state import whole_number
 
 _STEPS_PER_SUBMIT = 4
 
@@ -56,7 +58,11 @@ class Rollout:
 class Collector:
     """Keeps the buffers and commands of the latest rollout, for the next with the same policy and length."""
 
-    def __init__(self, worlds: Worlds, reader: Reader, same_step: bool) -> None:
+    def __init__(
+        self, worlds: Worlds, reader: Reader, same_step: bool, task: str | None, clipped_to: Box | None
+    ) -> None:
+        self._task, self._clipped_to = task, clipped_to
+        self._uploaded: tuple[Policy, MLP] | None = None
         self._worlds, self._reader, self._same_step = worlds, reader, same_step
         self._observations, self._actions = worlds.result("observation"), worlds.state.ctrl
         device, (count, size), nu = worlds.device, self._observations.shape, self._actions.shape[1]
@@ -70,7 +76,7 @@ class Collector:
 
     def configure(
         self,
-        policy: MLP,
+        policy: MLP | Policy,
         steps: int,
         action_std: ArrayLike | None,
         observation_mean: ArrayLike,
@@ -79,13 +85,23 @@ class Collector:
         seed: int | None,
     ) -> None:
         (count, size), nu = self._observations.shape, self._actions.shape[1]
-        self._check_policy(policy, size, nu)
+        if isinstance(policy, Policy):
+            check_fit(policy, self._task, size, nu)
+            self._check_bounds(policy)
+            if np.any(observation_mean != 0) or np.any(observation_std != 1) or observation_clip is not None:
+                raise ValueError("a Policy has its own observation_mean, observation_std and observation_clip")
+            observation_mean, observation_std = policy.observation_mean, policy.observation_std
+            observation_clip = policy.observation_clip
+        else:
+            self._check_policy(policy, size, nu)
         steps = whole_number(steps, "steps", 0)
-        mean = _per_entry(observation_mean, "observation_mean", size, positive=False)
-        deviation = _per_entry(observation_std, "observation_std", size)
-        noise = _per_entry(1.0 if action_std is None else action_std, "action_std", nu)
-        clip = _checked_clip(observation_clip)
+        mean = per_entry(observation_mean, "observation_mean", size, positive=False)
+        deviation = per_entry(observation_std, "observation_std", size)
+        noise = per_entry(1.0 if action_std is None else action_std, "action_std", nu)
+        clip = np.array(min(checked_clip(observation_clip), LARGEST), np.float32)
         key = None if seed is None else _key(whole_number(seed, "seed", 0))
+        if isinstance(policy, Policy):
+            policy = self._upload(policy)
         if self._planned != (policy, steps):
             self._plan(policy, steps)
         if key is not None:
@@ -133,12 +149,29 @@ class Collector:
 
     def _check_policy(self, policy: MLP, size: int, nu: int) -> None:
         if not isinstance(policy, MLP):
-            raise TypeError(f"policy must be a phyz_env.compute.MLP, got {type(policy).__name__}")
+            raise TypeError(f"policy must be a phyz_env.Policy or a phyz_env.compute.MLP, got {type(policy).__name__}")
         if policy.device is not self._worlds.device:
             raise DeviceMismatchError(f"policy must be on {self._worlds.device!r}, but is on {policy.device!r}")
         if (policy.sizes[0], policy.sizes[-1]) != (size, nu):
             raise ValueError(f"policy must map {size} observations to {nu} actions, but its sizes are {policy.sizes}")
         policy._check_obs(self._observations)  # Its weights may have been released.
+
+    def _check_bounds(self, policy: Policy) -> None:
+        """The env does a policy's clipping, so that the actions on record stay as they were sampled."""
+        bounds, space = [policy.action_low, policy.action_high], self._clipped_to
+        if np.isfinite(bounds).any() and (space is None or not np.array_equal(bounds, [space.low, space.high])):
+            raise ValueError("a policy with action bounds needs an env with those bounds and clip_actions=True")
+
+    def _upload(self, policy: Policy) -> MLP:
+        """Reuses the MLP of the last policy of this form, and with it the commands."""
+        last, mlp = self._uploaded or (None, None)
+        if last is None or mlp is None or (last.sizes, last.activation) != (policy.sizes, policy.activation):
+            mlp = MLP(policy.weights, policy.biases, policy.activation, device=self._worlds.device)
+        elif last is not policy:
+            self._uploaded = None  # Until the new weights are all in place.
+            mlp.load(policy.weights, policy.biases)
+        self._uploaded = policy, mlp
+        return mlp
 
     def _plan(self, policy: MLP, steps: int) -> None:
         worlds, device = self._worlds, self._worlds.device
@@ -184,24 +217,3 @@ class Collector:
 
 def _key(seed: int) -> list[int]:
     return [int(word) for word in np.random.SeedSequence(seed).generate_state(2)]
-
-
-def _checked_clip(clip: float | None) -> NDArray[np.float32]:
-    value = as_float32(LARGEST if clip is None else clip, "observation_clip")
-    if value.shape or not value > 0:
-        raise ValueError(f"observation_clip must be one positive number or None, got {clip!r}")
-    return np.asarray(np.minimum(value, np.float32(LARGEST)))
-
-
-def _per_entry(value: ArrayLike, name: str, size: int, *, positive: bool = True) -> NDArray[np.float32]:
-    if isinstance(value, Tensor):
-        raise TypeError(f"{name} must be a number or an array on the host, got a Tensor")
-    array = as_float32(value, name)
-    if array.shape not in ((), (size,), (1, size)):
-        raise ValueError(f"{name} must be one value or {size}, got shape {array.shape}")
-    array = np.broadcast_to(array.ravel(), size).copy()
-    bad = ~np.isfinite(array) | (positive & (array < np.finfo(np.float32).tiny))
-    if bad.any():
-        kind = "positive and finite" if positive else "finite"
-        raise ValueError(f"{name} must be {kind} as float32, but entry {bad.argmax()} is {array[bad.argmax()]}")
-    return array

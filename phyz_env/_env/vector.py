@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from phyz_env._env import arguments, launch
 from phyz_env._env.attributes import Attributes
 from phyz_env._env.download import Download
+from phyz_env._env.policy import Policy
 from phyz_env._env.program import Options, action_bounds
 from phyz_env._env.reader import Info, Mask, Reader, StepResult
 from phyz_env._env.resident import Resident, resident_tensors
@@ -127,6 +128,14 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         self._streams = Streams(worlds)
         self._attributes = Attributes(worlds, self._streams, chosen, self._shared_attributes(camera))
         self._rebuild = partial(PhyzVectorEnv, **given, **camera, **keywords)
+        self._new_collector = partial(
+            Collector,
+            worlds,
+            self._reader,
+            same_step,
+            task and chosen.id,
+            self.single_action_space if clip_actions else None,
+        )
         self._collector: Collector | None = None
         self._started = False
         self._ended: NDArray[np.bool_] | None = None  # The host's copy, if known, as of `_restores` restores.
@@ -199,7 +208,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
 
     def rollout(
         self,
-        policy: MLP,
+        policy: MLP | Policy,
         steps: int,
         *,
         action_std: ArrayLike | None = None,
@@ -212,6 +221,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
 
         Args:
             policy: Maps `clip((observation - observation_mean) / observation_std)` to the mean action.
+                A `Policy` brings its own normalisation.
             action_std: The deviation of Gaussian noise on the actions, one value or one for each. None adds none.
             seed: Restarts the noise. It has its own stream, apart from the worlds'.
         """
@@ -219,7 +229,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         if self.autoreset_mode == AutoresetMode.DISABLED:
             raise ValueError("rollout needs an autoreset_mode other than disabled")
         if self._collector is None:
-            self._collector = Collector(self._worlds, self._reader, self.autoreset_mode == AutoresetMode.SAME_STEP)
+            self._collector = self._new_collector()
         self._collector.configure(policy, steps, action_std, observation_mean, observation_std, observation_clip, seed)
         return self._collector.download(self._collector.run(), self._dtype)
 

@@ -1,0 +1,236 @@
+"""A trained policy on the host, and its file format."""
+
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from phyz_env._assets import MODELS
+from phyz_env._gpu.tensor import Tensor
+from phyz_env._tasks import plain_id
+from phyz_env.compute._activations import check_activation
+from phyz_env.compute._world_state import as_float32
+
+_VERSION_KEY, _VERSION = "phyz_env_policy", 1
+_NUMBERS = ("observation_mean", "observation_std", "observation_clip", "action_low", "action_high")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError, TokenError, ValueError)
+
+_ACTIVATIONS: dict[str | None, Callable[[Any], Any]] = {
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
+    "tanh": np.tanh,
+    "swish": lambda x: x * (1 + np.tanh(x / 2)) / 2,
+    "gelu": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
+    "gelu_erf": lambda x: x * (1 + np.vectorize(math.erf, otypes=[float])(x / math.sqrt(2))) / 2,
+    None: lambda x: x,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """A multilayer perceptron with its observation normalisation and action bounds. It needs no device.
+
+    Args:
+        weights: A matrix of shape (out, in) for each layer. All arrays are kept as read-only float32 copies.
+        biases: A vector of shape (out,) for each layer.
+        activation: What follows each layer but the last, by the names of `phyz_env.compute.MLP`.
+        task: The id of the task that it is for. An env of another task refuses it.
+        observation_mean, observation_std: One value, or one for each entry.
+        observation_clip: A bound on the magnitude of each normalised entry.
+        action_low, action_high: What the actions are clipped to: one value, or one for each.
+    """
+
+    weights: Sequence[Any]
+    biases: Sequence[Any]
+    activation: str | None = "tanh"
+    _: KW_ONLY
+    task: str | None = None
+    observation_mean: Any = 0.0
+    observation_std: Any = 1.0
+    observation_clip: float | None = None
+    action_low: Any = -math.inf
+    action_high: Any = math.inf
+
+    def __post_init__(self) -> None:
+        check_activation(self.activation, "activation")
+        if not isinstance(self.task, str | None):
+            raise TypeError(f"task must be an id such as 'Ant-v5', or None, got {self.task!r}")
+        weights, biases = _checked_layers(self.weights, self.biases)
+        size, nu = weights[0].shape[1], len(biases[-1])
+        low, high = _broadcast(self.action_low, "action_low", nu), _broadcast(self.action_high, "action_high", nu)
+        if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):
+            raise ValueError(f"action_low and action_high must enclose finite actions, got {low} and {high}")
+        clip = checked_clip(self.observation_clip)
+        vars(self).update(
+            weights=weights,
+            biases=biases,
+            task=plain_id(self.task) if self.task else None,
+            observation_mean=per_entry(self.observation_mean, "observation_mean", size, positive=False),
+            observation_std=per_entry(self.observation_std, "observation_std", size),
+            observation_clip=None if clip == math.inf else clip,
+            action_low=low,
+            action_high=high,
+        )
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The width of the input, and of each layer's output."""
+        return (len(self.observation_mean), *map(len, self.biases))
+
+    def __call__(self, observations: ArrayLike) -> NDArray[np.float32]:
+        """The actions for observations of shape (..., sizes[0]), computed by numpy in float32."""
+        x = as_float32(observations, "observations")
+        if x.shape[-1:] != self.sizes[:1]:
+            raise ValueError(f"observations must have shape (..., {self.sizes[0]}), got {x.shape}")
+        bound = self.observation_clip or math.inf
+        x = np.clip((x - self.observation_mean) / self.observation_std, -bound, bound)
+        for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            x = _ACTIVATIONS[self.activation](x @ weight.T + bias)
+        return np.asarray(np.clip(x @ self.weights[-1].T + self.biases[-1], self.action_low, self.action_high), "f4")
+
+    def __repr__(self) -> str:
+        return f"Policy(task={self.task!r}, sizes={self.sizes}, activation={self.activation!r})"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes an .npz file. One that is already there is replaced only once the new one is whole."""
+        arrays: dict[str, Any] = {_VERSION_KEY: _VERSION, "task": self.task or "", "activation": self.activation or ""}
+        arrays |= {name: getattr(self, name) for name in _NUMBERS}
+        arrays["observation_clip"] = np.float32(self.observation_clip or math.inf)
+        for i, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            arrays |= {f"weight_{i}": weight, f"bias_{i}": bias}
+        partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
+        try:
+            with partial.open("wb") as file:
+                np.savez(file, **arrays, layers=len(self.weights))
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @classmethod
+    def load(cls, name: str | os.PathLike[str]) -> Self:
+        """Reads a file from `save`, or a policy that comes with phyz-env, by its task's id. Nothing is unpickled."""
+        path = _find(name)
+        arrays = _read(path)
+        try:
+            version = _single(arrays, _VERSION_KEY, "iu")
+            if version == _VERSION:
+                layers = range(_single(arrays, "layers", "iu"))
+                return cls(
+                    [arrays[f"weight_{i}"] for i in layers],
+                    [arrays[f"bias_{i}"] for i in layers],
+                    _single(arrays, "activation", "U") or None,
+                    task=_single(arrays, "task", "U"),
+                    **{key: arrays[key] for key in _NUMBERS},
+                )
+        except KeyError as error:
+            raise ValueError(f"{path} is not a policy file: it has no entry {error}") from None
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{path} is not a valid policy: {error}") from None
+        advice = ": upgrade phyz-env" if version > _VERSION else ""
+        raise ValueError(f"{path} has version {version} of the policy format, but only {_VERSION} can be read{advice}")
+
+
+def policy_names() -> list[str]:
+    """The policies in models/, each of which is named after its task."""
+    return sorted(path.stem for path in MODELS.glob("*.npz"))
+
+
+def check_fit(policy: Policy, task: str | None, size: int, nu: int) -> None:
+    """Sizes alone do not tell tasks apart: HalfCheetah has those of Walker2d."""
+    if policy.task and task and policy.task != task:
+        raise ValueError(f"the policy is for {policy.task}, not {task}")
+    if (policy.sizes[0], policy.sizes[-1]) != (size, nu):
+        raise ValueError(f"policy must map {size} observations to {nu} actions, but its sizes are {policy.sizes}")
+
+
+def checked_clip(clip: float | None) -> float:
+    value = as_float32(math.inf if clip is None else clip, "observation_clip")
+    if value.shape or not value > 0:
+        raise ValueError(f"observation_clip must be one positive number or None, got {clip!r}")
+    return float(value)
+
+
+def per_entry(value: ArrayLike, name: str, size: int, *, positive: bool = True) -> NDArray[np.float32]:
+    array = _broadcast(value, name, size)
+    bad = ~np.isfinite(array) | (positive & (array < np.finfo(np.float32).tiny))
+    if bad.any():
+        kind = "positive and finite" if positive else "finite"
+        raise ValueError(f"{name} must be {kind} as float32, but entry {bad.argmax()} is {array[bad.argmax()]}")
+    return array
+
+
+def _broadcast(value: ArrayLike, name: str, size: int) -> NDArray[np.float32]:
+    array = _frozen(value, name)
+    if array.shape not in ((), (size,), (1, size)):
+        raise ValueError(f"{name} must be one value or {size}, got shape {array.shape}")
+    return _frozen(np.broadcast_to(array.ravel(), size), name)
+
+
+def _frozen(value: Any, name: str) -> NDArray[np.float32]:
+    if isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a number or an array on the host, got a Tensor")
+    if hasattr(value, "detach"):  # A torch tensor, which may need a gradient or be on a GPU.
+        value = value.detach().cpu().numpy()
+    array = as_float32(value, name).copy()
+    array.flags.writeable = False
+    return array
+
+
+def _checked_layers(weights: Sequence[Any], biases: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    weights = tuple(_frozen(weight, f"weights[{i}]") for i, weight in enumerate(weights))
+    biases = tuple(_frozen(bias, f"biases[{i}]") for i, bias in enumerate(biases))
+    if not weights or len(weights) != len(biases):
+        raise ValueError(
+            f"weights and biases must list the same one or more layers, got {len(weights)} and {len(biases)}"
+        )
+    for i, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
+        if weight.ndim != 2 or bias.shape != weight.shape[:1]:
+            raise ValueError(f"layer {i} must have the shapes (out, in) and (out,), got {weight.shape}, {bias.shape}")
+        if i and weight.shape[1] != len(biases[i - 1]):
+            raise ValueError(f"layer {i} takes {weight.shape[1]} inputs, but layer {i - 1} gives {len(biases[i - 1])}")
+        if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
+            raise ValueError(f"layer {i} must be finite as float32")
+    return weights, biases
+
+
+def _find(name: str | os.PathLike[str]) -> Path:
+    if not isinstance(name, str | os.PathLike):
+        raise TypeError(f"a policy must be given as a path or a name, got {type(name).__name__}")
+    names, path = policy_names(), Path(name).expanduser()
+    if path.is_file():
+        return path
+    if (plain := plain_id(os.fspath(name))) in names:
+        return MODELS / f"{plain}.npz"
+    raise FileNotFoundError(
+        f"there is no policy file {os.fspath(name)!r}; the built-in policies are: {', '.join(names) or 'none'}"
+    )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            raise ValueError(f"{path} is not a policy file: it does not start as an .npz archive does")
+        file.seek(0)
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                damaged = archive.zip.testzip()
+                arrays = {} if damaged else {key: np.asarray(archive[key]) for key in archive.files}
+        except _DAMAGE as error:
+            raise ValueError(f"{path} is truncated, damaged or not a policy file: {error}") from None
+    if damaged:
+        raise ValueError(f"{path} is damaged: its entry {damaged!r} fails its checksum")
+    return arrays
+
+
+def _single(arrays: dict[str, Any], key: str, kinds: str) -> Any:
+    if arrays[key].shape or arrays[key].dtype.kind not in kinds:
+        raise ValueError(f"{key} must be one {'text' if kinds == 'U' else 'integer'}, got {arrays[key]!r}")
+    return arrays[key].item()
