@@ -120,7 +120,7 @@ def test_hard_case(name, tmp_path):
 
 
 def test_66_degrees_of_freedom_with_132_contacts(tmp_path):
-    """Two rings of beads lie on the floor, beside nine bodies that touch nothing and so compile quickly."""
+    """Two rings of beads lie on the floor, beside nine bodies that touch nothing."""
     beads = f'<replicate count="66" euler="0 0 {360 / 66}"><geom size="0.03" pos="0.4 0 0"/></replicate>'
     rings = f'<body pos="0 0 0.03"><freejoint/>{beads}</body>' * 2
     path = on_a_floor(tmp_path, 'conaffinity="0"', rings + dropped(f'{ROD} contype="0"') * 9)
