@@ -17,7 +17,7 @@ TAIL_BOUND = 1e-3  # on the 99th percentile
 STATES = 2000
 STATES_PER_KIND = 300
 
-_OUR_KEYWORDS = ("dtype", "clip_actions", "max_contacts")  # which Gymnasium's envs do not take
+_OUR_KEYWORDS = ("dtype", "clip_actions", "max_contacts", "layout")  # which Gymnasium's envs do not take
 
 Results = dict[str, Array]  # one row for each world
 
