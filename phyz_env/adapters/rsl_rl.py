@@ -1,0 +1,89 @@
+"""rsl-rl's `VecEnv`."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from phyz_env.adapters import _common
+from phyz_env.wrappers._base import Envs
+
+with _common.needs_extra("rsl-rl"):
+    import torch
+    from rsl_rl.env import VecEnv
+    from tensordict import TensorDict
+
+    from phyz_env.wrappers._torch import Bridge
+
+__all__ = ["RslRlVecEnv"]
+
+_NO_LIMIT = 2**31 - 1
+
+
+class RslRlVecEnv(VecEnv):  # type: ignore[misc]
+    """An env for rsl-rl's runners, with the one observation group "policy". It resets itself when it is built.
+
+    Args:
+        env: A task's id, or a vector env in same-step mode.
+        num_envs: The number of worlds, with an id. By default 1.
+        device: Where the tensors go: the runner's device.
+        seed: Of that reset.
+        final_obs: Gives `extras["final_obs"]`, which SAC needs and PPO does not read.
+        **keywords: Those of `phyz_env.make_vec`, with an id.
+
+    Attributes:
+        env: The vector env inside.
+    """
+
+    def __init__(
+        self,
+        env: str | Envs,
+        num_envs: int | None = None,
+        *,
+        device: torch.device | str = "cpu",
+        seed: int | None = None,
+        final_obs: bool = False,
+        **keywords: Any,
+    ) -> None:
+        self.env = envs = _common.open_envs(env, num_envs, AutoresetMode.SAME_STEP, keywords)
+        self._bridge, self._final_obs = Bridge(envs, device), final_obs
+        self.device, self.num_envs = self._bridge.device, envs.num_envs
+        (self.num_actions,) = envs.single_action_space.shape or ()
+        self.max_episode_length = _common.get_attribute(envs, "_max_episode_steps", 0)[0] or _NO_LIMIT
+        self.cfg = {"env": str(env), "num_envs": self.num_envs, "seed": seed} | keywords
+        self._batch_size = torch.Size([self.num_envs])
+        observations = envs.reset(seed=seed)[0].astype(np.float32, copy=False)
+        self._observations = self._group(self._bridge.observations(observations))
+
+    @property
+    def episode_length_buf(self) -> torch.Tensor:
+        """A copy of the worlds' step counters. Assign a whole tensor to change them, as the runners do."""
+        return torch.tensor(_common.get_attribute(self.env, "_elapsed_steps", None), device=self.device)
+
+    @episode_length_buf.setter
+    def episode_length_buf(self, steps: torch.Tensor) -> None:
+        self.env.unwrapped.set_attr("_elapsed_steps", steps.tolist())  # type: ignore[attr-defined]
+
+    def get_observations(self) -> TensorDict:
+        return self._observations
+
+    def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, dict[str, Any]]:
+        bridge = self._bridge
+        with bridge:
+            array, earned, terminated, truncated, info = self.env.step(bridge.actions(actions))
+        array = array.astype(np.float32, copy=False)
+        rewards, dones = bridge.small(earned.astype(np.float32, copy=False)), bridge.small(terminated | truncated)
+        extras = {"time_outs": bridge.small(truncated & ~terminated)}
+        if self._final_obs and "final_obs" in info:
+            observations, finals = bridge.with_finals(array, info)
+            extras["final_obs"] = self._group(finals)
+        else:
+            observations = bridge.observations(array)
+        self._observations = self._group(observations)
+        return self._observations, rewards, dones, extras
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _group(self, observations: torch.Tensor) -> TensorDict:
+        return TensorDict({"policy": observations}, batch_size=self._batch_size)

@@ -1,0 +1,205 @@
+"""Normalisation by running statistics that all worlds share."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.wrappers.utils import RunningMeanStd
+from numpy.typing import NDArray
+
+from phyz_env._env.reader import Info, Mask, StepResult
+from phyz_env._env.spaces import batched_box
+from phyz_env._gpu.host import fresh_array
+from phyz_env.wrappers import _statistics
+from phyz_env.wrappers._base import Envs, Turns, Wrapper, final_rows, is_ours
+
+_FLOAT32 = np.dtype(np.float32)
+_MOST_FOLDED = 64
+
+
+class NormalizeObservation(Wrapper):
+    """Gives `(observation - mean) / sqrt(var + epsilon)` as float32, within ±`clip`, and `final_obs` likewise.
+
+    Each observation enters the statistics once, before it is normalised.
+
+    Attributes:
+        obs_rms: The statistics, as Gymnasium's `RunningMeanStd`. Wrappers may share one.
+        update_running_mean: False freezes the statistics.
+    """
+
+    def __init__(self, env: Envs, epsilon: float = 1e-8, *, clip: float | None = None) -> None:
+        super().__init__(env)
+        space = env.single_observation_space
+        if not isinstance(space, Box):
+            raise TypeError(f"the observation space of env must be a Box, got {space}")
+        self._epsilon, self._clip = _checked_epsilon(epsilon), _checked_clip(clip)
+        self.single_observation_space = Box(-self._clip, self._clip, space.shape, np.float32)
+        self.observation_space = batched_box(self.single_observation_space, self.num_envs)
+        self.obs_rms = RunningMeanStd(shape=space.shape)  # type: ignore[no-untyped-call]
+        self.update_running_mean = True
+        self._in_place = is_ours(env) and space.dtype == _FLOAT32
+        # numpy pays for each row that it broadcasts over, so this many worlds are treated as one long row.
+        self._fold = max(fold for fold in range(1, _MOST_FOLDED + 1) if self.num_envs % fold == 0)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        observations, info, mask = self._reset(seed, options)
+        return self._normalize(observations, mask, None)[0], info
+
+    def step(self, actions: Any, *, mask: Mask | None = None) -> StepResult:
+        observations, rewards, terminated, truncated, info = self._step(actions, mask)
+        if "final_obs" not in info:
+            return self._normalize(observations, mask, None)[0], rewards, terminated, truncated, info
+        worlds, finals = final_rows(info)
+        observations, finals = self._normalize(observations, mask, finals)
+        final_obs = info["final_obs"] if self._in_place else info["final_obs"].copy()
+        final_obs[worlds] = np.fromiter(finals, object, len(finals))
+        return observations, rewards, terminated, truncated, info | {"final_obs": final_obs}
+
+    def save(self, path: _statistics.FilePath) -> None:
+        """Writes the statistics, with `epsilon` and `clip`, to an .npz file."""
+        _statistics.save(path, "observation", self.obs_rms, {"epsilon": self._epsilon, "clip": self._clip})
+
+    def load(self, path: _statistics.FilePath) -> None:
+        """Takes the statistics that a wrapper with the same keywords saved."""
+        _statistics.load(path, "observation", self.obs_rms, {"epsilon": self._epsilon, "clip": self._clip})
+
+    def _normalize(self, observations: NDArray[Any], new: Mask | None, finals: NDArray[Any] | None) -> tuple[Any, Any]:
+        """The moments are taken about the old mean, which keeps float32 sums from cancelling."""
+        statistics, fold = self.obs_rms, self._fold
+        shift = statistics.mean.astype(_FLOAT32).ravel()
+        in_place = self._in_place and observations.flags.carray
+        result = observations if in_place else fresh_array(observations.shape, _FLOAT32)
+        folded = result.reshape(len(result) // fold, -1)
+        np.subtract(observations.reshape(folded.shape), _repeated(shift, fold), out=folded)
+        parts = [folded]
+        if finals is not None:
+            parts.append((finals.reshape(len(finals), -1) - shift).astype(_FLOAT32, copy=False))
+        if self.update_running_mean:
+            self._update(parts if new is None else [result.reshape(len(result), -1)[new], *parts[1:]], shift)
+        rest = (statistics.mean.ravel() - shift).astype(_FLOAT32)
+        scale = (1 / np.sqrt(statistics.var.ravel() + self._epsilon)).astype(_FLOAT32)
+        for part, times in zip(parts, (fold, 1), strict=False):
+            part -= _repeated(rest, times)
+            part *= _repeated(scale, times)
+            if self._clip < math.inf:
+                part.clip(-self._clip, self._clip, out=part)
+        return result, None if finals is None else parts[1].reshape(finals.shape)
+
+    def _update(self, parts: list[NDArray[Any]], shift: NDArray[Any]) -> None:
+        statistics, width = self.obs_rms, len(shift)
+        count = sum(part.size for part in parts) // width
+        # With little history the old mean may be far off, and a square may overflow float32.
+        if statistics.count < count or not np.isfinite(sums := _sums(parts, width)).all():
+            sums = _sums([part.astype(np.float64) for part in parts], width)
+            if not np.isfinite(sums).all():
+                raise ValueError("an observation is not finite, and would spoil the statistics of all worlds")
+        mean, square = sums / count
+        shape = statistics.mean.shape
+        _merge(statistics, (mean + shift).reshape(shape), np.maximum(square - mean * mean, 0).reshape(shape), count)
+
+
+class NormalizeReward(Wrapper):
+    """Divides rewards by the running deviation of the discounted return, and keeps them within ±`clip`.
+
+    A world's discounted return starts from 0 in each episode. Steps that only reset a world are not counted.
+
+    Attributes:
+        return_rms: The statistics, as Gymnasium's `RunningMeanStd`. Wrappers may share one.
+        update_running_mean: False freezes the statistics.
+    """
+
+    def __init__(self, env: Envs, gamma: float = 0.99, epsilon: float = 1e-8, *, clip: float | None = None) -> None:
+        super().__init__(env)
+        self._gamma = _number(gamma, "gamma")
+        if not 0 <= self._gamma <= 1:
+            raise ValueError(f"gamma must be between 0 and 1, got {gamma}")
+        self._epsilon, self._clip = _checked_epsilon(epsilon), _checked_clip(clip)
+        self.return_rms = RunningMeanStd(shape=())  # type: ignore[no-untyped-call]
+        self.update_running_mean = True
+        self._turns = Turns(self.num_envs, self._mode)
+        self._returns = np.zeros(self.num_envs)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        observations, info, mask = self._reset(seed, options)
+        worlds = slice(None) if mask is None else mask
+        self._turns.reset(worlds)
+        self._returns[worlds] = 0
+        return observations, info
+
+    def step(self, actions: Any, *, mask: Mask | None = None) -> StepResult:
+        observations, rewards, terminated, truncated, info = self._step(actions, mask)
+        ended = terminated | truncated
+        acted = self._turns.step(mask, ended)
+        returns = self._returns * self._gamma
+        returns += rewards
+        count, idle = len(returns), None
+        if acted is not None:
+            idle = (~acted).nonzero()[0]
+            returns[idle] = 0
+            count -= len(idle)
+        if self.update_running_mean and count:
+            mean, square = float(returns.sum()) / count, float(np.einsum("i,i", returns, returns)) / count
+            if not math.isfinite(square):
+                raise ValueError("a reward is not finite, and would spoil the statistics of all worlds")
+            _merge(self.return_rms, mean, max(square - mean * mean, 0), count)
+        if idle is not None:
+            returns[idle] = self._returns[idle]
+        returns[ended] = 0
+        self._returns = returns
+        rewards = rewards * (1 / math.sqrt(self.return_rms.var + self._epsilon))
+        if self._clip < math.inf:
+            rewards.clip(-self._clip, self._clip, out=rewards)
+        return observations, rewards, terminated, truncated, info
+
+    def save(self, path: _statistics.FilePath) -> None:
+        """Writes the statistics, with `gamma`, `epsilon` and `clip`, to an .npz file."""
+        _statistics.save(path, "reward", self.return_rms, self._settings())
+
+    def load(self, path: _statistics.FilePath) -> None:
+        """Takes the statistics that a wrapper with the same keywords saved."""
+        _statistics.load(path, "reward", self.return_rms, self._settings())
+
+    def _settings(self) -> dict[str, float]:
+        return {"gamma": self._gamma, "epsilon": self._epsilon, "clip": self._clip}
+
+
+def _merge(statistics: RunningMeanStd, mean: Any, var: Any, count: int) -> None:
+    """Chan's update. On plain floats it is several times faster than `update_from_moments` on 0-d arrays."""
+    total = statistics.count + count
+    new, old, change = count / total, statistics.count / total, mean - statistics.mean
+    statistics.mean = statistics.mean + new * change
+    statistics.var = old * statistics.var + new * (var + old * change * change)
+    statistics.count = total
+
+
+def _repeated(row: NDArray[Any], times: int) -> NDArray[Any]:
+    return row if times == 1 else row[None].repeat(times, 0).ravel()
+
+
+def _sums(parts: list[NDArray[Any]], width: int) -> NDArray[np.float64]:
+    """The sum and the sum of squares of each of `width` entries. A row of a part may hold several observations."""
+    sums = np.zeros((2, width))
+    for part in parts:
+        sums[0] += np.einsum("ij->j", part).reshape(-1, width).sum(0, np.float64)
+        sums[1] += np.einsum("ij,ij->j", part, part).reshape(-1, width).sum(0, np.float64)
+    return sums
+
+
+def _number(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    return float(value)
+
+
+def _checked_epsilon(epsilon: Any) -> float:
+    if not 0 < _number(epsilon, "epsilon") < math.inf:
+        raise ValueError(f"epsilon must be positive and finite, got {epsilon}")
+    return float(epsilon)
+
+
+def _checked_clip(clip: Any) -> float:
+    if clip is not None and not _number(clip, "clip") > 0:
+        raise ValueError(f"clip must be positive or None, got {clip}")
+    return math.inf if clip is None else float(clip)

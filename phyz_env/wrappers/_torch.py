@@ -1,0 +1,133 @@
+"""Torch tensors in and out."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from numpy.typing import NDArray
+
+from phyz_env._env.reader import Info, Mask
+from phyz_env._env.vector import PhyzVectorEnv
+from phyz_env._gpu.host import copy_into, fresh_copy
+from phyz_env.wrappers._base import Envs, Wrapper, final_rows, is_ours
+
+
+class Bridge:
+    """Carries an env's arrays to a torch device, and actions back.
+
+    While it is entered, a `PhyzVectorEnv` downloads its observations straight into pinned memory. Each call takes a new
+    block from torch's caching allocator, which does not hand it out again until the transfer from it has ended.
+    """
+
+    def __init__(self, env: Envs, device: torch.device | str) -> None:
+        if not isinstance(space := env.single_observation_space, Box):
+            raise TypeError(f"the observation space of env must be a Box, got {space}")
+        self.device = torch.empty(0, device=device).device
+        self._on_host, self._pinned = self.device.type == "cpu", _takes_pinned_memory(self.device)
+        self._ours = is_ours(env)
+        core = env.unwrapped
+        self._reader = core._reader if self._pinned and self._ours and isinstance(core, PhyzVectorEnv) else None
+        self._block: tuple[NDArray[Any], torch.Tensor] | None = None
+        self._dtypes: dict[np.dtype[Any], torch.dtype] = {}
+        self._actions: tuple[NDArray[Any], torch.Tensor] | None = None
+        if self._pinned and self._ours and isinstance(env.action_space, Box):
+            with torch.inference_mode(False):
+                self._actions = self._pinned_pair(env.action_space.shape, np.dtype(np.float32))
+
+    def __enter__(self) -> None:
+        if self._reader is not None:
+            self._usual, self._reader.allocate = self._reader.allocate, self._allocate
+
+    def __exit__(self, *_: object) -> None:
+        if self._reader is not None:
+            self._reader.allocate = self._usual
+
+    def to_host(self, values: Any) -> Any:
+        if not isinstance(values, torch.Tensor):
+            return values
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+
+    def actions(self, actions: Any) -> Any:
+        """An array that is good until the next call."""
+        if self._actions is None or not isinstance(actions, torch.Tensor) or actions.shape != self._actions[0].shape:
+            return self.to_host(actions)
+        array, tensor = self._actions
+        tensor.copy_(actions.detach() if actions.requires_grad else actions)  # This waits for the device.
+        return array
+
+    def small(self, array: NDArray[Any]) -> torch.Tensor:
+        """For a few kilobytes, pinning a block would cost more than it saves."""
+        tensor = torch.from_numpy(array if self._ours and array.flags.writeable else array.copy())
+        return tensor if self._on_host else tensor.to(self.device, non_blocking=self._pinned)
+
+    def observations(self, array: NDArray[Any]) -> torch.Tensor:
+        """Call this after `small`, whose transfers may wait for those before them."""
+        if not self._pinned:
+            tensor = torch.from_numpy(array if self._ours and array.flags.writeable else fresh_copy(array))
+            return tensor if self._on_host else tensor.to(self.device)
+        block, self._block = self._block, None
+        if block is None or block[0] is not array:
+            block = self._pinned_pair(array.shape, array.dtype)
+            copy_into(block[0], array)
+        return block[1].to(self.device, non_blocking=True)
+
+    def with_finals(self, array: NDArray[Any], info: Info) -> tuple[torch.Tensor, torch.Tensor]:
+        """The observations, and a copy of them in which the worlds that ended have their last one."""
+        worlds, rows = final_rows(info)
+        rows = rows.astype(array.dtype, copy=False)
+        if self._on_host:
+            finals = fresh_copy(array)
+            finals[worlds] = rows
+            return self.observations(array), torch.from_numpy(finals)
+        indices, replacements = self.small(worlds), self.small(rows)
+        observations = self.observations(array)
+        return observations, observations.index_copy(0, indices, replacements)
+
+    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        self._block = self._pinned_pair(shape, dtype)
+        return self._block[0]
+
+    def _pinned_pair(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[NDArray[Any], torch.Tensor]:
+        if dtype not in self._dtypes:
+            self._dtypes[dtype] = torch.from_numpy(np.empty(0, dtype)).dtype
+        tensor = torch.empty(shape, dtype=self._dtypes[dtype], device="cpu", pin_memory=True)
+        return tensor.numpy(), tensor
+
+
+def _takes_pinned_memory(device: torch.device) -> bool:
+    return bool(device.type == "cuda")
+
+
+class ToTorch(Wrapper):
+    """Takes actions and masks as tensors, and gives observations, rewards and flags as new tensors on `device`.
+
+    `info["final_obs"]` becomes a tensor too, with the step's own observation for the worlds that go on. The rest of
+    the info stays in numpy.
+    """
+
+    def __init__(self, env: Envs, device: torch.device | str = "cpu") -> None:
+        super().__init__(env)
+        self._bridge = Bridge(env, device)
+
+    @property
+    def device(self) -> torch.device:
+        return self._bridge.device
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[torch.Tensor, Info]:
+        bridge = self._bridge
+        if isinstance(options, dict) and "reset_mask" in options:
+            options = options | {"reset_mask": bridge.to_host(options["reset_mask"])}
+        with bridge:
+            observations, info, _ = self._reset(seed, options)
+        return bridge.observations(observations), info
+
+    def step(self, actions: Any, *, mask: torch.Tensor | Mask | None = None) -> tuple[Any, Any, Any, Any, Info]:
+        bridge = self._bridge
+        with bridge:
+            array, rewards, terminated, truncated, info = self._step(bridge.actions(actions), bridge.to_host(mask))
+        small = bridge.small(rewards), bridge.small(terminated), bridge.small(truncated)
+        if "final_obs" not in info:
+            return bridge.observations(array), *small, info
+        observations, finals = bridge.with_finals(array, info)
+        return observations, *small, info | {"final_obs": finals}
