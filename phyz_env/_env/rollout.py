@@ -59,15 +59,21 @@ class Collector:
     """Keeps the buffers and commands of the latest rollout, for the next with the same policy and length."""
 
     def __init__(
-        self, worlds: Worlds, reader: Reader, same_step: bool, task: str | None, clipped_to: Box | None
+        self,
+        worlds: Worlds,
+        reader: Reader,
+        same_step: bool,
+        task: str | None,
+        clipped_to: Box | None,
+        first_world: int = 0,
     ) -> None:
-        self._task, self._clipped_to = task, clipped_to
+        self._task, self._clipped_to, self._first_world = task, clipped_to, first_world
         self._uploaded: tuple[Policy, MLP] | None = None
         self._worlds, self._reader, self._same_step = worlds, reader, same_step
         self._observations, self._actions = worlds.result("observation"), worlds.state.ctrl
         device, (count, size), nu = worlds.device, self._observations.shape, self._actions.shape[1]
         self._clip, self._columns = device._permanent(()), device._permanent((size, 2))
-        self._settings, self._deviations = device._permanent(4, np.uint32), device._permanent(nu)
+        self._settings, self._deviations = device._permanent(8, np.uint32), device._permanent(nu)
         self._draws = device._permanent(count, np.uint32)
         self._normalised, self._mean = device._permanent((count, size)), device._permanent((count, nu))
         self._log_probs = device._permanent(count)
@@ -110,7 +116,7 @@ class Collector:
         self._clip.write(clip)
         self._columns.write(np.column_stack([mean, deviation]))
         self._deviations.write(noise)
-        self._settings.write(np.array([*self._key, nu, action_std is not None], np.uint32))
+        self._settings.write(np.array([*self._key, nu, action_std is not None, self._first_world, 0, 0, 0], np.uint32))
 
     def run(self) -> Receipt:
         """Queues every step, and waits for none."""

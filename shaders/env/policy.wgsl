@@ -4,6 +4,7 @@ struct Settings {
     key: vec2u,  // of the noise
     action_size: u32,
     noisy: u32,
+    first_world: u32,  // where these worlds are a shard of a larger env
 }
 
 @group(0) @binding(0) var<uniform> settings: Settings;
@@ -49,7 +50,7 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
         var action = means[i];
         if settings.noisy != 0u {
             let deviation = deviations[k];
-            let z = noise(world, draw, k);
+            let z = noise(settings.first_world + world, draw, k);
             action += deviation * z;
             log_prob -= 0.5 * z * z + log(deviation) + HALF_LOG_TWO_PI;
         }

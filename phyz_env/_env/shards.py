@@ -1,0 +1,117 @@
+"""An env that holds a range of another's worlds, and the joining of such envs' results."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._env.reader import Info, Mask, StepResult
+from phyz_env._env.registry import make_vec
+from phyz_env._env.rollout import Rollout
+from phyz_env._env.vector import PhyzVectorEnv
+from phyz_env._gpu.host import copy_into, fresh_array
+from phyz_env._gpu.receipt import Receipt
+from phyz_env._tasks import TASKS, plain_id
+
+DESCRIBED = (
+    *("single_observation_space", "single_action_space", "metadata", "spec"),
+    *("autoreset_mode", "frame_skip", "dt", "max_episode_steps", "layout"),
+)
+
+
+class Reply(NamedTuple):
+    value: Any
+    error: Exception | None
+    warnings: list[Warning | str]
+
+
+class Shard:
+    """Every call goes through `run`, so that errors and warnings reach the caller's process as they were."""
+
+    def run(self, method: str, *args: Any) -> Reply:
+        value, error = None, None
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", RuntimeWarning)
+            try:
+                value = getattr(self, method)(*args)
+            except Exception as failure:
+                error = failure
+        return Reply(value, error, [warning.message for warning in caught])
+
+    def build(self, source: Any, worlds: range, keywords: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(source, str) and plain_id(source) in TASKS:
+            self._envs = envs = make_vec(source, len(worlds), **keywords)
+        else:
+            self._envs = envs = PhyzVectorEnv(source, len(worlds), **keywords)
+        envs._collector = envs._new_collector(first_world=worlds.start)
+        return {name: getattr(envs, name) for name in DESCRIBED} | {"adapter": envs.gpu.info}
+
+    def reset(self, seeds: Any, mask: Mask | None) -> tuple[NDArray[Any], Info]:
+        if mask is not None and not mask.any():
+            return self._observations(), {}
+        return self._envs.reset(seed=seeds, options=None if mask is None else {"reset_mask": mask})
+
+    def step(self, actions: NDArray[Any], mask: Mask | None) -> StepResult:
+        if mask is not None and not mask.any():
+            return self._observations(), np.zeros(len(mask), self._envs._dtype), mask, mask, {}
+        result = self._envs.step(actions, mask=mask)
+        if "final_obs" in (info := result[4]):  # One array travels far faster than one for each world.
+            info["final_obs"] = np.stack(info["final_obs"][info["_final_obs"]])
+        return result
+
+    def rollout(self, policy: Any, steps: int, keywords: dict[str, Any]) -> Rollout:
+        return self._envs.rollout(policy, steps, **keywords)
+
+    def call(self, name: str, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        return self._envs.call(name, *args, **keywords)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        self._envs.set_attr(name, values)
+
+    def _observations(self) -> NDArray[Any]:
+        return self._envs.resident.observations.numpy().astype(self._envs._dtype)
+
+
+def join(arrays: Sequence[NDArray[Any]], axis: int = 0) -> NDArray[Any]:
+    """As `np.concatenate`, on several threads and into memory whose pages are in place."""
+    shape, ends = list(arrays[0].shape), np.cumsum([array.shape[axis] for array in arrays])
+    shape[axis] = int(ends[-1])
+    joined = fresh_array(tuple(shape), arrays[0].dtype)
+    for part, array in zip(np.split(joined, ends[:-1], axis), arrays, strict=True):
+        copy_into(part, array)
+    return joined
+
+
+def join_infos(infos: Sequence[Info], shards: Sequence[range]) -> Info:
+    """A shard that lacks a key contributes zeros, as worlds that do not report it do in one env."""
+    joined: Info = {}
+    for key, example in {key: value for info in infos for key, value in info.items()}.items():
+        if isinstance(example, dict):
+            joined[key] = join_infos([info.get(key, {}) for info in infos], shards)
+        elif key == "final_obs":
+            joined[key] = join([info[key] for info in infos if key in info])
+        else:
+            joined[key] = np.zeros((shards[-1].stop, *example.shape[1:]), example.dtype)
+            for info, worlds in zip(infos, shards, strict=True):
+                if key in info:
+                    joined[key][worlds.start : worlds.stop] = info[key]
+    if "final_obs" in joined:
+        rows, joined["final_obs"] = joined["final_obs"], np.empty(shards[-1].stop, object)
+        joined["final_obs"][joined["_final_obs"]] = np.fromiter(rows, object, len(rows))
+    return joined
+
+
+def join_rollouts(batches: Sequence[Rollout]) -> Rollout:
+    parts = {field.name: [getattr(batch, field.name) for batch in batches] for field in fields(Rollout)}
+    receipts, finals, last = (parts.pop(name) for name in ("receipt", "final_observations", "last_observations"))
+    totals = {field.name: [getattr(receipt, field.name) for receipt in receipts] for field in fields(Receipt)}
+    steps = np.concatenate([np.nonzero(batch.terminated | batch.truncated)[0] for batch in batches])
+    return Rollout(
+        **{name: join(arrays, axis=1) for name, arrays in parts.items()},
+        final_observations=join(finals)[np.argsort(steps, kind="stable")],
+        last_observations=join(last),
+        receipt=Receipt(**{name: sum(values[1:], values[0]) for name, values in totals.items()}),
+    )
