@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 import torch
 from matplotlib.figure import Figure
@@ -26,15 +27,16 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 SOFTWARE_DEFAULTS = {"num_envs": 256, "hidden": [64, 64], "eval_episodes": 16}
 OBSERVATION_CLIP = 5.0
+FALL_PENALTY = 50.0  # More than the control cost that an early end would save.
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, epilog="docs/training.md lists each task's defaults.")
 
-    def flag(name: str, default: float, text: str, **more: Any) -> None:
+    def flag(name: str, default: float, text: str, most: float = math.inf) -> None:
         def positive(word: str) -> Any:
-            if not 0 < (value := type(default)(word)) <= more.get("most", math.inf):
-                raise argparse.ArgumentTypeError(f"must be in (0, {more.get('most', math.inf)}], got {word}")
+            if not 0 < (value := type(default)(word)) <= most:
+                raise argparse.ArgumentTypeError(f"must be in (0, {most}], got {word}")
             return value
 
         parser.add_argument(name, type=positive, default=default, help=text)
@@ -62,7 +64,12 @@ def parse_arguments() -> argparse.Namespace:
     flag("--max-pitch", math.inf, "in training only, a planar runner has fallen past this angle")
     flag("--eval-every", 25, "updates between evaluations, which add no noise")
     flag("--eval-episodes", 128, "in each evaluation")
-    parser.set_defaults(**TASK_DEFAULTS.get(parser.parse_args().task, {}))
+    given = parser.parse_args()
+    if f"phyz/{given.task}" not in gymnasium.registry:
+        parser.error(f"there is no task {given.task!r}; `phyz-env list` names them")
+    if given.seed < 0 or min(given.hidden) < 1:
+        parser.error("--seed must be at least 0, and --hidden at least 1")
+    parser.set_defaults(**TASK_DEFAULTS.get(given.task, {}))
     if default_device().info.is_software:
         parser.set_defaults(**SOFTWARE_DEFAULTS)
     return parser.parse_args()
@@ -144,9 +151,13 @@ class Learner:
         inputs = ((raw - self.observations.mean) / self.observations.std).clamp_(-OBSERVATION_CLIP, OBSERVATION_CLIP)
         self.observations.add(raw)
         rewards, terminated, ignored = tensor(batch.rewards), tensor(batch.terminated), tensor(batch.ignored)
-        if args.max_pitch < math.inf:
+        if args.max_pitch < math.inf:  # HalfCheetah never terminates, and would learn to slide on its back.
             fallen = raw[..., 1].abs() > args.max_pitch
-            rewards, terminated, ignored = rewards - 50 * fallen[1:], terminated | fallen[1:], ignored | fallen[:-1]
+            rewards, terminated, ignored = (
+                rewards - FALL_PENALTY * fallen[1:],
+                terminated | fallen[1:],
+                ignored | fallen[:-1],
+            )
 
         with torch.no_grad():
             values = self.critic(inputs)[..., 0] * self.returns.std + self.returns.mean
@@ -210,7 +221,8 @@ def train(args: argparse.Namespace, start: float, record: dict[str, Any]) -> Non
     learner.observations.add(learner.tensor(first.observations))
     record |= {"adapter": str(envs.gpu.info), "torch_device": learner.device}
 
-    phases = np.arange(args.num_envs) % math.ceil((envs.max_episode_steps or 1) / args.steps)
+    # Spread the time limits, so that every rollout sees all parts of an episode.
+    envs.set_attr("_elapsed_steps", np.arange(args.num_envs) * (envs.max_episode_steps or 1) // args.num_envs)
     best, longest_trial = -math.inf, 0.0
     with tqdm(total=args.seconds, desc=args.task, bar_format="{l_bar}{bar}| {n:.0f} s{postfix}", mininterval=1) as bar:
         for update in range(1, args.updates + 1):
@@ -218,10 +230,8 @@ def train(args: argparse.Namespace, start: float, record: dict[str, Any]) -> Non
             std = args.final_std + (args.std - args.final_std) * 0.5 ** (update / args.std_half_life)
             batch = envs.rollout(learner.policy(), args.steps, action_std=std * learner.bound)
             losses = learner.update(batch, std)
-            # Early restarts spread the time limits, so that every rollout sees all parts of an episode.
-            restart = (phases == update) | (np.abs(batch.last_observations[:, 1]) > args.max_pitch)
-            if restart.any():
-                envs.reset(options={"reset_mask": restart})
+            if (fallen := np.abs(batch.last_observations[:, 1]) > args.max_pitch).any():
+                envs.reset(options={"reset_mask": fallen})
 
             now = time.monotonic()
             last = update == args.updates or now - start + 2 * (now - began + longest_trial) + 1 > args.seconds

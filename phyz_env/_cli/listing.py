@@ -1,9 +1,10 @@
-"""Lists the tasks and the built-in models."""
+"""Lists the tasks, and the built-in models and policies."""
 
 import argparse
 from pathlib import Path
 
 from phyz_env._assets import MODELS
+from phyz_env._env.policy import policy_names
 from phyz_env._physics.load import GYMNASIUM_MODELS, compile_model, model_names
 from phyz_env._tasks import TASKS
 
@@ -27,4 +28,6 @@ def run(args: argparse.Namespace) -> int:
     print(f"\n{'Model':{width}} {columns}")
     for name in model_names():
         row(name, MODELS / f"{name}.xml", 1, None)
+    if names := policy_names():
+        print(f"\nPolicies, for rollout --policy: {', '.join(names)}")
     return 0

@@ -143,6 +143,10 @@ def policy_names() -> list[str]:
     return sorted(path.stem for path in MODELS.glob("*.npz"))
 
 
+def built_in(name: str) -> Path:
+    return MODELS / f"{name}.npz"
+
+
 def check_fit(policy: Policy, task: str | None, size: int, nu: int) -> None:
     """Sizes alone do not tell tasks apart: HalfCheetah has those of Walker2d."""
     if policy.task and task and policy.task != task:
@@ -208,7 +212,7 @@ def _find(name: str | os.PathLike[str]) -> Path:
     if path.is_file():
         return path
     if (plain := plain_id(os.fspath(name))) in names:
-        return MODELS / f"{plain}.npz"
+        return built_in(plain)
     raise FileNotFoundError(
         f"there is no policy file {os.fspath(name)!r}; the built-in policies are: {', '.join(names) or 'none'}"
     )

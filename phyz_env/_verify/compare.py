@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._env.policy import Policy, built_in, policy_names
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._physics.load import mujoco_warnings
 from phyz_env._verify.reference import Array, BareReference, Reference, TaskReference
@@ -94,6 +95,9 @@ def verify(
     sampler = Sampler(reference, probe.single_action_space, rng)
     with mujoco_warnings() as messages:
         cases = sampler.draw(states, per_kind)
+        policy = _built_in_policy(probe)
+        gait = [] if policy is None else sampler.gait(policy, per_kind)
+        cases += gait
         actions = draw_actions(probe.single_action_space, rng, 2, len(cases))
         theirs = step_reference(reference, cases, actions)
     envs = build(len(cases))
@@ -102,9 +106,26 @@ def verify(
     finally:
         envs.close()
     kinds = {kind: np.array([kind in case.kinds for case in cases]) for kind in sampler.kinds}
-    rows = _rows(ours, theirs, kinds, envs._worlds.program.blocks if task else {})
+    rows = _rows(
+        ours,
+        theirs,
+        kinds | {"trained policy": np.arange(len(cases)) >= len(cases) - len(gait)},
+        envs._worlds.program.blocks if task else {},
+    )
     counts = {kind: int(chosen.sum()) for kind, chosen in kinds.items()}
     return Report(str(envs.gpu.info), list(rows), counts, messages)
+
+
+def _built_in_policy(envs: PhyzVectorEnv) -> Policy | None:
+    """That of the env's task, if there is one and the keywords have left its sizes as they were."""
+    if envs._task.id not in policy_names():
+        return None
+    policy = Policy.load(built_in(envs._task.id))
+    fits = (policy.sizes[:1], policy.sizes[-1:]) == (
+        envs.single_observation_space.shape,
+        envs.single_action_space.shape,
+    )
+    return policy if fits else None
 
 
 def step_ours(envs: PhyzVectorEnv, cases: list[Case], actions: NDArray[np.float32]) -> list[Results]:

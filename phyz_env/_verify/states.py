@@ -9,12 +9,15 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._env.policy import Policy
 from phyz_env._physics.model import FREE, HINGE, PLANE
 from phyz_env._physics.pairs import colliding_geoms
 from phyz_env._verify.reference import Array, Reference
 
 _EPISODE_STEPS = 150
 _KEPT_SHARE = 0.3  # of an episode's states
+_GAIT_STEPS = 400
+_GAIT_NOISE = 0.1  # times a random action
 _TRIES_PER_STATE = 20
 _TRIES_FOR_THE_FIRST = 200
 _POSING_ROUNDS = 25
@@ -70,6 +73,22 @@ class Sampler:
                 cases.append(case)
                 found.update(case.kinds)
         return cases
+
+    def gait(self, policy: Policy, count: int) -> list[Case]:
+        """States from a trained policy's episodes, at speeds that random actions never reach."""
+        reference = self._reference
+        states: list[tuple[Array, Array]] = []
+        while len(states) < count:
+            reference.reset(int(self._rng.integers(2**31)))
+            action = np.zeros(policy.sizes[-1], np.float32)
+            for noise in draw_actions(self._action_space, self._rng, _GAIT_STEPS):
+                observation, _, terminated, _ = reference.step(action + _GAIT_NOISE * noise)
+                if self._rng.random() < _KEPT_SHARE:
+                    states.append((self._data.qpos.copy(), self._data.qvel.copy()))
+                if terminated:
+                    break
+                action = policy(observation)
+        return [self._case(q, v) for q, v in states[:count]]
 
     def _posed(self, kind: str, played: list[Case], tries: int) -> Iterator[Case]:
         """Many pairs of geoms can never meet, so each is tried as often as it has succeeded so far."""
