@@ -33,7 +33,7 @@ from phyz_env.compute._world_state import as_float32, whole_number
 try:
     import ray
 except ImportError as missing:
-    raise ImportError("phyz_env.adapters.ray needs Ray: pip install 'phyz-env[ray]'") from missing
+    raise ImportError("phyz_env.adapters.ray needs Ray: install phyz-env with its extra [ray]") from missing
 
 __all__ = ["ActorLostError", "RayVectorEnv"]
 
@@ -171,7 +171,7 @@ class RayVectorEnv(VectorEnv[Any, Any, Any]):
     def set_attr(self, name: str, values: Any) -> None:
         """As `PhyzVectorEnv.set_attr`."""
         self._check_idle("set_attr")
-        before = self.get_attr(name) if name != "set_state" else (None,) * self.num_envs
+        before: Sequence[Any] = self.get_attr(name) if name != "set_state" else (None,) * self.num_envs
         if isinstance(values, np.ndarray) and values.ndim > np.ndim(before[0]):
             values = values.tolist()
         if not isinstance(values, list | tuple):
