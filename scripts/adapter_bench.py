@@ -1,10 +1,10 @@
 """What each adapter and wrapper adds to a step, as a share of the bare step in the same run.
 
-    python scripts/adapter_bench.py [TASK ...] [--num-envs 4096] [--seconds 8] [--device cuda]
+    python scripts/adapter_bench.py [TASK ...] [--num-envs 4096] [--seconds 6] [--device cuda]
 
-A case and the bare env take turns, a few steps each, on the same worlds. A step's time is split into the part inside
-the env and the rest, so that a GPU whose pace drifts does not blur the host's work. Libraries that are not installed
-are listed and left out.
+A case and the bare env take turns, a few steps each, on the same worlds. "Added" is the difference of their median
+steps. "Outside the env" is the host's work between the env's own calls: it is steadier, but counts work that overlaps
+with the GPU's. Libraries that are not installed are listed and left out.
 """
 
 import argparse
@@ -25,6 +25,7 @@ Step = Callable[[], object]
 
 _TURN = 4  # steps
 _LEAST_TURNS = 3
+_WARM_SHARES = 4  # A GPU takes as long as this many cases to reach its clock.
 
 
 class Case(NamedTuple):
@@ -194,12 +195,11 @@ def compare(timed: Timed, case: Case, device: str, seconds: float) -> tuple[floa
     steps = bare(timed.envs, timed.actions), case.build(timed.envs, timed.actions, device)
     timed.stagger()
     samples: tuple[list[tuple[float, float]], ...] = [], []
-    steps[1]()
+    turn = _TURN if 2 * _TURN * _LEAST_TURNS * timed.measure(steps[1])[0] < seconds else 1
     end = time.perf_counter() + seconds
-    while time.perf_counter() < end or len(samples[0]) < _LEAST_TURNS:
+    while time.perf_counter() < end or len(samples[0]) < _LEAST_TURNS * turn:
         for step, taken in zip(steps, samples, strict=True):
-            slow = bool(samples[0]) and samples[0][-1][0] * _TURN * 2 * _LEAST_TURNS > seconds
-            taken += [timed.measure(step) for _ in range(1 if slow or not taken else _TURN)]
+            taken += [timed.measure(step) for _ in range(turn)]
     (whole, outside), (case_whole, case_outside) = (map(statistics.median, zip(*s, strict=True)) for s in samples)
     return whole, case_whole - whole, case_outside - outside
 
@@ -229,12 +229,12 @@ def main(arguments: list[str] | None = None) -> None:
     for case in chosen:
         if case not in cases:
             print(f"Not measured: {case.name} ({missing(case.module)})")
-    seconds = options.seconds / len(options.tasks) / (len(cases) + 2)
+    seconds = options.seconds / len(options.tasks) / (len(cases) + _WARM_SHARES)
     for task in options.tasks:
         envs = {mode: Timed(task, options.num_envs, mode) for mode in ("SameStep", "NextStep", "Disabled")}
         warm = envs["SameStep"]
         print(f"\n{task}, {options.num_envs} worlds, on {warm.envs.gpu.info.name}\n")
-        end = time.perf_counter() + 2 * seconds
+        end = time.perf_counter() + _WARM_SHARES * seconds
         while time.perf_counter() < end:
             warm.envs.step(warm.actions)
         print("| Case | Mode | Bare step, µs | Added, µs | Share | Outside the env, µs | Share |")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -63,9 +64,13 @@ def set_attribute(envs: Envs, name: str, value: Any, worlds: Worlds) -> None:
     envs.unwrapped.set_attr(name, values)  # type: ignore[attr-defined]
 
 
+def empty_dicts(count: int) -> list[Info]:
+    return [{} for _ in repeat(None, count)]
+
+
 def info_dicts(info: Info, worlds: NDArray[np.intp]) -> list[Info]:
     """A dict for each of `worlds`, with what it reported."""
-    dicts: list[Info] = [{} for _ in range(len(worlds))]
+    dicts: list[Info] = empty_dicts(len(worlds))
     for key, values in info.items():
         if key in ("final_obs", "final_info") or (key.startswith("_") and key[1:] in info):
             continue

@@ -56,8 +56,7 @@ class SB3VecEnv(VecEnv):  # type: ignore[misc]
             self._core.step_async(actions)
 
     def step_wait(self) -> tuple[NDArray[Any], NDArray[np.float32], Mask, list[Info]]:
-        # These are made while the GPU steps.
-        infos: list[Info] = [] if self._full_info else [{} for _ in range(self.num_envs)]
+        infos = _common.empty_dicts(0 if self._full_info else self.num_envs)  # These are made while the GPU steps.
         result = self.env.step(self._actions) if self._core is None else self._core.step_wait()
         observations, rewards, terminated, truncated, info = result
         if self._full_info:

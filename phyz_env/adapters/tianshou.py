@@ -7,6 +7,7 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike, NDArray
 
 from phyz_env._env.reader import Info, Mask
+from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env.adapters import _common
 from phyz_env.wrappers._base import Envs, is_ours
 
@@ -60,6 +61,10 @@ class TianshouVectorEnv:
 
     def step(self, action: ArrayLike, id: _common.Worlds = None) -> tuple[NDArray[Any], ...]:
         worlds, mask = self._chosen(id)
+        if mask is None and type(self.env) is PhyzVectorEnv and not self._full_info:
+            self.env.step_async(action)
+            infos = self._infos({}, worlds)  # These are made while the GPU steps.
+            return *self.env.step_wait()[:4], infos
         if mask is None:
             *arrays, info = self.env.step(action)
             return *(array if self._ours else array.copy() for array in arrays), self._infos(info, worlds)

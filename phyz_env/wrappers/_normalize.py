@@ -16,7 +16,7 @@ from phyz_env.wrappers import _statistics
 from phyz_env.wrappers._base import Envs, Turns, Wrapper, final_rows, is_ours
 
 _FLOAT32 = np.dtype(np.float32)
-_MOST_FOLDED = 64
+_LONG_ROW = 4096  # entries
 
 
 class NormalizeObservation(Wrapper):
@@ -40,8 +40,8 @@ class NormalizeObservation(Wrapper):
         self.obs_rms = RunningMeanStd(shape=space.shape)  # type: ignore[no-untyped-call]
         self.update_running_mean = True
         self._in_place = is_ours(env) and space.dtype == _FLOAT32
-        # numpy pays for each row that it broadcasts over, so this many worlds are treated as one long row.
-        self._fold = max(fold for fold in range(1, _MOST_FOLDED + 1) if self.num_envs % fold == 0)
+        self._no_rows = np.empty((0, math.prod(space.shape)), _FLOAT32)
+        self._fold = _worlds_per_row(self.num_envs, math.prod(space.shape))
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         observations, info, mask = self._reset(seed, options)
@@ -73,31 +73,30 @@ class NormalizeObservation(Wrapper):
         result = observations if in_place else fresh_array(observations.shape, _FLOAT32)
         folded = result.reshape(len(result) // fold, -1)
         np.subtract(observations.reshape(folded.shape), _repeated(shift, fold), out=folded)
-        parts = [folded]
-        if finals is not None:
-            parts.append((finals.reshape(len(finals), -1) - shift).astype(_FLOAT32, copy=False))
+        last = self._no_rows if finals is None else np.asarray(finals.reshape(len(finals), -1) - shift, _FLOAT32)
         if self.update_running_mean:
-            self._update(parts if new is None else [result.reshape(len(result), -1)[new], *parts[1:]], shift)
-        rest = (statistics.mean.ravel() - shift).astype(_FLOAT32)
-        scale = (1 / np.sqrt(statistics.var.ravel() + self._epsilon)).astype(_FLOAT32)
-        for part, times in zip(parts, (fold, 1), strict=False):
-            part -= _repeated(rest, times)
-            part *= _repeated(scale, times)
-            if self._clip < math.inf:
+            self._update(folded if new is None else result.reshape(len(result), -1)[new], last, shift)
+            moved = (statistics.mean.ravel() - shift).astype(_FLOAT32)
+            folded -= _repeated(moved, fold)
+            last -= moved
+        scale = ((statistics.var.ravel() + self._epsilon) ** -0.5).astype(_FLOAT32)
+        folded *= _repeated(scale, fold)
+        last *= scale
+        if self._clip < math.inf:
+            for part in (folded, last):
                 part.clip(-self._clip, self._clip, out=part)
-        return result, None if finals is None else parts[1].reshape(finals.shape)
+        return result, None if finals is None else last.reshape(finals.shape)
 
-    def _update(self, parts: list[NDArray[Any]], shift: NDArray[Any]) -> None:
-        statistics, width = self.obs_rms, len(shift)
-        count = sum(part.size for part in parts) // width
+    def _update(self, folded: NDArray[Any], last: NDArray[Any], shift: NDArray[Any]) -> None:
+        statistics, count = self.obs_rms, (folded.size + last.size) // len(shift)
         # With little history the old mean may be far off, and a square may overflow float32.
-        if statistics.count < count or not np.isfinite(sums := _sums(parts, width)).all():
-            sums = _sums([part.astype(np.float64) for part in parts], width)
+        if statistics.count < count or not (sums := _sums(folded, last))[1].max() < math.inf:
+            sums = _sums(folded.astype(np.float64), last.astype(np.float64))
             if not np.isfinite(sums).all():
                 raise ValueError("an observation is not finite, and would spoil the statistics of all worlds")
-        mean, square = sums / count
-        shape = statistics.mean.shape
-        _merge(statistics, (mean + shift).reshape(shape), np.maximum(square - mean * mean, 0).reshape(shape), count)
+        moments = np.divide(sums, count, dtype=np.float64).reshape(2, *statistics.mean.shape)
+        mean, square = moments[0], moments[1]
+        _merge(statistics, mean + shift.reshape(mean.shape), np.maximum(square - mean * mean, 0.0), count)
 
 
 class NormalizeReward(Wrapper):
@@ -174,17 +173,27 @@ def _merge(statistics: RunningMeanStd, mean: Any, var: Any, count: int) -> None:
     statistics.count = total
 
 
+def _worlds_per_row(count: int, width: int) -> int:
+    """numpy broadcasts over short rows at half its speed or less, so several worlds are treated as one row."""
+    enough = _LONG_ROW // max(width, 1) + 1
+    divisors = [fold for fold in range(1, min(count, 2 * enough) + 1) if count % fold == 0]
+    return next((fold for fold in divisors if fold >= enough), divisors[-1])
+
+
 def _repeated(row: NDArray[Any], times: int) -> NDArray[Any]:
-    return row if times == 1 else row[None].repeat(times, 0).ravel()
+    return row[None].repeat(times, 0).ravel()
 
 
-def _sums(parts: list[NDArray[Any]], width: int) -> NDArray[np.float64]:
-    """The sum and the sum of squares of each of `width` entries. A row of a part may hold several observations."""
-    sums = np.zeros((2, width))
-    for part in parts:
-        sums[0] += np.einsum("ij->j", part).reshape(-1, width).sum(0, np.float64)
-        sums[1] += np.einsum("ij,ij->j", part, part).reshape(-1, width).sum(0, np.float64)
-    return sums
+def _sums(folded: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """Each entry's sum and sum of squares, over `rows` and the observations in `folded`. einsum overflows quietly."""
+    length, width = folded.shape[1], rows.shape[1]
+    terms = np.empty((2, length + rows.size), folded.dtype)
+    np.einsum("ij->j", folded, out=terms[0, :length])
+    np.einsum("ij,ij->j", folded, folded, out=terms[1, :length])
+    if rows.size:
+        terms[0, length:] = flat = rows.ravel()
+        np.einsum("i,i->i", flat, flat, out=terms[1, length:])
+    return np.einsum("kij->kj", terms.reshape(2, -1, width))  # type: ignore[no-any-return]
 
 
 def _number(value: Any, name: str) -> float:

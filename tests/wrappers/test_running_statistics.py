@@ -133,7 +133,7 @@ def test_episode_statistics(mode, source):
     assert len(envs.time_queue) == 4
 
 
-@pytest.mark.parametrize("count", [1, 67, 192])
+@pytest.mark.parametrize("count", [1, 67, 1009, 1024])
 def test_observations_are_those_of_gymnasiums_wrapper(count):
     ours = NormalizeObservation(make("NextStep", count=count))
     reference = theirs.NormalizeObservation(make("NextStep", "float64", count))
