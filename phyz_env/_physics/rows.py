@@ -23,6 +23,13 @@ class Edges:
             total = total + edge[:, None] * edge * where(edge @ residual <= 0.0, weight, 0.0)
         return total
 
+    def along_pushing_edges(self, residual: Vector, x: Vector) -> Vector:
+        """x along each edge that pushes at this residual, and 0 along the others."""
+        return vector(where(edge @ residual <= 0.0, edge @ x, 0.0) for edge in self._edges)
+
+    def from_edges(self, amounts: Vector) -> Vector:
+        return amounts @ self._edges
+
     def force(self, weight: Scalar, residual: Vector) -> Vector:
         return -(self.stiffness(weight, residual) @ residual)
 
@@ -38,7 +45,7 @@ PYRAMID = Edges([[1.0, 1.0, 0.0], [1.0, -1.0, 0.0], [1.0, 0.0, 1.0], [1.0, 0.0, 
 class Rows(ABC):
     """Constraints under one law. A residual is a row's acceleration less its target.
 
-    Residuals outlast an evaluation, as the next one's guess at which rows push. Zero guesses that all do.
+    Residuals outlast an evaluation, as the next one's guess at which rows push.
     """
 
     def __init__(self, name: str, length: int, law: Edges) -> None:
