@@ -1,6 +1,6 @@
 """What each adapter and wrapper adds to a step, as a share of the bare step in the same run.
 
-    python scripts/adapter_bench.py [TASK ...] [--num-envs 4096] [--seconds 6] [--device cuda]
+    python scripts/adapter_bench.py [TASK ...] [--num-envs 4096] [--seconds 4] [--device cuda]
 
 A case and the bare env take turns, a few steps each, on the same worlds. "Added" is the difference of their median
 steps. "Outside the env" is the host's work between the env's own calls: it is steadier, but counts work that overlaps
@@ -167,6 +167,7 @@ class Timed:
     def __init__(self, task: str, count: int, mode: str) -> None:
         self.envs = envs = phyz_env.make_vec(task, count, autoreset_mode=mode)
         self.inside = 0.0
+        self.users: list[Step] = []  # In Gymnasium 1.2.2, a wrapper that is dropped closes its env.
         for name in ("step", "step_async", "step_wait", "reset"):
             setattr(envs, name, partial(self._call, getattr(envs, name)))
         envs.reset(seed=0)
@@ -193,6 +194,7 @@ class Timed:
 def compare(timed: Timed, case: Case, device: str, seconds: float) -> tuple[float, float, float]:
     """The median seconds of a bare step, of what the case adds to it in all, and of what it adds outside the env."""
     steps = bare(timed.envs, timed.actions), case.build(timed.envs, timed.actions, device)
+    timed.users += steps
     timed.stagger()
     samples: tuple[list[tuple[float, float]], ...] = [], []
     turn = _TURN if 2 * _TURN * _LEAST_TURNS * timed.measure(steps[1])[0] < seconds else 1
@@ -215,7 +217,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tasks", nargs="*", default=["HalfCheetah-v5", "Ant-v5"])
     parser.add_argument("--num-envs", type=int, default=4096)
-    parser.add_argument("--seconds", type=float, default=6, help="of measuring, in all")
+    parser.add_argument("--seconds", type=float, default=4, help="of measuring, in all")
     parser.add_argument("--device", help="torch's; by default cuda if there is one")
     parser.add_argument("--only", default="", help="the cases whose name holds this text")
     options = parser.parse_args(arguments)
@@ -230,6 +232,7 @@ def main(arguments: list[str] | None = None) -> None:
         if case not in cases:
             print(f"Not measured: {case.name} ({missing(case.module)})")
     seconds = options.seconds / len(options.tasks) / (len(cases) + _WARM_SHARES)
+    failures = []
     for task in options.tasks:
         envs = {mode: Timed(task, options.num_envs, mode) for mode in ("SameStep", "NextStep", "Disabled")}
         warm = envs["SameStep"]
@@ -240,11 +243,18 @@ def main(arguments: list[str] | None = None) -> None:
         print("| Case | Mode | Bare step, µs | Added, µs | Share | Outside the env, µs | Share |")
         print("|---|---|---|---|---|---|---|")
         for case in cases:
-            whole, *added = compare(envs[case.mode], case, device, seconds)
+            try:
+                whole, *added = compare(envs[case.mode], case, device, seconds)
+            except Exception as error:
+                failures.append(f"{case.name} failed on {task}: {type(error).__name__}: {error}")
+                envs[case.mode] = Timed(task, options.num_envs, case.mode)
+                continue
             figures = " | ".join(f"{part * 1e6:.0f} | {part / whole:.1%}" for part in added)
             print(f"| {case.name} | {case.mode} | {whole * 1e6:.0f} | {figures} |", flush=True)
         for timed in envs.values():
             timed.envs.close()
+    if failures:
+        raise SystemExit("\n".join(failures))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from torchrl.envs import GymWrapper
 
 import phyz_env
 from phyz_env.wrappers import NormalizeReward
+from scripts import adapter_bench
 
 pytestmark = pytest.mark.libraries
 
@@ -101,3 +102,9 @@ def test_cleanrl_gets_a_time_limit_as_a_truncation_with_the_normalised_final_obs
     assert truncated.all()
     assert not terminated.any()
     assert_final_observations(raw(infos["final_obs"]), starts, actions.swapaxes(0, 1))
+
+
+def test_the_benchmark_measures_every_case(capsys):
+    adapter_bench.main([TASK, "--num-envs", "8", "--seconds", "0"])
+    out = capsys.readouterr().out
+    assert all(f"| {case.name} | {case.mode} |" in out for case in adapter_bench.CASES)

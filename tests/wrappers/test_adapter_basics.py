@@ -83,3 +83,11 @@ def test_the_benchmark_goes_on_without_a_library(monkeypatch, capsys):
     out = capsys.readouterr().out
     assert "Not measured: Absent (ModuleNotFoundError" in out
     assert all(f"| {case.name} | {case.mode} |" in out for case in cases)
+
+
+def test_the_benchmark_reports_a_failure_after_the_other_cases(monkeypatch, capsys):
+    good = adapter_bench.CASES[0]
+    monkeypatch.setattr(adapter_bench, "CASES", [good._replace(name="Broken", build=lambda *_: 1 / 0), good])
+    with pytest.raises(SystemExit, match=f"Broken failed on {TASK}: ZeroDivisionError"):
+        adapter_bench.main([TASK, "--num-envs", "8", "--seconds", "0"])
+    assert f"| {good.name} |" in capsys.readouterr().out
