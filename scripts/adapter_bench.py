@@ -110,14 +110,14 @@ def skrl(envs: Any, actions: Any, device: str) -> Step:
 def torchrl(envs: Any, actions: Any, device: str) -> Step:
     from torchrl.envs import GymWrapper
 
-    env = GymWrapper(envs, device=device)
+    env = GymWrapper(envs, device="cpu")  # On CUDA it fails to make its reset mask.
     state = env.reset()
 
     def step(action: Any) -> None:
         nonlocal state
         state = env.step_and_maybe_reset(state.set("action", action))[1]
 
-    return with_tensors(step, actions, device)
+    return with_tensors(step, actions, "cpu")
 
 
 def rllib(envs: Any, actions: Any, device: str) -> Step:

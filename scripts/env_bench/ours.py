@@ -45,13 +45,12 @@ def throughput(name: str, worlds: int) -> dict[str, Any]:
 
 def under_policy(name: str, worlds: int, policy: phyz_env.Policy) -> dict[str, float]:
     """Replays a running policy's actions from a snapshot, so that the time is the env's alone."""
-    envs = make(name, worlds)
+    envs = phyz_env.make_vec(name, worlds, clip_actions=True)
     envs.reset(seed=0)
     for _ in range(_GAIT_STEPS // _ROLLOUT_STEPS):
         envs.rollout(policy, _ROLLOUT_STEPS)
     start = envs.world_state.snapshot()
-    drawn = np.concatenate([envs.rollout(policy, _ROLLOUT_STEPS).actions for _ in range(BATCHES // _ROLLOUT_STEPS)])
-    actions: Any = np.clip(drawn, policy.action_low, policy.action_high)
+    actions = np.concatenate([envs.rollout(policy, _ROLLOUT_STEPS).actions for _ in range(BATCHES // _ROLLOUT_STEPS)])
     result = {}
     with envs.gpu.arena():
         ways: dict[str, Any] = {

@@ -72,7 +72,7 @@ def tables(tasks: dict[str, Task]) -> str:
     def cell(show: Cell, task: Task) -> str:
         try:
             return show(task)
-        except KeyError:  # Not measured.
+        except (KeyError, ValueError):  # Not measured.
             return ""
 
     lines = []
