@@ -1,5 +1,8 @@
 """Turns the downloaded results into Gymnasium's arrays and info dicts. None of them refers to mapped memory."""
 
+import itertools
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -21,6 +24,14 @@ StepResult = tuple[NDArray[Any], NDArray[Any], Mask, Mask, Info]
 
 _TERMINATED, _TRUNCATED, _RESET = (np.uint8(flag) for flag in (Status.TERMINATED, Status.TRUNCATED, Status.RESET))
 _LEAST_FAULT = int(Status.DIVERGED)
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the first frame outside this package, for a warning from the function that asks."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return 1 + len(
+        list(itertools.takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("phyz_env."), frames))
+    )
 
 
 class Reader:
@@ -90,7 +101,7 @@ class Reader:
                 f"a world had more than max_contacts={self._max_contacts} contacts and kept only the deepest; "
                 "raise max_contacts. info['contact_overflow'] marks such worlds",
                 RuntimeWarning,
-                stacklevel=2,
+                stacklevel=_callers_level(),
             )
         return info
 

@@ -113,6 +113,7 @@ def test_past_max_contacts_the_deepest_stay_and_the_world_is_marked(tmp_path, mo
     with pytest.warns(RuntimeWarning, match="max_contacts=2") as caught:
         observations, _, terminated, _, info = envs.step(np.zeros((3, 0)))
     assert len(caught) == 1
+    assert caught[0].filename == __file__
     assert info["contact_overflow"].tolist() == info["_contact_overflow"].tolist() == ONLY_WORLD_1
     assert not terminated.any()
     assert_matches(observations, mujoco_step(stool(tmp_path, [1, 3]), before, np.zeros((3, 0)), 1), 1e-5)
