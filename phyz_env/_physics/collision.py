@@ -8,7 +8,8 @@ import numpy as np
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import Skeleton
 from phyz_env._physics.model import CYLINDER, PLANE, SPHERE
-from phyz_env._physics.pairs import CAPSULE_CYLINDER, PLANE_CYLINDER, contact_pairs
+from phyz_env._physics.narrow import CAPSULE_CYLINDER, PLANE_CYLINDER
+from phyz_env._physics.pairs import contact_pairs
 from phyz_env._physics.spatial import join
 from phyz_env._physics.tally import Tally, any_bit, bit_words
 from phyz_env._trace.graph import F32, U32, Scalar, Vector
@@ -24,7 +25,7 @@ _SHAPE_FIELDS = [f"{name}.{axis}" for name in ("centre", "axis", "side") for axi
 class Contact(NamedTuple):
     """An entry of the list that collide.wgsl fills."""
 
-    key: Scalar  # 4 * pair + which of the pair's contacts
+    key: Scalar  # (pair << key_bits) + which of the pair's contacts
     depth: Scalar
     position: Vector
     normal: Vector
@@ -37,6 +38,7 @@ class Collision:
     def __init__(self, skeleton: Skeleton, max_contacts: int | None) -> None:
         self.skeleton = skeleton
         self.pairs = pairs = contact_pairs(skeleton)
+        self.key_bits = max([2, *((pair.most_contacts - 1).bit_length() for pair in pairs)])
         self._possible = sum(pair.most_contacts for pair in pairs)
         default = max(_LEAST_DEFAULT_CAPACITY, 2 * len({geom for pair in pairs for geom in pair.geoms}))
         self.capacity = min(self._possible, default if max_contacts is None else max_contacts)
@@ -55,6 +57,7 @@ class Collision:
         return {
             "CANDIDATE_WORDS": max(1, -(-len(self.pairs) // 32)),
             "MAX_CONTACTS": max(1, self.capacity),
+            "KEY_BITS": self.key_bits,
             "HAS_PAIRS": bool(self.pairs),
             "HAS_CYLINDERS": any(p.narrow_phase in (PLANE_CYLINDER, CAPSULE_CYLINDER) for p in self.pairs),
             "CAN_OVERFLOW": self.capacity < self._possible,

@@ -97,7 +97,7 @@ class ContactRows(Rows):
 
     def of_pair(self, contact: Contact, values: Any) -> Scalar:
         """The entry of `values`, which has one for each of `pairs`, that belongs to a contact."""
-        return lookup(values, contact.key >> 2, self._first_pair)
+        return lookup(values, contact.key >> self._collision.key_bits, self._first_pair)
 
     def acceleration(self, row: Scalar, rates: Vector) -> Vector:
         return self.relative_motion(row)

@@ -7,23 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._physics.links import WORLD, Skeleton
-from phyz_env._physics.model import CAPSULE, CYLINDER, PLANE, SPHERE
+from phyz_env._physics.narrow import narrow_phase
 from phyz_env._physics.softness import Softness
 from phyz_env._trace.graph import Scalar
-
-PLANE_CAPSULE, CAPSULE_CAPSULE, PLANE_CYLINDER, CAPSULE_CYLINDER = range(4)  # as in collide.wgsl
-
-# By the two geom types: the function that finds the contacts, and the most that it finds.
-NARROW_PHASES = {
-    (PLANE, SPHERE): (PLANE_CAPSULE, 1),
-    (PLANE, CAPSULE): (PLANE_CAPSULE, 2),
-    (PLANE, CYLINDER): (PLANE_CYLINDER, 4),
-    (SPHERE, SPHERE): (CAPSULE_CAPSULE, 1),
-    (SPHERE, CAPSULE): (CAPSULE_CAPSULE, 1),
-    (SPHERE, CYLINDER): (CAPSULE_CYLINDER, 1),
-    (CAPSULE, CAPSULE): (CAPSULE_CAPSULE, 2),
-    (CAPSULE, CYLINDER): (CAPSULE_CYLINDER, 4),
-}
 
 
 @dataclass(frozen=True)
@@ -77,7 +63,7 @@ def _pair(skeleton: Skeleton, a: int, b: int) -> Pair:
         (a, b),
         links,
         skeleton.tree_of(max(links)),
-        *NARROW_PHASES[m.geom_type[a], m.geom_type[b]],
+        *narrow_phase(m, a, b),
         float(m.geom_margin[a] + m.geom_margin[b]),
         friction,
         Softness.of(solref, solimp, m.timestep, inverse_mass),

@@ -16,7 +16,8 @@ from phyz_env._physics.model import (
     TENDON_TRANSMISSION,
     element_name,
 )
-from phyz_env._physics.pairs import NARROW_PHASES, colliding_geoms
+from phyz_env._physics.narrow import NARROW_PHASES
+from phyz_env._physics.pairs import colliding_geoms
 
 MAX_DOFS = 256
 MAX_PAIRS = 65_536

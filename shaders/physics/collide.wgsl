@@ -13,7 +13,7 @@ struct Pair {
 
 struct Contact {
     position: vec3f,
-    key: u32,  // 4 * pair + which of the pair's contacts
+    key: u32,  // (pair << KEY_BITS) + which of the pair's contacts
     normal: vec3f,
     depth: f32,  // how far inside the margin
     tangent: vec3f,
@@ -59,7 +59,7 @@ fn make_room(depth: f32) -> bool {
         return false;
     }
     take_contact(shallowest);
-    count_contact(held.key >> 2u, bitcast<u32>(-1i));
+    count_contact(held.key >> KEY_BITS, bitcast<u32>(-1i));
     contact_count -= 1u;
     for (var i = shallowest; i < contact_count; i++) {
         take_contact(i + 1u);
@@ -77,11 +77,11 @@ fn keep_contact(contact: Contact) {
     held = contact;
     put_contact(contact_count);
     contact_count += 1u;
-    count_contact(contact.key >> 2u, 1u);
+    count_contact(contact.key >> KEY_BITS, 1u);
 }
 
 // One flat loop, so that neighbouring worlds work side by side on whichever pair each has reached.
-// Every pass uses up a word, a bit or one of a pair's four contacts, so it ends.
+// Every pass uses up a word, a bit or one of a pair's contacts, so it ends.
 fn collide() {
     contact_count = 0u;
     clear_tally();
@@ -101,9 +101,9 @@ fn collide() {
         let touch = narrow_phase(index);
         if touch.found {
             let depth = current.margin - touch.distance;
-            keep_contact(Contact(touch.position, 4u * pair + index, touch.normal, depth, touch.tangent));
+            keep_contact(Contact(touch.position, (pair << KEY_BITS) + index, touch.normal, depth, touch.tangent));
         }
-        let more = touch.more && index < 3u;
+        let more = touch.more && index < (1u << KEY_BITS) - 1u;
         index = select(0u, index + 1u, more);
         bits = select(bits & (bits - 1u), bits, more);
     }

@@ -96,7 +96,7 @@ class FloatWorld:
             collision.tally.count_contact(number)
             pair = collision.pairs[number]
             position = c.pos - floats(self._dynamics._kinematics.origins[pair.tree])
-            values = [4 * number, pair.margin - c.dist, *position, *c.frame[:6]]
+            values = [number << collision.key_bits, pair.margin - c.dist, *position, *c.frame[:6]]
             for place, value in zip(collision.fields.values(), values, strict=True):
                 place.store(value, slot)
 
