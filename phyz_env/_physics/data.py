@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from phyz_env._physics.contacts import ContactRows
-from phyz_env._physics.forces import tendon_lengths, tendon_velocities
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import WORLD, Skeleton
 from phyz_env._physics.smooth import inertial_frame
 from phyz_env._physics.solver import Solver
 from phyz_env._physics.spatial import Frame, join, point_force, point_motion
+from phyz_env._physics.tendons import tendon_paths
 from phyz_env._trace.graph import Scalar, Vector, anchored
 from phyz_env._trace.memory import Table, lookup
 from phyz_env._trace.ops import vector, zeros
@@ -60,11 +60,11 @@ class Data:
 
     @cached_property
     def ten_length(self) -> Vector:
-        return tendon_lengths(self.model, self._kinematics.q)
+        return vector(path.length for path in tendon_paths(self._kinematics))
 
     @cached_property
     def ten_velocity(self) -> Vector:
-        return tendon_velocities(self.model, self.lagging.velocity)
+        return vector(path.rate(self.lagging.velocity) for path in tendon_paths(self._kinematics))
 
     @cached_property
     def cinert(self) -> Vector:

@@ -96,7 +96,7 @@ class Dynamics:
         rates = kinematics.to_links(v)
         inertial = inertial_forces(kinematics, self._inertias, rates)
         fluid = fluid_forces(kinematics, kinematics.motions(rates))
-        at_joints = self._applied.get() + spring_damper_forces(self.model, kinematics.q, v)
+        at_joints = self._applied.get() + spring_damper_forces(kinematics, v)
         on_links = (drag - needed for drag, needed in zip(fluid, inertial, strict=True))
         self._forces = kinematics.to_links(at_joints) + kinematics.joint_forces(on_links)
 

@@ -4,9 +4,10 @@ import math
 
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import WORLD
-from phyz_env._physics.model import FREE, TENDON_TRANSMISSION, Model
+from phyz_env._physics.model import BALL, FREE, TENDON_TRANSMISSION, Model
 from phyz_env._physics.smooth import inertial_frame
-from phyz_env._physics.spatial import join
+from phyz_env._physics.spatial import conjugate, join, quaternion_product, rotation_vector, unit_quaternion
+from phyz_env._physics.tendons import tendon_paths
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import clip, maximum, sqrt, vector, zeros
 
@@ -14,18 +15,6 @@ from phyz_env._trace.ops import clip, maximum, sqrt, vector, zeros
 def _tendon_joints(m: Model, tendon: int) -> list[tuple[int, Scalar]]:
     path = range(m.tendon_adr[tendon], m.tendon_adr[tendon] + m.tendon_num[tendon])
     return [(m.wrap_objid[k], m.wrap_prm[k]) for k in path]
-
-
-def _tendon_sums(m: Model, values: Vector, address: Vector) -> Vector:
-    return vector(sum((values[address[j]] * k for j, k in _tendon_joints(m, t)), 0.0) for t in range(m.ntendon))
-
-
-def tendon_lengths(m: Model, q: Vector) -> Vector:
-    return _tendon_sums(m, q, m.jnt_qposadr)
-
-
-def tendon_velocities(m: Model, v: Vector) -> Vector:
-    return _tendon_sums(m, v, m.jnt_dofadr)
 
 
 def motor_forces(m: Model, ctrl: Vector) -> Vector:
@@ -47,17 +36,26 @@ def motor_forces(m: Model, ctrl: Vector) -> Vector:
     return total
 
 
-def spring_damper_forces(m: Model, q: Vector, v: Vector) -> Vector:
+def _joint_stretch(m: Model, q: Vector, joint: int) -> Vector:
+    """How far a joint is from its spring's rest, along its degrees of freedom."""
+    kind, at = m.jnt_type[joint], m.jnt_qposadr[joint]
+    end = at + {FREE: 3, BALL: 0}.get(kind, 1)
+    straight = q[at:end] - m.qpos_spring[at:end]
+    if kind not in (FREE, BALL):
+        return straight
+    turn = quaternion_product(conjugate(m.qpos_spring[end : end + 4]), unit_quaternion(q[end : end + 4]))
+    return join(straight, rotation_vector(turn))
+
+
+def spring_damper_forces(kinematics: Kinematics, v: Vector) -> Vector:
+    m = kinematics.skeleton.model
     total = -(v * m.dof_damping)
-    for j in range(m.njnt):
-        if m.jnt_type[j] != FREE:
-            address = m.jnt_qposadr[j]
-            total[m.jnt_dofadr[j]] -= (q[address] - m.qpos_spring[address]) * m.jnt_stiffness[j]
-    for t, (length, rate) in enumerate(zip(tendon_lengths(m, q), tendon_velocities(m, v), strict=True)):
-        stretch = length - clip(length, *m.tendon_lengthspring[t])
-        tension = stretch * m.tendon_stiffness[t] + rate * m.tendon_damping[t]
-        for joint, arm in _tendon_joints(m, t):
-            total[m.jnt_dofadr[joint]] -= tension * arm
+    for j, dof in enumerate(m.jnt_dofadr):
+        stretch = _joint_stretch(m, kinematics.q, j)
+        total[dof : dof + len(stretch)] -= stretch * m.jnt_stiffness[j]
+    for t, path in enumerate(tendon_paths(kinematics)):
+        stretch = path.length - clip(path.length, *m.tendon_lengthspring[t])
+        total -= path.row * (stretch * m.tendon_stiffness[t] + path.rate(v) * m.tendon_damping[t])
     return total
 
 

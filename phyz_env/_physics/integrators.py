@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import ClassVar
 
-from phyz_env._physics.model import FREE, Model
+from phyz_env._physics.model import BALL, FREE, Model
 from phyz_env._physics.spatial import cross, quaternion_product, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.memory import Variables, lookup
@@ -14,17 +14,17 @@ MassSolve = Callable[[Vector, Vector], Vector]
 
 
 def displaced(m: Model, q: Vector, travel: Vector) -> Vector:
-    """q moved by a vector of nv, in which a free joint's rotation is a rotation vector in its own frame."""
+    """q moved by a vector of nv, in which a free or ball joint turns by a rotation vector in its own frame."""
     result = q.copy()
     for kind, at, dof in zip(m.jnt_type, m.jnt_qposadr, m.jnt_dofadr, strict=True):
-        width = 3 if kind == FREE else 1
+        width = {FREE: 3, BALL: 0}.get(kind, 1)
         result[at : at + width] = q[at : at + width] + travel[dof : dof + width]
-        if kind == FREE:
-            turn = travel[dof + 3 : dof + 6]
+        if kind in (FREE, BALL):
+            turn, quaternion = travel[dof + width : dof + width + 3], slice(at + width, at + width + 4)
             angle = sqrt(maximum(sum_of_squares(turn), 1e-30))
             sine, cosine = sin_cos(angle * 0.5)
             rotation = vector([cosine, *(turn * (sine / angle))])
-            result[at + 3 : at + 7] = quaternion_product(unit_quaternion(q[at + 3 : at + 7]), rotation)
+            result[quaternion] = quaternion_product(unit_quaternion(q[quaternion]), rotation)
     return result
 
 
@@ -67,8 +67,8 @@ class RungeKutta:
     def advance(self, stage: Scalar, q: Vector, v: Vector, a: Vector, solve: MassSolve) -> tuple[Vector, Vector]:
         m, h = self._model, self._model.timestep
         rate, travel, total = vector([*v, *a]), self._travel.get(), self._sum.get()
-        for dof in m.jnt_dofadr[m.jnt_type == FREE]:
-            spin = slice(dof + 3, dof + 6)
+        for dof in (*m.jnt_dofadr[m.jnt_type == FREE] + 3, *m.jnt_dofadr[m.jnt_type == BALL]):
+            spin = slice(dof, dof + 3)
             twist = cross(travel[spin], v[spin])
             rate[spin] = v[spin] + twist / 2 + cross(travel[spin], twist) / 12
         self._sum.set(total + rate * lookup([h / 6, h / 3, h / 3, h / 6], stage))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from phyz_env._physics.links import WORLD, Link, Skeleton
-from phyz_env._physics.model import FREE, HINGE
+from phyz_env._physics.model import BALL, FREE, HINGE
 from phyz_env._physics.spatial import IDENTITY, Frame, axis_rotation, join, rotation_of, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector, anchored
 from phyz_env._trace.ops import opaque, sin_cos, vector, zeros
@@ -38,6 +38,8 @@ class Kinematics:
         rest, q = link.rest, link.q
         if link.type == FREE:
             return Frame(rotation_of(unit_quaternion(self.q[q + 3 : q + 7])), self._offset[q : q + 3])
+        if link.type == BALL:
+            return Frame(rest.rotation @ rotation_of(unit_quaternion(self.q[q : q + 4])), rest.position)
         axis = link.dofs[0][1] % 3
         reference = self.skeleton.model.qpos0[q]
         if link.type == HINGE:
@@ -121,6 +123,15 @@ class Kinematics:
             if link.parent != WORLD:
                 total[link.parent] = total[link.parent] + self.transforms[j].force_to_parent(total[j])
         return vector(result)
+
+    def row(self, link: int, force: Vector, ancestor: int = WORLD) -> Vector:
+        """What a force in a link's frame amounts to at the joints below an ancestor, along MuJoCo's axes."""
+        result = zeros(self.skeleton.model.nv)
+        while link != ancestor:
+            for dof, axis in self.skeleton.links[link].dofs:
+                result[dof] = force[axis]
+            force, link = self.transforms[link].force_to_parent(force), self.skeleton.links[link].parent
+        return self.from_links(result)
 
     def world_motion(self, link: int, motion: Vector) -> Vector:
         """A link's motion turned to the world's axes, still about the link's origin."""

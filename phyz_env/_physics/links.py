@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phyz_env._physics.model import FREE, HINGE, SLIDE, Model
+from phyz_env._physics.model import BALL, FREE, HINGE, SLIDE, Model
 from phyz_env._physics.spatial import IDENTITY, Frame, axis_rotation, cross, rotation_of, skew
 from phyz_env._trace.graph import Vector
 from phyz_env._trace.ops import zeros
@@ -91,6 +91,9 @@ class Skeleton:
         if kind == FREE:
             frames[j], sign = body, 1.0
             dofs = tuple((dof + k, (k + 3) % 6) for k in range(6))
+        elif kind == BALL:
+            frames[j], sign = Frame(body.rotation, body.point(m.jnt_pos[j])), 1.0
+            dofs = tuple((dof + k, k) for k in range(3))
         else:
             rotation, k, sign = _aligned(frames[parent].rotation, body.rotation @ m.jnt_axis[j])
             if kind == HINGE and j + 1 < m.njnt and joints[j + 1][0] == j:
@@ -105,10 +108,16 @@ class Skeleton:
         rest = _relative(frames[parent], frames[j])
         tree = above.tree if above else j
         q = int(m.jnt_qposadr[j])
-        self.links.append(Link(kind, parent, tree, rest, q, dofs, sign, upright and kind != HINGE))
+        self.links.append(Link(kind, parent, tree, rest, q, dofs, sign, upright and kind in (FREE, SLIDE)))
 
     def tree_of(self, link: int) -> int:
         return WORLD if link == WORLD else self.links[link].tree
+
+    def common_ancestor(self, first: int, second: int) -> int:
+        """The last link that carries both, which may be one of them or the world."""
+        while first != second:
+            first, second = min(first, second), self.links[max(first, second)].parent
+        return first
 
     def attached(self, body: int, position: Vector, quaternion: Vector | None = None) -> Frame:
         """A frame given in a body, as seen from that body's link."""

@@ -10,6 +10,7 @@ FREE, BALL, SLIDE, HINGE = range(4)
 PLANE, SPHERE, CAPSULE, CYLINDER = 0, 2, 3, 5
 EULER, RK4 = 0, 1
 JOINT_TRANSMISSIONS, TENDON_TRANSMISSION = (0, 1), 3
+JOINT_WRAP, PULLEY_WRAP, SITE_WRAP = 1, 2, 3
 
 _SIZES = ("nq", "nv", "nu", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
 _OPTIONS = ("timestep", "gravity", "wind", "density", "viscosity", "integrator")
@@ -21,7 +22,7 @@ _ARRAYS = {
     "geom_": "type bodyid contype conaffinity condim pos quat size friction margin solref solimp",
     "site_": "bodyid pos",
     "tendon_": "adr num stiffness damping lengthspring",
-    "wrap_": "objid prm",
+    "wrap_": "type objid prm",
     "actuator_": "trntype trnid gear gainprm ctrllimited ctrlrange forcelimited forcerange",
     "key_": "qpos qvel",
 }

@@ -2,7 +2,7 @@
 
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import WORLD, Skeleton
-from phyz_env._physics.model import FREE, HINGE
+from phyz_env._physics.model import BALL, FREE, HINGE
 from phyz_env._physics.spatial import IDENTITY, Frame, cross, join, point_inertia
 from phyz_env._trace.graph import Node, Vector
 from phyz_env._trace.ops import vector, zeros
@@ -52,7 +52,7 @@ def inertial_forces(kinematics: Kinematics, inertias: list[Vector], rates: Vecto
         own = zeros(6)
         for dof, axis in link.dofs:
             own[axis] = rates[dof]
-        if link.type == HINGE:
+        if link.type in (HINGE, BALL):
             spin_rate = spin_rate + cross(spin, own[:3])
         elif link.type != FREE:
             acceleration = acceleration + cross(spin, own[3:] * 2.0)

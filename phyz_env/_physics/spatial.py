@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import dot, inverse_sqrt, sum_of_squares, vector, where, zeros
+from phyz_env._trace.ops import dot, inverse_sqrt, sqrt, sum_of_squares, vector, where, zeros
 
 IDENTITY = np.eye(3).astype(object)
 UPPER = np.triu_indices(6)
@@ -37,6 +37,24 @@ def unit_quaternion(q: Vector) -> Vector:
     square = sum_of_squares(q)
     zero = square < 1e-30
     return vector([where(zero, 1.0, q[0]), *q[1:]]) * inverse_sqrt(where(zero, 1.0, square))
+
+
+def conjugate(q: Vector) -> Vector:
+    return vector([q[0], *-q[1:]])
+
+
+def rotation_vector(q: Vector) -> Vector:
+    """The axis of a unit quaternion times its angle, which is at most pi.
+
+    WGSL promises little of its arctangent. So this halves the angle until a short series is exact.
+    """
+    scale, square = 1.0 / (1.0 + abs(q[0])), sum_of_squares(q[1:])  # scale * |q[1:]| = tan(angle / 4)
+    for _ in range(2):
+        scale = scale / (1.0 + sqrt(1.0 + square * scale * scale))
+    series, square = 0.0, square * scale * scale
+    for k in reversed(range(10)):
+        series = 1.0 / (2 * k + 1) - series * square
+    return q[1:] * (scale * series * where(q[0] < 0.0, -16.0, 16.0))
 
 
 def rotation_of(q: Vector) -> Vector:

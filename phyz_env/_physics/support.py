@@ -13,6 +13,7 @@ from phyz_env._physics.model import (
     FREE,
     JOINT_TRANSMISSIONS,
     RK4,
+    SITE_WRAP,
     TENDON_TRANSMISSION,
     element_name,
 )
@@ -43,7 +44,6 @@ _MUST_BE_ZERO = {
         "tendon_stiffnesspoly": "polynomial stiffness",
         "tendon_dampingpoly": "polynomial damping",
         "tendon_springyield": "springyield",
-        "tendon_type": "tendon type",
     },
     "actuator": {
         "actuator_dyntype": "actuator dynamics (dyntype)",
@@ -145,19 +145,22 @@ def _elements(m: Any) -> Iterator[Finding]:
     yield "explicit contact pairs", "pair", np.ones(m.npair)
     yield "the ellipsoid fluid model (fluidshape)", "geom", m.geom_fluid[:, 0] > 0
 
-    free = m.jnt_type == FREE
-    yield "ball joints", "joint", m.jnt_type == BALL
-    yield "stiffness on a free joint", "joint", free & (m.jnt_stiffness != 0)
+    free = np.isin(m.jnt_type, (FREE, BALL))
+    yield "limits of ball joints", "joint", (m.jnt_type == BALL) & (m.jnt_limited != 0)
     yield "frictionloss", "joint", _marked(m.njnt, m.dof_jntid[m.dof_frictionloss != 0])
     yield "negative damping", "joint", _marked(m.njnt, m.dof_jntid[m.dof_damping < 0])
     yield "negative armature", "joint", _marked(m.njnt, m.dof_jntid[m.dof_armature < 0])
     yield "polynomial damping", "joint", _marked(m.njnt, m.dof_jntid[_nonzero(m.dof_dampingpoly)])
     yield "direct solreflimit", "joint", (m.jnt_limited != 0) & (m.jnt_solref <= 0).any(axis=1)
-    yield "spatial tendons", "tendon", m.wrap_type[m.tendon_adr] != mujoco.mjtWrap.mjWRAP_JOINT
+    wrapping = np.repeat(np.arange(m.ntendon), m.tendon_num)[m.wrap_type > SITE_WRAP]
+    yield "tendon wrapping", "tendon", _marked(m.ntendon, wrapping)
+    spatial = np.flatnonzero(m.wrap_type[m.tendon_adr] != mujoco.mjtWrap.mjWRAP_JOINT)
+    on_tendon = m.actuator_trntype == TENDON_TRANSMISSION
+    yield "actuators on a spatial tendon", "actuator", on_tendon & np.isin(m.actuator_trnid[:, 0], spatial)
 
     on_joint = np.isin(m.actuator_trntype, JOINT_TRANSMISSIONS)
     yield (
-        "actuators on a free joint",
+        "actuators on a ball or free joint",
         "actuator",
         on_joint & np.isin(m.actuator_trnid[:, 0], np.flatnonzero(free)),
     )

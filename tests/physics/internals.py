@@ -44,7 +44,7 @@ def smooth_stages(m, q, v, ctrl):
         "qfrc_bias": at_joints(inertial_forces(kinematics, inertias, rates)),
         "qfrc_fluid": at_joints(fluid_forces(kinematics, kinematics.motions(rates))),
     }
-    fields["qfrc_passive"] = spring_damper_forces(model, q, v) + fields["qfrc_fluid"]
+    fields["qfrc_passive"] = spring_damper_forces(kinematics, v) + fields["qfrc_fluid"]
     total = fields["qfrc_actuator"] + fields["qfrc_passive"] - fields["qfrc_bias"]
     tree = Articulated(kinematics, inertias, vector(m.dof_armature), kinematics.to_links(total))
     fields["qacc_smooth"] = kinematics.from_links(tree.rates)

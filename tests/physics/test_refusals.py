@@ -21,6 +21,7 @@ TEMPLATE = """
   {rest}
 </mujoco>
 """
+WRAPPED = '<tendon><spatial name="cord"><site site="anchor"/><geom geom="hand"/><site site="tip"/></spatial></tendon>'
 
 
 def tendon(attributes):
@@ -52,8 +53,7 @@ REFUSED = [
     ("flag", 'override="enable"', 'flag override="enable"'),
     ("flag", 'sleep="enable"', 'flag sleep="enable"'),
     ("body", 'gravcomp="1"', "gravcomp: body 'arm'"),
-    ("joint", 'type="ball"', "ball joints: joint 'elbow'"),
-    ("joint", 'type="free" stiffness="1"', "stiffness on a free joint: joint 'elbow'"),
+    ("joint", 'type="ball" range="0 1"', "limits of ball joints: joint 'elbow'"),
     ("joint", 'frictionloss="0.1"', "frictionloss: joint 'elbow'"),
     ("joint", 'stiffness="1 2"', "polynomial stiffness: joint 'elbow'"),
     ("joint", 'damping="1 2"', "polynomial damping: joint 'elbow'"),
@@ -80,7 +80,7 @@ REFUSED = [
     ("rest", tendon('range="0 1"'), "tendon limits: tendon 'cord'"),
     ("rest", tendon('frictionloss="1"'), "frictionloss: tendon 'cord'"),
     ("rest", tendon('armature="1"'), "tendon armature: tendon 'cord'"),
-    ("rest", '<tendon><spatial><site site="anchor"/><site site="tip"/></spatial></tendon>', "spatial tendons"),
+    ("rest", WRAPPED, "tendon wrapping: tendon 'cord'"),
     ("rest", actuator("position"), "position and velocity (biastype): actuator 'drive'"),
     ("rest", actuator("velocity"), "position and velocity (biastype): actuator 'drive'"),
     ("rest", actuator("general", 'joint="elbow" dyntype="filter"'), "(dyntype): actuator 'drive'"),
@@ -125,18 +125,18 @@ def test_accepted(model, part, text):
 
 
 def test_a_motor_on_a_free_joint_is_refused(model):
-    with pytest.raises(UnsupportedModelError, match="actuators on a free joint: actuator 'drive'"):
+    with pytest.raises(UnsupportedModelError, match="actuators on a ball or free joint: actuator 'drive'"):
         load_model(model(joint='type="free"', rest=actuator("motor")))
 
 
 def test_the_env_lists_every_feature_at_once_with_the_file(model):
-    path = model(option='cone="elliptic"', joint='type="ball"', world=free_body('type="box" size="1 1 1"', 6))
+    path = model(option='cone="elliptic"', joint='damping="-1"', world=free_body('type="box" size="1 1 1"', 6))
     with pytest.raises(UnsupportedModelError) as caught:
         PhyzVectorEnv(path)
     assert str(caught.value).splitlines() == [
         f"{path} uses what phyz-env does not simulate:",
         "  - elliptic friction cones",
-        "  - ball joints: joint 'elbow'",
+        "  - negative damping: joint 'elbow'",
         "  - plane-box contacts: geom #2, #3, #4, #5 and 2 more",
         "  - sphere-box contacts: geom #2, #3, #4, #5 and 2 more",
     ]

@@ -1,0 +1,80 @@
+"""Each tendon's length, and how it changes with the joints."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from phyz_env._physics.kinematics import Kinematics
+from phyz_env._physics.model import JOINT_WRAP, PULLEY_WRAP, Model
+from phyz_env._physics.spatial import point_force
+from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.ops import dot, maximum, norm, vector, where, zeros
+
+_SHORTEST = 1e-15  # A shorter segment points along x, as in MuJoCo.
+
+
+class Coordinate(NamedTuple):
+    """A function of the positions, and its Jacobian over MuJoCo's degrees of freedom."""
+
+    length: Scalar
+    row: Vector
+
+    def rate(self, v: Vector) -> Scalar:
+        return dot(v, self.row)
+
+
+def is_fixed(m: Model, tendon: int) -> bool:
+    return bool(m.wrap_type[m.tendon_adr[tendon]] == JOINT_WRAP)
+
+
+def tendon_path(kinematics: Kinematics, tendon: int) -> Coordinate:
+    """MuJoCo's `ten_length` and `ten_J`. The row holds the number 0 for each joint that cannot move the tendon."""
+    m = kinematics.skeleton.model
+    if is_fixed(m, tendon):
+        return _fixed(m, kinematics.q, tendon)
+    length, row = 0.0, zeros(m.nv)
+    for first, second, divisor in _segments(m, tendon):
+        segment = _straight(kinematics, first, second)
+        length, row = length + segment.length / divisor, row + segment.row / divisor
+    return Coordinate(length, row)
+
+
+def tendon_paths(kinematics: Kinematics) -> list[Coordinate]:
+    return [tendon_path(kinematics, tendon) for tendon in range(kinematics.skeleton.model.ntendon)]
+
+
+def _wraps(m: Model, tendon: int) -> range:
+    return range(m.tendon_adr[tendon], m.tendon_adr[tendon] + m.tendon_num[tendon])
+
+
+def _fixed(m: Model, q: Vector, tendon: int) -> Coordinate:
+    length, row = 0.0, zeros(m.nv)
+    for k in _wraps(m, tendon):
+        joint = m.wrap_objid[k]
+        length += q[m.jnt_qposadr[joint]] * m.wrap_prm[k]
+        row[m.jnt_dofadr[joint]] += m.wrap_prm[k]
+    return Coordinate(length, row)
+
+
+def _segments(m: Model, tendon: int) -> Iterator[tuple[int, int, float]]:
+    """The sites at the ends of each straight part, and the divisor of the pulley before it."""
+    divisor = 1.0
+    for k in _wraps(m, tendon)[:-1]:
+        if m.wrap_type[k] == PULLEY_WRAP:
+            divisor = float(m.wrap_prm[k])
+        elif m.wrap_type[k + 1] != PULLEY_WRAP:
+            yield m.wrap_objid[k], m.wrap_objid[k + 1], divisor
+
+
+def _straight(kinematics: Kinematics, *sites: int) -> Coordinate:
+    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
+    links = [skeleton.body_link[m.site_bodyid[site]] for site in sites]
+    points = [skeleton.attached(m.site_bodyid[site], m.site_pos[site]).position for site in sites]
+    tree, shared = skeleton.tree_of(max(links)), skeleton.common_ancestor(*links)
+    start, end = (kinematics.pose_in(link, tree).point(point) for link, point in zip(links, points, strict=True))
+    length = norm(end - start)
+    direction = where(length < _SHORTEST, vector([1.0, 0.0, 0.0]), (end - start) * (1.0 / maximum(length, _SHORTEST)))
+    first, second = (
+        kinematics.row(link, point_force(direction @ kinematics.poses[link].rotation, point), shared)
+        for link, point in zip(links, points, strict=True)
+    )
+    return Coordinate(length, second - first)
