@@ -159,6 +159,8 @@ class _Stages:
         for name in self.COUNTERS:
             self.memory.add(name, 8 if name == "stream" else 1)
         self.memory.add("low", len(self.dynamics.wide))
+        for name, variables in self.dynamics.extra_state.items():
+            self.memory.add(name, len(variables))
         for name, value in task.parameters().items():
             self.memory.add(name, *np.shape(value))
         if options.capped:
@@ -172,17 +174,25 @@ class _Stages:
             resume, partial_state = Place("settings.resume", U32).load() > 0, _recall(self.memory["partial"])
             offset, v = where(resume, partial_state[: m.nq], offset), where(resume, partial_state[m.nq :], v)
         self.dynamics.start(base, offset, v, self._action())
+        for name, variables in self.dynamics.extra_state.items():
+            variables.set(_recall(self.memory[name]))
 
     def reset_state(self) -> None:
         q, v = self._traced_task().reset(self._model, Random())
         base, offset = self.dynamics.split(q, zeros(len(self.dynamics.wide)))
-        self.dynamics.start(base, offset, v, zeros(self._bounds.shape[1]))
+        key = self._task.start_keyframe(self._model)
+        idle = key is None or self._options.joint_actuation
+        self.dynamics.start(
+            base, offset, v, zeros(self._bounds.shape[1]) if idle else vector(self._model.key_ctrl[key])
+        )
+        self.dynamics.reset_extra_state(key)
         self.dynamics.clear_lag()
 
     def store_partial(self) -> None:
         if self._options.capped:
             now = self.dynamics.data(self.dynamics.base()).now
             _remember(self.memory["partial"], [*now.offset, *now.velocity])
+            self._store_extra_state()
 
     def report(self, resetting: Scalar, first_round: Scalar) -> Scalar:
         """Stores the state and the results, and gives the status of a step."""
@@ -275,4 +285,11 @@ class _Stages:
         _remember(self.memory["low"], low)
         if "lag" in self.memory:
             _remember(self.memory["lag"], data.lagging.offset - offset)
-        return magnitude_bits([*q, *data.qvel, *acceleration])
+        return magnitude_bits([*q, *data.qvel, *acceleration, *self._store_extra_state()])
+
+    def _store_extra_state(self) -> list[Scalar]:
+        """Gives what it stored."""
+        stored = {name: variables.get() for name, variables in self.dynamics.extra_state.items()}
+        for name, values in stored.items():
+            _remember(self.memory[name], values)
+        return [x for values in stored.values() for x in values]

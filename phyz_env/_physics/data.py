@@ -26,6 +26,9 @@ class State(NamedTuple):
 class Data:
     """As after `mj_step`, all but `qpos` and `qvel` lag: they are those of the last dynamics evaluation."""
 
+    act: Vector  # which does not lag either
+    actuator_force: Vector
+
     def __init__(
         self,
         skeleton: Skeleton,

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from phyz_env._physics.articulated import Articulated
+from phyz_env._physics.actuators import Actuation, motor_forces, only_motors
 from phyz_env._physics.collision import Collision
 from phyz_env._physics.data import Data, State
-from phyz_env._physics.forces import fluid_forces, motor_forces, spring_damper_forces
-from phyz_env._physics.integrators import Euler, RungeKutta
+from phyz_env._physics.forces import fluid_forces, gravity_compensation, spring_damper_forces
+from phyz_env._physics.integrators import Euler, Evaluation, Point, RungeKutta
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import Skeleton
 from phyz_env._physics.model import RK4, Model
@@ -30,11 +30,15 @@ class Dynamics:
         self.solver = Solver(self.collision)
         self.integrator = RungeKutta(m) if m.integrator == RK4 else Euler(m)
         self._joint_actuation = joint_actuation
+        self._steady_forces = joint_actuation or only_motors(m)
         self._inertias = link_inertias(self.skeleton)
         self._armature = vector(m.dof_armature)
         self._base, self._applied = Variables("base", m.nq), Variables("applied_force", m.nv)
         self._offset, self._velocity = Variables("offset", m.nq), Variables("velocity", m.nv)
         self._latest = ColdVariables("latest", m.nq + 2 * m.nv)  # offset, velocity and acceleration, as evaluated
+        self._ctrl, self._actuator_force = Variables("control", m.nu), Variables("actuator_force", m.nu)
+        self._act = Variables("activation", m.na)
+        self.extra_state = {"act": self._act} if m.na else {}  # What a world keeps besides q and v.
 
     def record(self, trace: Trace) -> dict[str, int | bool]:
         """Traces the stages, and gives the constants that the shaders need."""
@@ -56,14 +60,24 @@ class Dynamics:
 
     def start(self, base: Vector, offset: Vector, v: Vector, ctrl: Vector) -> None:
         self._base.set(base)
-        self._applied.set(ctrl if self._joint_actuation else motor_forces(self.model, ctrl))
+        if self._joint_actuation:
+            self._applied.set(ctrl)
+        elif self._steady_forces:
+            self._set_actuator_forces(*motor_forces(self.model, ctrl))
+        else:
+            self._ctrl.set(ctrl)
         self._offset.set(offset)
         self._velocity.set(v)
         self.solver.forget_contacts()
 
+    def reset_extra_state(self, keyframe: int | None) -> None:
+        m = self.model
+        self._act.set(zeros(m.na) if keyframe is None else m.key_act[keyframe])
+
     def clear_lag(self) -> None:
         """Lets `data` describe a state that has not been stepped."""
         self._latest.set([*self._offset.get(), *self._velocity.get(), *zeros(self.model.nv)])
+        self._actuate(Kinematics(self.skeleton, self.base(), self._offset.get()))
 
     def acceleration(self) -> Vector:
         return self._latest.get()[self.model.nq + self.model.nv :]
@@ -80,7 +94,9 @@ class Dynamics:
     def data(self, base: Vector) -> Data:
         now = State(self._offset.get(), self._velocity.get())
         lagging = State(*np.split(self._latest.get(), np.cumsum([self.model.nq, self.model.nv]))[:2])
-        return Data(self.skeleton, base, now, lambda: lagging, self._applied.get(), self.solver)
+        data = Data(self.skeleton, base, now, lambda: lagging, self._applied.get(), self.solver)
+        data.act, data.actuator_force = self._act.get(), self._actuator_force.get()
+        return data
 
     def place_links(self) -> None:
         self._kinematics = Kinematics(self.skeleton, self.base(), self._offset.get())
@@ -96,7 +112,11 @@ class Dynamics:
         rates = kinematics.to_links(v)
         inertial = inertial_forces(kinematics, self._inertias, rates)
         fluid = fluid_forces(kinematics, kinematics.motions(rates))
+        self._actuate(kinematics)
         at_joints = self._applied.get() + spring_damper_forces(kinematics, v)
+        at_joints = at_joints + gravity_compensation(kinematics, by_actuators=False)
+        if self._joint_actuation:
+            at_joints = at_joints + gravity_compensation(kinematics, by_actuators=True)
         on_links = (drag - needed for drag, needed in zip(fluid, inertial, strict=True))
         self._forces = kinematics.to_links(at_joints) + kinematics.joint_forces(on_links)
 
@@ -104,17 +124,29 @@ class Dynamics:
         self.solver.newton_step(self._kinematics, self._inertias, self._armature, self._forces)
 
     def begin_substep(self) -> None:
-        self.integrator.begin(self._offset.get(), self._velocity.get())
+        self.integrator.begin(self._point())
 
     def integrate(self, stage: Scalar, last: Scalar = True) -> None:
-        kinematics = self._kinematics
+        now, a = self._point(), self._kinematics.from_links(self.solver.rates.get())
+        when(last, lambda: self._latest.set([*now.q, *now.v, *a]))
+        found = Evaluation(self._kinematics, self._inertias, a, self._actuation(self._kinematics))
+        after = self.integrator.advance(stage, now, found)
+        self._offset.set(after.q)
+        self._velocity.set(after.v)
+        self._act.set(after.act)
 
-        def solve(extra: Vector, force: Vector) -> Vector:
-            tree = Articulated(kinematics, self._inertias, self._armature + extra, kinematics.to_links(force))
-            return kinematics.from_links(tree.rates)
+    def _point(self) -> Point:
+        return Point(self._offset.get(), self._velocity.get(), self._act.get())
 
-        offset, v, a = self._offset.get(), self._velocity.get(), kinematics.from_links(self.solver.rates.get())
-        when(last, lambda: self._latest.set([*offset, *v, *a]))
-        offset, v = self.integrator.advance(stage, offset, v, a, solve)
-        self._offset.set(offset)
-        self._velocity.set(v)
+    def _actuation(self, kinematics: Kinematics) -> Actuation | None:
+        if self._steady_forces:
+            return None
+        return Actuation(kinematics, self._velocity.get(), self._ctrl.get(), self._act.get())
+
+    def _actuate(self, kinematics: Kinematics) -> None:
+        if actuation := self._actuation(kinematics):
+            self._set_actuator_forces(actuation.actuator_force, actuation.qfrc_actuator)
+
+    def _set_actuator_forces(self, own: Vector, at_joints: Vector) -> None:
+        self._actuator_force.set(own)
+        self._applied.set(at_joints)

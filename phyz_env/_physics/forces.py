@@ -1,39 +1,27 @@
-"""Motors, fixed tendons, springs, dampers and the surrounding fluid."""
+"""The passive forces: springs, dampers, gravity compensation and the surrounding fluid."""
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
 
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import WORLD
-from phyz_env._physics.model import BALL, FREE, TENDON_TRANSMISSION, Model
+from phyz_env._physics.model import BALL, FREE, Model
 from phyz_env._physics.smooth import inertial_frame
-from phyz_env._physics.spatial import conjugate, join, quaternion_product, rotation_vector, unit_quaternion
+from phyz_env._physics.spatial import (
+    Frame,
+    conjugate,
+    join,
+    point_force,
+    quaternion_product,
+    rotation_vector,
+    unit_quaternion,
+)
 from phyz_env._physics.tendons import tendon_paths
-from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.graph import Vector
 from phyz_env._trace.ops import clip, maximum, sqrt, vector, zeros
-
-
-def _tendon_joints(m: Model, tendon: int) -> list[tuple[int, Scalar]]:
-    path = range(m.tendon_adr[tendon], m.tendon_adr[tendon] + m.tendon_num[tendon])
-    return [(m.wrap_objid[k], m.wrap_prm[k]) for k in path]
-
-
-def motor_forces(m: Model, ctrl: Vector) -> Vector:
-    """MuJoCo's qfrc_actuator."""
-    total = zeros(m.nv)
-    for k, control in enumerate(ctrl):
-        if m.actuator_ctrllimited[k]:
-            control = clip(control, *m.actuator_ctrlrange[k])
-        force = control * m.actuator_gainprm[k, 0]
-        if m.actuator_forcelimited[k]:
-            force = clip(force, *m.actuator_forcerange[k])
-        target = m.actuator_trnid[k, 0]
-        on_tendon = m.actuator_trntype[k] == TENDON_TRANSMISSION
-        for joint, arm in _tendon_joints(m, target) if on_tendon else [(target, 1.0)]:
-            total[m.jnt_dofadr[joint]] += force * (arm * m.actuator_gear[k, 0])
-    for joint, dof in enumerate(m.jnt_dofadr):
-        if m.jnt_actfrclimited[joint] and m.nu:
-            total[dof] = clip(total[dof], *m.jnt_actfrcrange[joint])
-    return total
 
 
 def _joint_stretch(m: Model, q: Vector, joint: int) -> Vector:
@@ -47,24 +35,58 @@ def _joint_stretch(m: Model, q: Vector, joint: int) -> Vector:
     return join(straight, rotation_vector(turn))
 
 
+def joint_damping(m: Model) -> Vector:
+    return zeros(m.nv) if m.disabled("damper") else vector(m.dof_damping)
+
+
 def spring_damper_forces(kinematics: Kinematics, v: Vector) -> Vector:
     m = kinematics.skeleton.model
-    total = -(v * m.dof_damping)
+    springs, dampers = (float(not m.disabled(flag)) for flag in ("spring", "damper"))
+    total = -(v * joint_damping(m))
     for j, dof in enumerate(m.jnt_dofadr):
         stretch = _joint_stretch(m, kinematics.q, j)
-        total[dof : dof + len(stretch)] -= stretch * m.jnt_stiffness[j]
+        total[dof : dof + len(stretch)] -= stretch * (m.jnt_stiffness[j] * springs)
     for t, path in enumerate(tendon_paths(kinematics)):
         stretch = path.length - clip(path.length, *m.tendon_lengthspring[t])
-        total -= path.row * (stretch * m.tendon_stiffness[t] + path.rate(v) * m.tendon_damping[t])
+        tension = stretch * (m.tendon_stiffness[t] * springs) + path.rate(v) * (m.tendon_damping[t] * dampers)
+        total -= path.row * tension
     return total
 
 
-def fluid_forces(kinematics: Kinematics, motions: dict[int, Vector]) -> list[Vector]:
-    """The drag on each link, with every body taken as the box that has its inertia."""
+def _any_passive(m: Model) -> bool:
+    """Switching off both springs and dampers switches off every passive force."""
+    return not (m.disabled("spring") and m.disabled("damper"))
+
+
+def gravity_compensation(kinematics: Kinematics, *, by_actuators: bool) -> Vector:
+    """MuJoCo's qfrc_gravcomp, at the joints that count it as actuator force or at the others."""
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
+    if not ((m.body_gravcomp > 0).any() and _any_passive(m)):  # MuJoCo ignores negative values by themselves.
+        return zeros(m.nv)
     forces = [zeros(6) for _ in skeleton.links]
-    if not (m.density > 0 or m.viscosity > 0):
-        return forces
+    for b, link in enumerate(skeleton.body_link):
+        if link != WORLD:
+            lift = vector(m.gravity) @ kinematics.poses[link].rotation * -(m.body_mass[b] * m.body_gravcomp[b])
+            forces[link] += point_force(lift, inertial_frame(skeleton, b).position)
+    total = kinematics.from_links(kinematics.joint_forces(forces))
+    total[m.jnt_actgravcomp[m.dof_jntid] != by_actuators] = 0.0
+    return total
+
+
+class _Drag(NamedTuple):
+    """A body, taken as the box that has its inertia. The fluid resists its motion along each axis by itself."""
+
+    link: int
+    frame: Frame
+    motion: Vector  # through the fluid
+    viscous: Vector
+    quadratic: Vector
+
+
+def _drags(kinematics: Kinematics, motions: dict[int, Vector]) -> Iterator[_Drag]:
+    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
+    if not ((m.density > 0 or m.viscosity > 0) and _any_passive(m)):
+        return
     for b, link in enumerate(skeleton.body_link):
         if link == WORLD or m.body_mass[b] < 1e-15:
             continue
@@ -75,5 +97,20 @@ def fluid_forces(kinematics: Kinematics, motions: dict[int, Vector]) -> list[Vec
         y, z, diameter = x[[1, 2, 0]], x[[2, 0, 1]], sum(x) / 3
         viscous = vector([diameter**3] * 3 + [3 * diameter] * 3) * (math.pi * m.viscosity)
         quadratic = join(x * (y**4 + z**4) / 64, y * z / 2) * m.density
+        yield _Drag(link, frame, motion, viscous, quadratic)
+
+
+def fluid_forces(kinematics: Kinematics, motions: dict[int, Vector]) -> list[Vector]:
+    """The drag on each link."""
+    forces = [zeros(6) for _ in kinematics.skeleton.links]
+    for link, frame, motion, viscous, quadratic in _drags(kinematics, motions):
         forces[link] -= frame.force_to_parent(motion * (viscous + quadratic * abs(motion)))
     return forces
+
+
+def fluid_damping(kinematics: Kinematics, motions: dict[int, Vector]) -> list[Vector]:
+    """How fast each link's drag grows with its motion, as a 6x6 matrix."""
+    damping = [zeros(6, 6) for _ in kinematics.skeleton.links]
+    for link, frame, motion, viscous, quadratic in _drags(kinematics, motions):
+        damping[link] += frame.inertia_to_parent(np.diag(viscous + quadratic * abs(motion) * 2.0))
+    return damping

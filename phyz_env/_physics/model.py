@@ -8,23 +8,31 @@ import numpy as np
 
 FREE, BALL, SLIDE, HINGE = range(4)
 PLANE, SPHERE, CAPSULE, CYLINDER = 0, 2, 3, 5
-EULER, RK4 = 0, 1
-JOINT_TRANSMISSIONS, TENDON_TRANSMISSION = (0, 1), 3
+EULER, RK4, IMPLICIT_FAST = 0, 1, 3
+JOINT_TRANSMISSIONS, IN_PARENT_TRANSMISSION, TENDON_TRANSMISSION, SITE_TRANSMISSION = (0, 1), 1, 3, 4
+AFFINE = 1  # a type of gain and of bias
+INTEGRATOR, FILTER, EXACT_FILTER = 1, 2, 3
 JOINT_WRAP, PULLEY_WRAP, SITE_WRAP = 1, 2, 3
 
-_SIZES = ("nq", "nv", "nu", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
-_OPTIONS = ("timestep", "gravity", "wind", "density", "viscosity", "integrator")
+_SIZES = ("nq", "nv", "nu", "na", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
+_OPTIONS = ("timestep", "gravity", "wind", "density", "viscosity", "integrator", "disableflags", "disableactuator")
+_DISABLE_BITS = (
+    "constraint equality frictionloss limit contact spring damper gravity clampctrl warmstart filterparent actuation "
+    "refsafe sensor midphase eulerdamp autoreset nativeccd island multiccd"
+)
 _ARRAYS = {
     "": "qpos0 qpos_spring exclude_signature",
-    "body_": "parentid rootid weldid jntadr jntnum pos quat ipos iquat mass inertia invweight0",
-    "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp actfrclimited actfrcrange",
-    "dof_": "armature damping invweight0",
+    "body_": "parentid rootid weldid jntadr jntnum pos quat ipos iquat mass inertia invweight0 gravcomp",
+    "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp actfrclimited actfrcrange "
+    "actgravcomp",
+    "dof_": "jntid armature damping invweight0 simplenum",
     "geom_": "type bodyid contype conaffinity condim pos quat size friction margin solref solimp",
-    "site_": "bodyid pos",
-    "tendon_": "adr num stiffness damping lengthspring",
+    "site_": "bodyid pos quat",
+    "tendon_": "adr num stiffness damping lengthspring actfrclimited actfrcrange",
     "wrap_": "type objid prm",
-    "actuator_": "trntype trnid gear gainprm ctrllimited ctrlrange forcelimited forcerange",
-    "key_": "qpos qvel",
+    "actuator_": "trntype trnid gear gainprm ctrllimited ctrlrange forcelimited forcerange group "
+    "gaintype biastype biasprm dyntype dynprm actadr actlimited actrange actearly",
+    "key_": "qpos qvel act ctrl",
 }
 ARRAY_FIELDS = tuple(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())
 
@@ -51,6 +59,8 @@ class Model:
     def __init__(self, source: Any) -> None:
         fields = {name: _frozen(getattr(source, name)) for name in (*_SIZES, *ARRAY_FIELDS)}
         fields |= {name: _frozen(getattr(source.opt, name)) for name in _OPTIONS}
+        if source.opt.disableflags >> _DISABLE_BITS.split().index("gravity") & 1:
+            fields["gravity"] = _frozen(np.zeros(3))
         fields["names"] = {
             kind: tuple(element_name(source, kind, k) for k in range(count))
             for kind, count in (("body", source.nbody), ("site", source.nsite), ("keyframe", source.nkey))
@@ -63,6 +73,9 @@ class Model:
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("a Model is read-only")
+
+    def disabled(self, flag: str) -> bool:
+        return bool(self.disableflags >> _DISABLE_BITS.split().index(flag) & 1)
 
     def index(self, kind: str, key: int | str) -> int:
         """The index of a body, site or keyframe, given by name or index."""

@@ -70,6 +70,16 @@ def rotation_of(q: Vector) -> Vector:
     )
 
 
+def quaternion_of(R: Vector) -> Vector:
+    """A unit quaternion of a rotation matrix, from the largest row of its outer product with itself."""
+    trace, spin = R.trace(), vector([R[2, 1] - R[1, 2], R[0, 2] - R[2, 0], R[1, 0] - R[0, 1]])
+    best, size = vector([1.0 + trace, *spin]), 1.0 + trace
+    for k, row in enumerate(R + R.T + IDENTITY * (1.0 - trace)):
+        larger = row[k] > size
+        best, size = where(larger, vector([spin[k], *row]), best), where(larger, row[k], size)
+    return best * inverse_sqrt(sum_of_squares(best))
+
+
 def axis_rotation(axis: int, sine: Scalar, cosine: Scalar) -> Vector:
     """A turn about one coordinate axis."""
     i, j = (axis + 1) % 3, (axis + 2) % 3

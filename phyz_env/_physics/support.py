@@ -7,12 +7,15 @@ import mujoco
 import numpy as np
 
 from phyz_env._physics.model import (
+    AFFINE,
     ARRAY_FIELDS,
     BALL,
     EULER,
-    FREE,
+    EXACT_FILTER,
+    IMPLICIT_FAST,
     JOINT_TRANSMISSIONS,
     RK4,
+    SITE_TRANSMISSION,
     SITE_WRAP,
     TENDON_TRANSMISSION,
     element_name,
@@ -28,10 +31,10 @@ LEAST_FRICTION = 0.05
 _NAMES_SHOWN = 4
 # Flags that change only how MuJoCo finds the same motion, what it reports, or features refused anyway.
 _HARMLESS_FLAGS = "equality frictionloss warmstart sensor midphase autoreset island energy fwdinv invdiscrete"
+_SMOOTH_FLAGS = "spring damper gravity clampctrl actuation eulerdamp"
 
 # Fields that must be zero, by the kind of element that has them.
 _MUST_BE_ZERO = {
-    "body": {"body_gravcomp": "gravcomp"},
     "joint": {
         "jnt_stiffnesspoly": "polynomial stiffness",
         "jnt_springyield": "springyield",
@@ -40,15 +43,11 @@ _MUST_BE_ZERO = {
         "tendon_limited": "tendon limits",
         "tendon_frictionloss": "frictionloss",
         "tendon_armature": "tendon armature",
-        "tendon_actfrclimited": "actuatorfrcrange",
         "tendon_stiffnesspoly": "polynomial stiffness",
         "tendon_dampingpoly": "polynomial damping",
         "tendon_springyield": "springyield",
     },
     "actuator": {
-        "actuator_dyntype": "actuator dynamics (dyntype)",
-        "actuator_gaintype": "actuator gains other than fixed (gaintype)",
-        "actuator_biastype": "actuators with a bias, such as position and velocity (biastype)",
         "actuator_delay": "actuator delay",
         "actuator_damping": "actuator damping",
         "actuator_dampingpoly": "actuator damping",
@@ -99,8 +98,8 @@ def _settings(m: Any) -> Iterator[str]:
         yield f"{m.nv} degrees of freedom: a model needs 1 to {MAX_DOFS}"
     if not 0 < option.timestep < np.inf:
         yield f"timestep {option.timestep}: it must be positive"
-    if option.integrator not in (EULER, RK4):
-        yield f"the integrator {_label(mujoco.mjtIntegrator, option.integrator)}: use Euler or RK4"
+    if option.integrator not in (EULER, RK4, IMPLICIT_FAST):
+        yield f"the integrator {_label(mujoco.mjtIntegrator, option.integrator)}: use Euler, implicitfast or RK4"
     if option.cone != mujoco.mjtCone.mjCONE_PYRAMIDAL:
         yield "elliptic friction cones"
     if option.impratio != 1:
@@ -111,14 +110,12 @@ def _settings(m: Any) -> Iterator[str]:
     for name in ("density", "viscosity"):
         if getattr(option, name) < 0:
             yield f"negative option {name}"
-    if option.disableactuator:
-        yield "option actuatorgroupdisable"
     for enum, flags, state in (
         (mujoco.mjtDisableBit, option.disableflags, "disable"),
         (mujoco.mjtEnableBit, option.enableflags, "enable"),
     ):
         for name in (_label(enum, 1 << k) for k in range(31) if flags >> k & 1):
-            if name not in _HARMLESS_FLAGS.split():
+            if name not in _HARMLESS_FLAGS.split() + _SMOOTH_FLAGS.split():
                 yield f'flag {name}="{state}"'
     for count, feature in ((m.nflex, "flex"), (m.nplugin, "plugins")):
         if count:
@@ -132,7 +129,7 @@ def _numbers(m: Any) -> Iterator[str]:
     for name, values in fields.items():
         if np.isnan(values).any():
             yield f"NaN in {name}"
-        elif np.isinf(values).any() and not name.endswith(("ctrlrange", "forcerange", "actfrcrange")):
+        elif np.isinf(values).any() and not name.endswith(("ctrlrange", "forcerange", "actfrcrange", "actrange")):
             yield f"infinity in {name}"
 
 
@@ -145,7 +142,6 @@ def _elements(m: Any) -> Iterator[Finding]:
     yield "explicit contact pairs", "pair", np.ones(m.npair)
     yield "the ellipsoid fluid model (fluidshape)", "geom", m.geom_fluid[:, 0] > 0
 
-    free = np.isin(m.jnt_type, (FREE, BALL))
     yield "limits of ball joints", "joint", (m.jnt_type == BALL) & (m.jnt_limited != 0)
     yield "frictionloss", "joint", _marked(m.njnt, m.dof_jntid[m.dof_frictionloss != 0])
     yield "negative damping", "joint", _marked(m.njnt, m.dof_jntid[m.dof_damping < 0])
@@ -154,18 +150,19 @@ def _elements(m: Any) -> Iterator[Finding]:
     yield "direct solreflimit", "joint", (m.jnt_limited != 0) & (m.jnt_solref <= 0).any(axis=1)
     wrapping = np.repeat(np.arange(m.ntendon), m.tendon_num)[m.wrap_type > SITE_WRAP]
     yield "tendon wrapping", "tendon", _marked(m.ntendon, wrapping)
-    spatial = np.flatnonzero(m.wrap_type[m.tendon_adr] != mujoco.mjtWrap.mjWRAP_JOINT)
-    on_tendon = m.actuator_trntype == TENDON_TRANSMISSION
-    yield "actuators on a spatial tendon", "actuator", on_tendon & np.isin(m.actuator_trnid[:, 0], spatial)
 
-    on_joint = np.isin(m.actuator_trntype, JOINT_TRANSMISSIONS)
-    yield (
-        "actuators on a ball or free joint",
-        "actuator",
-        on_joint & np.isin(m.actuator_trnid[:, 0], np.flatnonzero(free)),
-    )
-    for kind in set(m.actuator_trntype[~on_joint]) - {TENDON_TRANSMISSION}:
-        yield f"{_label(mujoco.mjtTrn, kind)} transmissions", "actuator", m.actuator_trntype == kind
+    for field, enum, supported, feature in (
+        ("trntype", mujoco.mjtTrn, (*JOINT_TRANSMISSIONS, TENDON_TRANSMISSION, SITE_TRANSMISSION), "transmissions"),
+        ("dyntype", mujoco.mjtDyn, range(EXACT_FILTER + 1), "dynamics (dyntype)"),
+        ("gaintype", mujoco.mjtGain, range(AFFINE + 1), "gain (gaintype)"),
+        ("biastype", mujoco.mjtBias, range(AFFINE + 1), "bias (biastype)"),
+    ):
+        kinds = getattr(m, f"actuator_{field}")
+        for kind in sorted(set(kinds) - set(supported)):
+            yield f"{_label(enum, kind)} {feature}", "actuator", kinds == kind
+    usual = m.actuator_dyntype <= EXACT_FILTER
+    yield "actdim", "actuator", usual & (m.actuator_actnum != (m.actuator_dyntype != 0))
+    yield "a control that is not one number (input)", "actuator", m.actuator_ctrlnum != 1
     yield "actuator history (nsample)", "actuator", m.actuator_history[:, 0] > 0
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from phyz_env._physics.kinematics import Kinematics
+from phyz_env._physics.links import Skeleton
 from phyz_env._physics.model import JOINT_WRAP, PULLEY_WRAP, Model
 from phyz_env._physics.spatial import point_force
 from phyz_env._trace.graph import Scalar, Vector
@@ -30,7 +31,7 @@ def tendon_path(kinematics: Kinematics, tendon: int) -> Coordinate:
     """MuJoCo's `ten_length` and `ten_J`. The row holds the number 0 for each joint that cannot move the tendon."""
     m = kinematics.skeleton.model
     if is_fixed(m, tendon):
-        return _fixed(m, kinematics.q, tendon)
+        return fixed_path(m, kinematics.q, tendon)
     length, row = 0.0, zeros(m.nv)
     for first, second, divisor in _segments(m, tendon):
         segment = _straight(kinematics, first, second)
@@ -42,11 +43,25 @@ def tendon_paths(kinematics: Kinematics) -> list[Coordinate]:
     return [tendon_path(kinematics, tendon) for tendon in range(kinematics.skeleton.model.ntendon)]
 
 
+def tendon_dofs(skeleton: Skeleton, tendon: int) -> list[int]:
+    """The entries that MuJoCo stores of a tendon's row, zero or not."""
+    m, dofs = skeleton.model, set()
+    if is_fixed(m, tendon):
+        return sorted({int(m.jnt_dofadr[m.wrap_objid[k]]) for k in _wraps(m, tendon)})
+    for *sites, _ in _segments(m, tendon):
+        ends = [skeleton.body_link[m.site_bodyid[site]] for site in sites]
+        for link in ends:
+            while link != skeleton.common_ancestor(*ends):
+                dofs |= {dof for dof, _ in skeleton.links[link].dofs}
+                link = skeleton.links[link].parent
+    return sorted(dofs)
+
+
 def _wraps(m: Model, tendon: int) -> range:
     return range(m.tendon_adr[tendon], m.tendon_adr[tendon] + m.tendon_num[tendon])
 
 
-def _fixed(m: Model, q: Vector, tendon: int) -> Coordinate:
+def fixed_path(m: Model, q: Vector, tendon: int) -> Coordinate:
     length, row = 0.0, zeros(m.nv)
     for k in _wraps(m, tendon):
         joint = m.wrap_objid[k]

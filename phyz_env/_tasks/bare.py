@@ -18,10 +18,13 @@ class Bare(Task):
 
     keyframe: int | str | None = None
 
+    def start_keyframe(self, model: Model) -> int | None:
+        return None if self.keyframe is None else model.index("keyframe", self.keyframe)
+
     def reset(self, model: Model, random: Random) -> tuple[Vector, Vector]:
-        if self.keyframe is None:
+        key = self.start_keyframe(model)
+        if key is None:
             return vector(model.qpos0), zeros(model.nv)
-        key = model.index("keyframe", self.keyframe)
         return vector(model.key_qpos[key]), vector(model.key_qvel[key])
 
     def observe(self, data: Data) -> dict[str, Vector]:

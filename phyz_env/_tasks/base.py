@@ -80,6 +80,10 @@ class Task(ABC):
     def judge(self, before: Data, after: Data, action: Vector, dt: Scalar) -> Outcome:
         """What a step earns, whether it ends the episode, and the info that only steps report."""
 
+    def start_keyframe(self, model: Model) -> int | None:
+        """The keyframe from which a reset takes all but q and v, such as the activations."""
+        return None
+
     def describe(self, data: Data) -> Named:
         """The info that both resets and steps report."""
         return {}

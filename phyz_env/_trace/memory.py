@@ -66,6 +66,9 @@ class Variables:
     def __init__(self, name: str, width: int) -> None:
         self._places = [variable(f"{name}_{k}") for k in range(width)]
 
+    def __len__(self) -> int:
+        return len(self._places)
+
     def get(self) -> Vector:
         return vector(place.load() for place in self._places)
 

@@ -49,6 +49,7 @@ minimum = _builtin("min", min)
 maximum = _builtin("max", max)
 sqrt = _builtin("sqrt", math.sqrt)
 inverse_sqrt = _builtin("inverseSqrt", lambda x: 1 / math.sqrt(x))
+nearest_integer = _builtin("round", lambda x: float(round(x)))
 power = _builtin("pow", math.pow)
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from phyz_env import PhyzVectorEnv
 from phyz_env._env.program import Options, build_program
 from phyz_env._physics import coupling
+from phyz_env._physics.actuators import Actuation
 from phyz_env._physics.articulated import Articulated
 from phyz_env._physics.dynamics import Dynamics
-from phyz_env._physics.forces import fluid_forces, motor_forces, spring_damper_forces
+from phyz_env._physics.forces import fluid_forces, spring_damper_forces
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import Skeleton
 from phyz_env._physics.model import Model
@@ -40,7 +41,7 @@ def smooth_stages(m, q, v, ctrl):
         return kinematics.from_links(kinematics.joint_forces(forces))
 
     fields = {
-        "qfrc_actuator": motor_forces(model, vector(ctrl)),
+        "qfrc_actuator": Actuation(kinematics, v, vector(ctrl), zeros(m.na)).qfrc_actuator,
         "qfrc_bias": at_joints(inertial_forces(kinematics, inertias, rates)),
         "qfrc_fluid": at_joints(fluid_forces(kinematics, kinematics.motions(rates))),
     }
@@ -57,12 +58,15 @@ class FloatWorld:
     def __init__(self, m):
         self._m, self._scratch = m, mujoco.MjData(m)
         self._dynamics = Dynamics(Model(m), max_contacts=1000)
+        self._dynamics.reset_extra_state(None)
 
-    def step(self, q, v, ctrl):
+    def step(self, q, v, ctrl, **extra_state):
         """One physics step. Gives what a task would read afterwards."""
         dynamics = self._dynamics
         base, offset = dynamics.split(vector(q), zeros(len(dynamics.wide)))
         dynamics.start(base, offset, vector(v), vector(ctrl))
+        for name, variables in dynamics.extra_state.items():
+            variables.set(np.ravel(extra_state.get(name, variables.get())))
         dynamics.begin_substep()
         for stage in range(dynamics.integrator.stages):
             dynamics.place_links()

@@ -38,21 +38,17 @@ def free_body(geom, count=1):
 
 REFUSED = [
     ("option", 'integrator="implicit"', "integrator implicit"),
-    ("option", 'integrator="implicitfast"', "integrator implicitfast"),
     ("option", 'cone="elliptic"', "elliptic"),
     ("option", 'impratio="10"', "impratio"),
     ("option", 'noslip_iterations="3"', "noslip_iterations"),
     ("option", 'fricmix="min"', "fricmix"),
     ("option", 'solmix="series"', "solmix"),
-    ("option", 'actuatorgroupdisable="1"', "actuatorgroupdisable"),
     ("option", 'timestep="0"', "timestep"),
     ("option", 'viscosity="-1"', "negative option viscosity"),
     ("option", 'gravity="0 0 -inf"', "infinity in option gravity"),
     ("flag", 'contact="disable"', 'flag contact="disable"'),
-    ("flag", 'eulerdamp="disable"', 'flag eulerdamp="disable"'),
     ("flag", 'override="enable"', 'flag override="enable"'),
     ("flag", 'sleep="enable"', 'flag sleep="enable"'),
-    ("body", 'gravcomp="1"', "gravcomp: body 'arm'"),
     ("joint", 'type="ball" range="0 1"', "limits of ball joints: joint 'elbow'"),
     ("joint", 'frictionloss="0.1"', "frictionloss: joint 'elbow'"),
     ("joint", 'stiffness="1 2"', "polynomial stiffness: joint 'elbow'"),
@@ -81,12 +77,11 @@ REFUSED = [
     ("rest", tendon('frictionloss="1"'), "frictionloss: tendon 'cord'"),
     ("rest", tendon('armature="1"'), "tendon armature: tendon 'cord'"),
     ("rest", WRAPPED, "tendon wrapping: tendon 'cord'"),
-    ("rest", actuator("position"), "position and velocity (biastype): actuator 'drive'"),
-    ("rest", actuator("velocity"), "position and velocity (biastype): actuator 'drive'"),
-    ("rest", actuator("general", 'joint="elbow" dyntype="filter"'), "(dyntype): actuator 'drive'"),
-    ("rest", actuator("damper", 'joint="elbow" ctrlrange="0 1"'), "(gaintype): actuator 'drive'"),
+    ("rest", actuator("general", 'joint="elbow" dyntype="muscle"'), "muscle dynamics (dyntype): actuator 'drive'"),
+    ("rest", actuator("general", 'joint="elbow" gaintype="user"'), "user gain (gaintype): actuator 'drive'"),
+    ("rest", actuator("general", 'joint="elbow" biastype="user"'), "user bias (biastype): actuator 'drive'"),
+    ("rest", actuator("motor", 'cranksite="tip" slidersite="anchor" cranklength="1"'), "slidercrank transmissions"),
     ("rest", actuator("motor", 'joint="elbow" delay="0.01" nsample="8"'), "actuator delay: actuator 'drive'"),
-    ("rest", actuator("motor", 'site="tip"'), "site transmissions: actuator 'drive'"),
     ("rest", actuator("adhesion", 'body="arm" ctrlrange="0 1"'), "body transmissions: actuator 'drive'"),
 ]
 
@@ -122,11 +117,6 @@ def test_refused_by_name(model, part, text, named):
 @pytest.mark.parametrize(("part", "text"), ACCEPTED)
 def test_accepted(model, part, text):
     assert load_model(model(**{part: text})).nv == 1
-
-
-def test_a_motor_on_a_free_joint_is_refused(model):
-    with pytest.raises(UnsupportedModelError, match="actuators on a ball or free joint: actuator 'drive'"):
-        load_model(model(joint='type="free"', rest=actuator("motor")))
 
 
 def test_the_env_lists_every_feature_at_once_with_the_file(model):

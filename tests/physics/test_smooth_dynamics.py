@@ -8,7 +8,7 @@ from physics.parity import MODELS
 
 from phyz_env._physics.support import check_supported
 
-INTEGRATORS = ("Euler", "RK4")
+INTEGRATORS = ("Euler", "implicitfast", "RK4")
 
 
 def puppet(integrator="Euler"):
@@ -23,13 +23,37 @@ def assert_steps_as_mujoco(spec, count=4):
     for _ in range(count):
         d = mujoco.MjData(m)
         mujoco.mj_integratePos(m, d.qpos, rng.normal(0, 1.5, m.nv), 1.0)
-        d.qvel, d.ctrl = rng.normal(0, 3, m.nv), rng.normal(0, 1, m.nu)
-        ours = FloatWorld(m).step(d.qpos, d.qvel, d.ctrl)
+        d.qvel, d.ctrl, d.act = rng.normal(0, 3, m.nv), rng.normal(0, 1, m.nu), rng.normal(0, 1, m.na)
+        ours = FloatWorld(m).step(d.qpos, d.qvel, d.ctrl, act=d.act)
         mujoco.mj_step(m, d)
-        for name in ("ten_length", "ten_velocity", "qfrc_actuator", "qvel", "qpos"):
+        for name in ("ten_length", "ten_velocity", "actuator_force", "qfrc_actuator", "act", "qvel", "qpos"):
             np.testing.assert_allclose(floats(getattr(ours, name)), getattr(d, name), 1e-9, 1e-9, err_msg=name)
 
 
 @pytest.mark.parametrize("integrator", INTEGRATORS)
-def test_ball_joints_springs_and_spatial_tendons(integrator):
-    assert_steps_as_mujoco(puppet(integrator))
+def test_ball_joints_tendons_and_actuators(integrator):
+    assert_steps_as_mujoco(puppet(integrator), 4 if integrator == "RK4" else 12)
+
+
+@pytest.mark.parametrize("integrator", INTEGRATORS[:2])
+@pytest.mark.parametrize(
+    "flags", ["spring", "damper", "spring damper", "gravity", "clampctrl", "actuation", "eulerdamp"]
+)
+def test_flags(integrator, flags):
+    spec = puppet(integrator)
+    spec.option.disableflags = sum(int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{x}")) for x in flags.upper().split())
+    assert_steps_as_mujoco(spec, 2)
+
+
+@pytest.mark.parametrize("integrator", INTEGRATORS)
+def test_disabled_actuator_groups(integrator):
+    spec = puppet(integrator)
+    spec.option.disableactuator = 0b110
+    assert_steps_as_mujoco(spec, 2)
+
+
+def test_gravity_compensation_by_actuators_needs_none():
+    spec = puppet()
+    for element in (*spec.keys, *spec.actuators):
+        spec.delete(element)
+    assert_steps_as_mujoco(spec, 2)
