@@ -10,6 +10,8 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from phyz_env._gpu.tensor import Tensor
+from phyz_env._physics.fittings import Fittings
+from phyz_env._tasks.base import checked_value
 from phyz_env.compute._world_state import as_float32, whole_number
 
 MAX_FRAME_SKIP = 1000
@@ -39,6 +41,29 @@ def checked_dtype(dtype: Any) -> np.dtype[Any]:
         if dtype is not None and np.dtype(dtype) in (np.float32, np.float64):
             return np.dtype(dtype)  # type: ignore[no-any-return]
     raise ValueError(f"dtype must be float32 or float64, got {dtype!r}")
+
+
+def checked_fittings(keywords: Mapping[str, Any]) -> Fittings:
+    """What an env's keywords add to its model."""
+    actuation, gains = keywords.get("actuation", "actuators"), keywords.get("servo_gains")
+    if actuation not in ("actuators", "joints", "motors", "servos"):
+        raise ValueError(f"actuation must be 'actuators', 'joints', 'motors' or 'servos', got {actuation!r}")
+    if (actuation == "servos") != (gains is not None):
+        raise ValueError("actuation='servos' and servo_gains=(kp, kd) must be given together")
+    return Fittings(
+        checked_value("floating_base", keywords.get("floating_base", False), False),
+        checked_value("ground", keywords.get("ground", False), False),
+        actuation if actuation in ("motors", "servos") else None,
+        *(((), ()) if gains is None else _checked_gains(gains)),
+    )
+
+
+def _checked_gains(gains: Any) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    with suppress(TypeError, ValueError):
+        kp, kd = (np.array(each, ndmin=1) for each in gains)
+        if all(x.ndim == 1 and x.dtype.kind in "iuf" and ((x >= 0) & (x < np.inf)).all() for x in (kp, kd)):
+            return tuple(map(float, kp)), tuple(map(float, kd))
+    raise ValueError(f"servo_gains must be (kp, kd), each a number of at least 0 or a list of them, got {gains!r}")
 
 
 def checked_frame_skip(frame_skip: Any) -> int:

@@ -36,7 +36,7 @@ def make_vec(
     It takes that task's keywords and those of `PhyzVectorEnv`. So that a call written for Gymnasium works as it is,
     `vector_kwargs` may hold `autoreset_mode`, and what only says how to run separate envs has no effect.
     """
-    if isinstance(id, str) and (id in model_names() or id.endswith((".xml", ".urdf"))):
+    if isinstance(id, str) and (id in model_names() or id.lower().endswith((".xml", ".urdf"))):
         raise ValueError(f"{id!r} is a model, not a task: use phyz_env.PhyzVectorEnv({id!r}, num_envs)")
     task = find_task(id)
     if vectorization_mode is not None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from functools import partial
 from typing import Any
 
@@ -15,6 +14,7 @@ from phyz_env._env.arguments import checked_actions
 from phyz_env._env.reader import Info
 from phyz_env._env.seeding import set_stream, stream_of
 from phyz_env._env.vector import PhyzVectorEnv
+from phyz_env._physics.load import GivenModel
 
 
 class PhyzEnv(Env[Any, Any]):
@@ -22,7 +22,7 @@ class PhyzEnv(Env[Any, Any]):
 
     metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012
 
-    def __init__(self, xml_file: str | os.PathLike[str] | None = None, **keywords: Any) -> None:
+    def __init__(self, xml_file: GivenModel | None = None, **keywords: Any) -> None:
         for name in ("num_envs", "autoreset_mode", "max_episode_steps"):
             if name in keywords:
                 raise TypeError(f"{name} is a keyword of PhyzVectorEnv, not of a single env")
@@ -30,7 +30,7 @@ class PhyzEnv(Env[Any, Any]):
         self.action_space, self.observation_space = envs.single_action_space, envs.single_observation_space
         self.metadata = {name: envs.metadata[name] for name in ("render_modes", "render_fps")}
         self.gpu, self.world_state = envs.gpu, envs.world_state
-        self._rebuild = partial(PhyzEnv, xml_file, **keywords)
+        self._rebuild = partial(PhyzEnv, envs._rebuild.keywords["xml_file"], **keywords)
         self._envs = envs
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray[Any], Info]:
@@ -75,7 +75,7 @@ class PhyzEnv(Env[Any, Any]):
         if self._forwards(name) and name not in vars(self):
             self._envs.set_attr(name, [value])
         else:
-            super().__setattr__(name, value)
+            super().__setattr__(name, self._envs._portable(value) if name == "spec" else value)
 
     def _forwards(self, name: str) -> bool:
         """Whether the world holds the attribute. The counters are `TimeLimit`'s."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import os
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from phyz_env._env.worlds import Worlds
 from phyz_env._gpu.commands import Copy
 from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._gpu.tensor import Tensor
-from phyz_env._physics.load import find_model, load_model
+from phyz_env._physics.load import GivenModel, Snapshot, load_model, resolve_model
 from phyz_env._tasks import TASKS, find_task, plain_id
 from phyz_env._tasks.bare import Bare
 from phyz_env._tasks.base import checked_value
@@ -37,7 +38,8 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
     """Steps `num_envs` worlds of one model in a single GPU dispatch.
 
     Args:
-        xml_file: An MJCF or URDF file, or the name of a built-in model. By default, the task's own.
+        xml_file: An MJCF or URDF file or its text, the name of a built-in model, an `MjModel` or an `MjSpec`.
+            By default, the task's own.
         num_envs: The number of worlds.
         task: The id of a built-in task, such as "Ant-v5". With none, the observation is q then v, the reward is 0,
             and episodes start from `qpos0`, or from the keyword `keyframe`, a name or an index.
@@ -45,7 +47,11 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         max_episode_steps: The time limit. By default the task's, if it has one; -1 removes it.
         autoreset_mode: When a finished world starts again, as in Gymnasium.
         dtype: Of observations, rewards and infos. float64 gives Gymnasium's spaces and dtypes.
-        actuation: "actuators" takes the model's controls as actions, and "joints" nv generalised forces.
+        actuation: "actuators" takes the model's controls as actions, and "joints" nv generalised forces. For a
+            model without actuators, "motors" takes a force for each hinge and slide, and "servos" a target position.
+        servo_gains: The servos' (kp, kd), each one number or one for each joint.
+        floating_base: Frees the model's root body from the world.
+        ground: Adds a plane at z = 0, and raises a floating base until the model is clear of it.
         clip_actions: Clips actions to the action space before their cost is taken.
         max_contacts: The most contacts in one world. Past it the deepest stay, and `info["contact_overflow"]` says so.
         layout: "free" or "lockstep" pins the kernel's layout, and so the bits of its results, whatever `num_envs`.
@@ -56,7 +62,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
 
     def __init__(
         self,
-        xml_file: str | os.PathLike[str] | None = None,
+        xml_file: GivenModel | None = None,
         num_envs: int = 1,
         *,
         task: str | None = None,
@@ -65,6 +71,9 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         dtype: DTypeLike = np.float32,
         actuation: str = "actuators",
+        servo_gains: tuple[ArrayLike, ArrayLike] | None = None,
+        floating_base: bool = False,
+        ground: bool = False,
         clip_actions: bool = False,
         max_contacts: int | None = None,
         layout: str = "auto",
@@ -79,8 +88,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
             raise ValueError(f"{xml_file!r} is a task, not a model file: use phyz_env.make_vec({xml_file!r}, num_envs)")
         if render_mode is not None:
             raise ValueError(f"render_mode must be None, since phyz-env does not render; got {render_mode!r}")
-        if actuation not in ("actuators", "joints"):
-            raise ValueError(f"actuation must be 'actuators' or 'joints', got {actuation!r}")
+        self._fittings = fittings = arguments.checked_fittings(given)
         camera = {name: keywords.pop(name, default) for name, default in arguments.CAMERA_KEYWORDS.items()}
         self._task = chosen = (Bare if task is None else find_task(task)).from_keywords(keywords, [*given, *camera])
         self.num_envs = whole_number(num_envs, "num_envs", 1)
@@ -91,8 +99,13 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         clip_actions = checked_value("clip_actions", clip_actions, False)
         max_contacts = None if max_contacts is None else whole_number(max_contacts, "max_contacts", 1)
 
-        self._path = find_model(chosen.xml_file if xml_file is None else xml_file, gymnasium_first=task is not None)
-        self._model = model = load_model(self._path)
+        named = chosen.xml_file if xml_file is None else xml_file
+        self._source = source = resolve_model(named, fittings, gymnasium_first=task is not None)
+        self._model = model = load_model(source, fittings)
+        if isinstance(source, Snapshot):
+            given["xml_file"] = source
+        elif not source.is_absolute():  # A copy may be made in another working directory.
+            given["xml_file"] = self._source = source.absolute()
         self.gpu = resolve_device(gpu)
         capped, lockstep = self.gpu._loop_cap is not None, launch.lockstep(layout, self.gpu, self.num_envs)
         options = Options(max_contacts, actuation == "joints", clip_actions, capped, lockstep)
@@ -101,7 +114,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
             model,
             chosen,
             options,
-            label=self._path.name,
+            label=source.name,
             count=self.num_envs,
             frame_skip=self.frame_skip,
             autoreset=self.autoreset_mode,
@@ -299,6 +312,15 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
         """As with Gymnasium's MuJoCo envs, a copy is a new env with the same keywords, and none of the state."""
         return self._rebuild, (), {"spec": self.spec}
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, self._portable(value) if name == "spec" else value)
+
+    def _portable(self, spec: Any) -> Any:
+        """Gymnasium copies and pickles a spec, so one must not hold the caller's `MjSpec` or `MjModel`."""
+        if spec is None or not isinstance(self._source, Snapshot) or isinstance(spec.kwargs.get("xml_file"), str):
+            return spec
+        return replace(spec, kwargs=spec.kwargs | {"xml_file": self._source})
+
     def _begin(self, actions: ArrayLike, call: str) -> tuple[Download, np.dtype[Any]]:
         self._check_running(call)
         worlds, ctrl = self._worlds, self.resident.actions
@@ -363,7 +385,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any]):
             "render_mode": None,
             "dt": self.dt,
             "frame_skip": self.frame_skip,
-            "fullpath": str(self._path),
+            "fullpath": str(self._source) if isinstance(self._source, Path) else None,
             "init_qpos": model.qpos0,
             "init_qvel": np.broadcast_to(0.0, model.nv),
             "_max_episode_steps": self.max_episode_steps,

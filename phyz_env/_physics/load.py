@@ -1,22 +1,49 @@
-"""Finds a model file and has MuJoCo compile it."""
+"""Finds a model and has MuJoCo compile it."""
 
 import codecs
+import copy
 import difflib
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import gymnasium
 import mujoco
 
 from phyz_env._assets import MODELS
+from phyz_env._physics.fittings import Fittings
 from phyz_env._physics.model import Model
 from phyz_env._physics.support import check_supported
+from phyz_env._physics.urdf import is_urdf, prepared_urdf
 
 GYMNASIUM_MODELS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
+AS_IT_IS = Fittings()
+
+_INCLUDE = re.compile(r"""<include\s+file\s*=\s*(["'])(.*?)\1""")
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A model that has no file, as it was when given. Unlike an `MjSpec`, this can be copied and pickled."""
+
+    compiled: Any  # an MjModel, with the fittings
+    name: str
+    fittings: Fittings
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __deepcopy__(self, memo: Any) -> "Snapshot":
+        return self
+
+
+Source: TypeAlias = Path | Snapshot
+GivenModel: TypeAlias = str | os.PathLike[str] | mujoco.MjModel | mujoco.MjSpec | Snapshot
 
 
 def model_names() -> list[str]:
@@ -26,7 +53,9 @@ def model_names() -> list[str]:
 def find_model(name: str | os.PathLike[str], *, gymnasium_first: bool = False) -> Path:
     """A path, a model of ours by name, or one of Gymnasium's by file name, as its `xml_file` takes them."""
     if not isinstance(name, str | os.PathLike):
-        raise TypeError(f"a model must be given as a path or a name, got {type(name).__name__}")
+        raise TypeError(
+            f"a model must be a path or a name, XML text, an MjModel or an MjSpec, got {type(name).__name__}"
+        )
     text = os.fspath(name)
     candidates = [Path(os.path.expanduser(text))]
     if isinstance(name, str) and not text.startswith((".", "~")):
@@ -35,8 +64,6 @@ def find_model(name: str | os.PathLike[str], *, gymnasium_first: bool = False) -
     for path in candidates:
         if os.path.isfile(path):
             return path
-    if text.lstrip().startswith("<"):
-        raise ValueError("the model is XML text, not a path; save it to a file and name that")
     if os.path.isdir(candidates[0]):
         raise IsADirectoryError(f"the model {text!r} is a folder; name the XML file inside it")
     nearest = difflib.get_close_matches(text, model_names(), n=1)
@@ -44,11 +71,29 @@ def find_model(name: str | os.PathLike[str], *, gymnasium_first: bool = False) -
     raise FileNotFoundError(f"there is no model file {text!r}; {hint}")
 
 
-def _as_utf8(path: Path) -> dict[str, bytes]:
-    """A stand-in for a file in UTF-16, which MuJoCo cannot read and which `>` writes in Windows PowerShell."""
-    data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return {str(path): data.decode("utf-16").encode()} if wide else {}
+def is_xml(model: Any) -> bool:
+    return isinstance(model, str) and model.lstrip("\ufeff \t\r\n").startswith("<")
+
+
+def resolve_model(model: GivenModel, fittings: Fittings = AS_IT_IS, *, gymnasium_first: bool = False) -> Source:
+    """The file that `model` names, or else a snapshot of it."""
+    if isinstance(model, mujoco.MjModel):
+        model = Snapshot(copy.copy(model), "the MjModel", AS_IT_IS)
+    if isinstance(model, Snapshot):
+        if fittings != model.fittings:
+            raise ValueError(
+                f"{model} is already compiled; give a file, XML or an MjSpec to change floating_base or ground, "
+                "or to add motors or servos"
+            )
+        return model
+    if isinstance(model, mujoco.MjSpec):
+        with _compiling("the MjSpec"):
+            return Snapshot(fittings.compile(model.copy()), "the MjSpec", fittings)
+    if isinstance(model, str) and is_xml(model):
+        with _compiling("the XML string"):
+            compiled = _compile_text(model.lstrip("\ufeff").encode(), Path.cwd() / "robot.xacro", fittings)
+        return Snapshot(compiled, "the XML string", fittings)
+    return find_model(model, gymnasium_first=gymnasium_first)
 
 
 @contextmanager
@@ -63,21 +108,71 @@ def mujoco_warnings() -> Iterator[list[str]]:
         mujoco.set_mju_user_warning(handler)
 
 
-def compile_model(path: Path) -> Any:
-    """The `MjModel` of a file. MuJoCo's warnings become Python's."""
+def compile_model(source: Source, fittings: Fittings = AS_IT_IS) -> Any:
+    """An `MjModel` that is the caller's to change."""
+    if isinstance(source, Snapshot):
+        return copy.copy(source.compiled)
+    with _compiling(str(source), quietly=source.parent == GYMNASIUM_MODELS):
+        return _compile_text(source.read_bytes(), source.absolute(), fittings)
+
+
+def load_model(source: Source, fittings: Fittings = AS_IT_IS) -> Model:
+    compiled = compile_model(source, fittings)
+    check_supported(compiled, str(source))
+    return Model(compiled)
+
+
+@contextmanager
+def _compiling(name: str, *, quietly: bool = False) -> Iterator[None]:
+    """Names the model in errors. MuJoCo's warnings become Python's."""
     with mujoco_warnings() as messages:
         try:
-            compiled = mujoco.MjModel.from_xml_path(str(path), _as_utf8(path))
+            yield
         except (ValueError, mujoco.FatalError) as error:
             cause = " ".join([*messages, *str(error).split()])
-            raise ValueError(f"MuJoCo cannot compile {path}: {cause}") from None
-    if path.parent != GYMNASIUM_MODELS:
-        for message in messages:
-            warnings.warn(f"{path}: {message}", stacklevel=2)
-    return compiled
+            raise ValueError(f"cannot compile {name}: {cause}") from None
+    for message in [] if quietly else dict.fromkeys(messages):
+        warnings.warn(f"{name}: {message}", stacklevel=4)
 
 
-def load_model(path: Path) -> Model:
-    compiled = compile_model(path)
-    check_supported(compiled, str(path))
-    return Model(compiled)
+def _compile_text(data: bytes, path: Path, fittings: Fittings) -> Any:
+    """Compiles the contents of a file at `path`, which need not exist."""
+    text = _decoded(data)
+    if is_urdf(text):
+        text, files = prepared_urdf(text, path.parent.resolve(), path.name)
+    else:
+        files = _recoded_includes(text, path.parent)
+    stand_in = f"{path}.xml"  # MuJoCo picks its parser by the suffix.
+    files[stand_in] = text.encode()
+    if fittings == AS_IT_IS:
+        return mujoco.MjModel.from_xml_path(stand_in, files)
+    return fittings.compile(mujoco.MjSpec.from_file(stand_in, include=files, assets=files))
+
+
+def _decoded(data: bytes) -> str:
+    """MuJoCo reads only UTF-8, but `>` in Windows PowerShell writes UTF-16, and older editors Latin-1."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("latin-1")
+
+
+def _recoded_includes(text: str, top: Path) -> dict[str, bytes]:
+    """Stand-ins for the included files that are not UTF-8."""
+    files: dict[Path, bytes] = {}
+    waiting = [(text, top)]
+    for including, beside in waiting:
+        for _, name in _INCLUDE.findall(including):
+            paths = [(folder / name).resolve() for folder in (top, beside) if os.path.isfile(folder / name)]
+            if paths and paths[0] not in files:
+                files[paths[0]] = data = paths[0].read_bytes()
+                waiting.append((_decoded(data), paths[0].parent))
+    names = [path.name.lower() for path in files]  # MuJoCo takes a stand-in for any file of its name.
+    return {
+        path.name: recoded
+        for path, data in files.items()
+        if (recoded := _decoded(data).encode()) != data.removeprefix(codecs.BOM_UTF8)
+        and names.count(path.name.lower()) == 1
+    }

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from phyz_env._env.policy import Policy, built_in, policy_names
 from phyz_env._env.vector import PhyzVectorEnv
-from phyz_env._physics.load import mujoco_warnings
+from phyz_env._physics.load import GivenModel, compile_model, mujoco_warnings
 from phyz_env._verify.reference import Array, BareReference, Reference, TaskReference
 from phyz_env._verify.states import Case, Sampler, draw_actions
 
@@ -18,7 +18,8 @@ TAIL_BOUND = 1e-3  # on the 99th percentile
 STATES = 2000
 STATES_PER_KIND = 300
 
-_OUR_KEYWORDS = ("dtype", "clip_actions", "max_contacts", "layout")  # which Gymnasium's envs do not take
+# Gymnasium's envs do not take these.
+_OUR_KEYWORDS = "dtype clip_actions max_contacts layout actuation servo_gains floating_base ground"
 
 Results = dict[str, Array]  # one row for each world
 
@@ -68,7 +69,7 @@ class Report:
 
 
 def verify(
-    xml_file: str | None,
+    xml_file: GivenModel | None,
     task: str | None,
     *,
     states: int = STATES,
@@ -87,10 +88,12 @@ def verify(
     reference: Reference
     if task is None:
         joints = keywords.get("actuation") == "joints"
-        reference = BareReference(probe._path, probe.frame_skip, joint_actuation=joints)
+        reference = BareReference(probe._source, probe.frame_skip, probe._fittings, joint_actuation=joints)
+    elif keywords.get("actuation") == "joints":
+        raise ValueError("Gymnasium's envs have no actuation='joints' to compare with; verify the model without a task")
     else:
-        shared = {name: value for name, value in keywords.items() if name not in _OUR_KEYWORDS}
-        reference = TaskReference(probe._task.id, shared | {"xml_file": str(probe._path.resolve())})
+        shared = {name: value for name, value in keywords.items() if name not in _OUR_KEYWORDS.split()}
+        reference = TaskReference(probe._task.id, shared | {"xml_file": compile_model(probe._source, probe._fittings)})
     rng = np.random.default_rng(seed)
     sampler = Sampler(reference, probe.single_action_space, rng)
     with mujoco_warnings() as messages:

@@ -1,14 +1,15 @@
 """One world in MuJoCo itself: Gymnasium's env for a task, or a bare model."""
 
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import gymnasium
 import mujoco
 import numpy as np
+from gymnasium.envs.registration import load_env_creator
 from numpy.typing import NDArray
 
-from phyz_env._physics.load import compile_model, mujoco_warnings
+from phyz_env._physics.fittings import Fittings
+from phyz_env._physics.load import AS_IT_IS, Source, compile_model
 
 Array = NDArray[np.float64]
 Step = tuple[Array, float, bool, dict[str, Any]]  # observation, reward, terminated, info
@@ -22,8 +23,10 @@ def converge(model: Any) -> None:
 
 
 class BareReference:
-    def __init__(self, path: Path, frame_skip: int, *, joint_actuation: bool = False) -> None:
-        self.model = compile_model(path)
+    def __init__(
+        self, source: Source, frame_skip: int, fittings: Fittings = AS_IT_IS, *, joint_actuation: bool = False
+    ) -> None:
+        self.model = compile_model(source, fittings)
         self.data = mujoco.MjData(self.model)
         self._frame_skip, self._joint_actuation = frame_skip, joint_actuation
         converge(self.model)
@@ -45,8 +48,12 @@ class BareReference:
 
 class TaskReference:
     def __init__(self, task: str, keywords: dict[str, Any]) -> None:
-        with mujoco_warnings():  # They repeat those of loading our own env.
-            self._env = cast(Any, gymnasium.make(task, **keywords).unwrapped)
+        """Among `keywords`, `xml_file` is an `MjModel`. Gymnasium's env would take only a plain file."""
+        model, spec = keywords["xml_file"], gymnasium.spec(task)
+        original: Any = load_env_creator(str(spec.entry_point))
+        members = {"_initialize_simulation": lambda _: (model, mujoco.MjData(model))}
+        others = {name: value for name, value in keywords.items() if name != "xml_file"}
+        self._env = type(original.__name__, (original,), members)(**spec.kwargs | others)
         self.model, self.data = self._env.model, self._env.data
         converge(self.model)
 

@@ -28,6 +28,7 @@ from phyz_env._gpu.adapters import AdapterInfo
 from phyz_env._gpu.assigned import assigned_adapter
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.errors import GpuError
+from phyz_env._physics.load import GivenModel, is_xml, resolve_model
 from phyz_env.compute._world_state import as_float32, whole_number
 
 try:
@@ -53,7 +54,7 @@ class RayVectorEnv(VectorEnv[Any, Any, Any]):
     """Behaves as one `PhyzVectorEnv` of `num_envs` worlds, without the members that are tensors on one device.
 
     Args:
-        id: A task such as "Ant-v5", a built-in model, or a model file that every node has at that path.
+        id: A task such as "Ant-v5", or any model that `PhyzVectorEnv` takes. Every node must have a file at its path.
         num_envs: The number of worlds in all.
         num_actors: By default, one for each GPU of the cluster, or one if it has none.
         actor_options: Ray's options for each actor. They start from `num_cpus=1`, and `num_gpus=1` if there are GPUs.
@@ -67,7 +68,7 @@ class RayVectorEnv(VectorEnv[Any, Any, Any]):
 
     def __init__(
         self,
-        id: str | os.PathLike[str],
+        id: GivenModel,
         num_envs: int = 1,
         *,
         num_actors: int | None = None,
@@ -86,9 +87,9 @@ class RayVectorEnv(VectorEnv[Any, Any, Any]):
         count, options = _plan(self.num_envs, num_actors, actor_options)
         edges = [self.num_envs * k // count for k in range(count + 1)]
         self.shards = tuple(itertools.starmap(range, itertools.pairwise(edges)))
-        id = _absolute(id)
+        id = _portable(id, keywords)
         if "xml_file" in keywords:
-            keywords["xml_file"] = _absolute(keywords["xml_file"])
+            keywords["xml_file"] = _portable(keywords["xml_file"], keywords)
         try:
             for _ in self.shards:
                 self._actors.append(ray.remote(_Actor).options(**options).remote())
@@ -319,10 +320,11 @@ def _plan(num_envs: int, num_actors: int | None, given: Mapping[str, Any] | None
     return count, options
 
 
-def _absolute(source: Any) -> Any:
-    """An actor has a working directory of its own."""
-    is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)
-    return os.path.abspath(source) if is_file else source
+def _portable(source: Any, keywords: Mapping[str, Any]) -> Any:
+    """An actor has a working directory of its own, and an `MjSpec` cannot be sent to it."""
+    if is_xml(source) or not isinstance(source, str | os.PathLike | None):
+        return resolve_model(source, arguments.checked_fittings(keywords))
+    return os.path.abspath(source) if source is not None and os.path.isfile(source) else source
 
 
 def _writable(value: Any) -> Any:

@@ -148,7 +148,7 @@ def test_an_unknown_task(task, kind, message):
         ({"dtype": np.float16}, ValueError, "dtype must be float32 or float64"),
         ({"dtype": "flaot32"}, ValueError, "dtype must be float32 or float64"),
         ({"dtype": None}, ValueError, "dtype must be float32 or float64"),
-        ({"actuation": "torque"}, ValueError, "'actuators' or 'joints'"),
+        ({"actuation": "torque"}, ValueError, "'actuators', 'joints', 'motors' or 'servos'"),
         ({"layout": "fast"}, ValueError, "'auto', 'free' or 'lockstep'"),
         ({"clip_actions": "no"}, TypeError, "clip_actions must be True or False"),
         ({"render_mode": "human"}, ValueError, "does not render"),

@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 from gymnasium import error
@@ -215,3 +216,11 @@ def test_a_death_is_reported_while_another_actor_hangs(ray, adapter, tmp_path, m
         envs.reset()
     with pytest.raises(ray.exceptions.RayActorError):
         ray.get(busy.__ray_call__.remote(lambda _: None), timeout=60)
+
+
+def test_an_mjspec_reaches_the_actors_with_its_fittings(adapter):
+    spec = mujoco.MjSpec.from_string('<mujoco><worldbody><body><joint/><geom size="1"/></body></worldbody></mujoco>')
+    with closing(adapter.RayVectorEnv(spec, 2, num_actors=1, actor_options=SHARED, actuation="motors")) as sharded:
+        one = phyz_env.PhyzVectorEnv(spec, 2, actuation="motors")
+        assert_same(sharded.reset(seed=0), one.reset(seed=0))
+        assert_same(sharded.step([[1.0], [2.0]]), one.step([[1.0], [2.0]]))

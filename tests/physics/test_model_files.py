@@ -51,7 +51,7 @@ URDF = """<?xml version="1.0"?>
 
 
 def written(path, content):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
 
@@ -74,7 +74,7 @@ def test_models_are_found_by_path_by_name_and_among_gymnasiums(tmp_path, monkeyp
         ("pendulun", FileNotFoundError, "did you mean 'pendulum'"),
         ("robots/mine.xml", FileNotFoundError, "no model file 'robots/mine.xml'"),
         (str(MODELS), IsADirectoryError, "is a folder"),
-        (PENDULUM, ValueError, "XML text.*save it to a file"),
+        (PENDULUM[:700], ValueError, "the XML string.*XML parse error"),
         (3, TypeError, "a path or a name"),
     ],
     ids=["typo", "missing", "folder", "text", "number"],
@@ -119,8 +119,9 @@ def test_encodings_line_ends_and_file_names(name, encoding, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_includes_are_found_beside_the_file(encoding, tmp_path, monkeypatch):
-    written(tmp_path / "robot" / "parts.xml", PENDULUM)
-    written(tmp_path / "robot" / "scene.xml", '<mujoco><include file="parts.xml"/></mujoco>'.encode(encoding))
+    written(tmp_path / "robot" / "parts" / "pole.xml", PENDULUM.encode(encoding))
+    for name, included in (("scene.xml", "parts/all.xml"), ("parts/all.xml", "pole.xml")):
+        written(tmp_path / "robot" / name, f'<mujoco><include file="{included}"/></mujoco>'.encode(encoding))
     monkeypatch.chdir(tmp_path)
     assert load_model(find_model("robot/scene.xml")).nu == 1
 
