@@ -129,7 +129,7 @@ def _compiling(name: str, *, quietly: bool = False) -> Iterator[None]:
         try:
             yield
         except (ValueError, mujoco.FatalError) as error:
-            cause = " ".join([*messages, *str(error).split()])
+            cause = " ".join([*messages, *str(error).split()]).replace(f"{name}.xml", name)  # as the stand-in is named
             raise ValueError(f"cannot compile {name}: {cause}") from None
     for message in [] if quietly else dict.fromkeys(messages):
         warnings.warn(f"{name}: {message}", stacklevel=4)

@@ -101,7 +101,7 @@ def verify(
         policy = _built_in_policy(probe)
         gait = [] if policy is None else sampler.gait(policy, per_kind)
         cases += gait
-        actions = draw_actions(probe.single_action_space, rng, 2, len(cases))
+        actions = draw_actions(sampler.usual_actions, rng, 2, len(cases))
         theirs = step_reference(reference, cases, actions)
     envs = build(len(cases))
     try:

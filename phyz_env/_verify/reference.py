@@ -28,7 +28,8 @@ class BareReference:
     ) -> None:
         self.model = compile_model(source, fittings)
         self.data = mujoco.MjData(self.model)
-        self._frame_skip, self._joint_actuation = frame_skip, joint_actuation
+        self._frame_skip, self.joint_actuation = frame_skip, joint_actuation
+        self.dt = self.model.opt.timestep * frame_skip
         converge(self.model)
 
     def reset(self, seed: int) -> None:
@@ -41,12 +42,14 @@ class BareReference:
         mujoco.mj_forward(self.model, self.data)
 
     def step(self, action: NDArray[Any]) -> Step:
-        (self.data.qfrc_applied if self._joint_actuation else self.data.ctrl)[:] = action
+        (self.data.qfrc_applied if self.joint_actuation else self.data.ctrl)[:] = action
         mujoco.mj_step(self.model, self.data, self._frame_skip)
         return np.concatenate([self.data.qpos, self.data.qvel]), 0.0, False, {}
 
 
 class TaskReference:
+    joint_actuation = False
+
     def __init__(self, task: str, keywords: dict[str, Any]) -> None:
         """Among `keywords`, `xml_file` is an `MjModel`. Gymnasium's env would take only a plain file."""
         model, spec = keywords["xml_file"], gymnasium.spec(task)
@@ -54,7 +57,7 @@ class TaskReference:
         members = {"_initialize_simulation": lambda _: (model, mujoco.MjData(model))}
         others = {name: value for name, value in keywords.items() if name != "xml_file"}
         self._env = type(original.__name__, (original,), members)(**spec.kwargs | others)
-        self.model, self.data = self._env.model, self._env.data
+        self.model, self.data, self.dt = self._env.model, self._env.data, self._env.dt
         converge(self.model)
 
     def reset(self, seed: int) -> None:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
+from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
 from phyz_env._env.policy import Policy
-from phyz_env._physics.model import FREE, HINGE, PLANE
+from phyz_env._physics.model import BALL, CAPSULE, CYLINDER, FREE, HINGE, PLANE, SLIDE, SPHERE
 from phyz_env._physics.pairs import colliding_geoms
 from phyz_env._verify.reference import Array, Reference
 
@@ -24,6 +25,11 @@ _POSING_ROUNDS = 25
 _SPEED_DOUBLINGS = 2
 _SHAKE = 0.2  # radians
 _DEEPEST = 0.15  # overlap of a posed state, in radii of the thinner geom
+_LOOSEST = 2e-3  # error of an equality in a posed state
+_SERVO_REACH = 0.15  # from the home target, as a share of the range
+_SERVO_EPISODE = 3.0  # seconds
+_LIMIT_KINDS = {HINGE: "hinge limit", SLIDE: "slide limit", BALL: "ball limit"}
+_TENDON_LIMIT = "tendon limit"
 
 
 class Case(NamedTuple):
@@ -45,22 +51,49 @@ def _contact_kind(m: Any, geoms: Any) -> str:
     return "-".join(names) + " contact"
 
 
-def _limit_kind(m: Any, joint: int) -> str:
-    return "hinge limit" if m.jnt_type[joint] == HINGE else "slide limit"
+def _servos(m: Any) -> NDArray[np.bool_]:
+    """The actuators whose control is a target position."""
+    affine = m.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
+    direct = m.actuator_dyntype != mujoco.mjtDyn.mjDYN_INTEGRATOR
+    return np.asarray(affine & direct & (m.actuator_biasprm[:, 1] < 0) & (m.actuator_gainprm[:, 0] != 0))
+
+
+def _about_home(m: Any, space: Any) -> Any:
+    """`space` with each servo's targets near the home keyframe, or else the first, or else `qpos0`."""
+    d, servos = mujoco.MjData(m), _servos(m)
+    mujoco.mj_resetDataKeyframe(m, d, max(mujoco.mj_name2id(m, mujoco.mjtObj.mjOBJ_KEY, "home"), 0))
+    mujoco.mj_fwdPosition(m, d)
+    bias, low, high = m.actuator_biasprm[servos], space.low.copy(), space.high.copy()
+    home = -(bias[:, 0] + bias[:, 1] * d.actuator_length[servos]) / m.actuator_gainprm[servos, 0]
+    reach = _SERVO_REACH * np.nan_to_num(high - low, posinf=np.pi)[servos]
+    low[servos], high[servos] = np.clip([home - reach, home + reach], low[servos], high[servos])
+    return Box(low, high)
+
+
+def _radii(m: Any) -> Array:
+    """Half of each geom's least width. The ground has none."""
+    is_round = np.isin(m.geom_type, (SPHERE, CAPSULE, CYLINDER))
+    is_ground = np.isin(m.geom_type, (PLANE, int(mujoco.mjtGeom.mjGEOM_HFIELD)))
+    return np.where(is_ground, np.inf, np.where(is_round, m.geom_size[:, 0], m.geom_size.min(axis=1)))
 
 
 class Sampler:
     def __init__(self, reference: Reference, action_space: Any, rng: np.random.Generator) -> None:
         self._reference, self._action_space, self._rng = reference, action_space, rng
         m = self._model = reference.model
+        self._has_servos = not reference.joint_actuation and bool(_servos(m).any())
+        self.usual_actions = _about_home(m, action_space) if self._has_servos else action_space
         self._data = reference.data
-        self._scalar_joints = np.flatnonzero(m.jnt_type != FREE)
-        self._deepest = np.where(m.geom_type == PLANE, np.inf, _DEEPEST * m.geom_size[:, 0])
+        self._scalar_joints = np.flatnonzero(np.isin(m.jnt_type, (HINGE, SLIDE)))
+        self._deepest = _DEEPEST * _radii(m)
         self._posers: dict[str, list[Callable[[Array, Array], bool]]] = {}  # They change q and v, or fail.
         for geoms in colliding_geoms(m):
             self._posers.setdefault(_contact_kind(m, geoms), []).append(partial(self._touching, geoms))
         for joint in np.flatnonzero(m.jnt_limited & (m.jnt_type != FREE)).tolist():
-            self._posers.setdefault(_limit_kind(m, joint), []).append(partial(self._at_limit, joint))
+            poser = self._at_ball_limit if m.jnt_type[joint] == BALL else self._at_limit
+            self._posers.setdefault(_LIMIT_KINDS[m.jnt_type[joint]], []).append(partial(poser, joint))
+        for tendon in np.flatnonzero(m.tendon_limited).tolist():
+            self._posers.setdefault(_TENDON_LIMIT, []).append(partial(self._at_tendon_limit, tendon))
         self.kinds = sorted(self._posers)
 
     def draw(self, count: int, per_kind: int) -> list[Case]:
@@ -116,38 +149,62 @@ class Sampler:
         while len(states) < count:
             reference.reset(int(self._rng.integers(2**31)))
             episode += 1
-            for action in draw_actions(self._action_space, self._rng, _EPISODE_STEPS):
-                if self._rng.random() < _KEPT_SHARE:
+            actions = self._episode_actions(episode)
+            for action in actions:
+                if self._rng.random() < _KEPT_SHARE * (_EPISODE_STEPS / len(actions)):
                     states.append((self._data.qpos.copy(), self._data.qvel.copy()))
                 if reference.step(action)[2] and episode % 2:
                     break
         return (self._case(q, v) for q, v in states[:count])
 
+    def _episode_actions(self, episode: int) -> NDArray[np.float32]:
+        """Servo targets that changed at every step would average out, so they are held, and mostly near home."""
+        if not self._has_servos:
+            return draw_actions(self._action_space, self._rng, _EPISODE_STEPS)
+        targets = draw_actions(
+            self.usual_actions if episode % 3 else self._action_space, self._rng, _EPISODE_STEPS // 10
+        )
+        return targets.repeat(max(10, round(_SERVO_EPISODE / self._reference.dt / len(targets))), axis=0)
+
     def _case(self, q: Array, v: Array) -> Case:
         m, d = self._model, self._data
         q, v = (x.astype(np.float32).astype(np.float64) for x in (q, v))
         self._reference.set_state(q, v)
-        pushing = d.efc_force > 0
-        limit = d.efc_type == mujoco.mjtConstraint.mjCNSTR_LIMIT_JOINT
-        kinds = {_limit_kind(m, joint) for joint in d.efc_id[pushing & limit]}
-        kinds |= {_contact_kind(m, d.contact.geom[k]) for k in set(d.efc_id[pushing & ~limit])}
+        types, ids, row = d.efc_type[d.efc_force > 0], d.efc_id[d.efc_force > 0], mujoco.mjtConstraint
+        kinds = {_LIMIT_KINDS[m.jnt_type[joint]] for joint in ids[types == row.mjCNSTR_LIMIT_JOINT]}
+        kinds |= {_TENDON_LIMIT for _ in ids[types == row.mjCNSTR_LIMIT_TENDON]}
+        kinds |= {_contact_kind(m, d.contact.geom[k]) for k in set(ids[types >= int(row.mjCNSTR_CONTACT_FRICTIONLESS)])}
         return Case(q, v, frozenset(kinds))
 
     def _scrambled(self, q: Array) -> Array:
-        """q with some of the limited hinges anywhere in their ranges, and some free bodies turned any way up."""
+        """q with some of the limited hinges anywhere in their ranges, and some free bodies and balls turned."""
         m, q = self._model, q.copy()
         chosen = (m.jnt_type == HINGE) & (m.jnt_limited != 0) & (self._rng.random(m.njnt) < self._rng.random())
         q[m.jnt_qposadr[chosen]] = self._rng.uniform(*m.jnt_range[chosen].T)
         for at in m.jnt_qposadr[(m.jnt_type == FREE) & (self._rng.random(m.njnt) < 0.5)]:
             turn = self._rng.normal(size=4)
             q[at + 3 : at + 7] = turn / np.linalg.norm(turn)
+        for joint in np.flatnonzero(m.jnt_type == BALL).tolist():
+            if self._rng.random() < 0.5:
+                self._turn_ball(
+                    joint, q, self._rng.uniform(0, m.jnt_range[joint, 1] if m.jnt_limited[joint] else np.pi)
+                )
         return q
 
+    def _turn_ball(self, joint: int, q: Array, angle: float) -> Array:
+        """Turns a ball joint about a random axis, and gives that."""
+        axis, at = self._rng.normal(size=3), self._model.jnt_qposadr[joint]
+        axis /= np.linalg.norm(axis)
+        q[at : at + 4] = np.cos(angle / 2), *(axis * np.sin(angle / 2))
+        return axis
+
     def _shaken(self, q: Array) -> Array:
-        """q with every hinge and free rotation a little different."""
+        """q with every rotation a little different."""
         m, q = self._model, q.copy()
         kinds, place = m.jnt_type[m.dof_jntid], np.arange(m.nv) - m.jnt_dofadr[m.dof_jntid]
-        mujoco.mj_integratePos(m, q, self._rng.normal(0, _SHAKE, m.nv) * ((kinds == HINGE) | (place >= 3)), 1.0)
+        mujoco.mj_integratePos(
+            m, q, self._rng.normal(0, _SHAKE, m.nv) * (np.isin(kinds, (HINGE, BALL)) | (place >= 3)), 1.0
+        )
         return q
 
     def _at_limit(self, joint: int, q: Array, v: Array) -> bool:
@@ -160,16 +217,46 @@ class Sampler:
         if not self._settle(q, None, joint):
             return False
         for _ in range(_SPEED_DOUBLINGS):
-            if _limit_kind(m, joint) in self._case(q, v).kinds:
+            if _LIMIT_KINDS[m.jnt_type[joint]] in self._case(q, v).kinds:
                 break
             v[m.jnt_dofadr[joint]] *= 2
         return True
+
+    def _at_ball_limit(self, joint: int, q: Array, v: Array) -> bool:
+        end, dof = self._model.jnt_range[joint, 1], self._model.jnt_dofadr[joint]
+        v[dof : dof + 3] += self._turn_ball(joint, q, end * self._rng.uniform(1, 1.01)) * end * self._rng.uniform(0, 6)
+        return self._settle(q, None, joint)
+
+    def _at_tendon_limit(self, tendon: int, q: Array, v: Array) -> bool:
+        """Takes a tendon just past one end by Newton's method, with its slope found by differences."""
+        m, d, side = self._model, self._data, self._rng.choice([-1, 1])
+        low, high = m.tendon_range[tendon]
+        past = side * (high - low) * self._rng.uniform(0.002, 0.01)
+        goal = (high if side > 0 else low) + past
+
+        def length(travel: Array) -> float:
+            d.qpos = q
+            mujoco.mj_integratePos(m, d.qpos, travel, 1.0)
+            for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon):
+                stage(m, d)
+            return float(d.ten_length[tendon])
+
+        for _ in range(_POSING_ROUNDS):
+            now = length(np.zeros(m.nv))
+            slope = np.array([length(nudge) - now for nudge in 1e-6 * np.eye(m.nv)]) / 1e-6
+            along = slope / (slope @ slope + 1e-8)
+            if abs(goal - now) < abs(past) / 2:
+                v += along * (side * (high - low) * self._rng.uniform(0, 3) - slope @ v)
+                return self._settle(q, None, None)
+            travel = along * (goal - now)
+            mujoco.mj_integratePos(m, q, travel, 0.5 / max(abs(travel).max(), 0.5))
+        return False
 
     def _touching(self, geoms: NDArray[np.intp], q: Array, v: Array) -> bool:
         return self._settle(q, geoms, None)
 
     def _settle(self, q: Array, geoms: NDArray[np.intp] | None, held: int | None) -> bool:
-        """Moves q, by least squares, until `geoms` overlap a little and no others overlap much."""
+        """Moves q, by least squares, until `geoms` overlap a little, no others much, and equalities hold."""
         m, d = self._model, self._data
         limited = [j for j in self._scalar_joints if m.jnt_limited[j] and j != held]
         share = self._rng.uniform(0.1, 0.6)
@@ -189,17 +276,32 @@ class Sampler:
             if geoms is not None:
                 ends = np.zeros((2, 3))
                 distance = mujoco.mj_geomDistance(m, d, *geoms, 100.0, ends.ravel())
+                if distance >= 100.0:
+                    return False
                 if distance > 0:
                     normal = (ends[1] - ends[0]) / distance
                     wishes.append(self._wish(geoms, ends, normal, -distance - share * self._deepest[geoms].min()))
+            wishes += self._equality_wishes()
             if not wishes:
                 return True
             rows, gaps = (np.array(column) for column in zip(*wishes, strict=True))
             if held is not None:
-                rows[:, m.jnt_dofadr[held]] = 0.0
+                rows[:, m.dof_jntid == held] = 0.0
             travel = rows.T @ np.linalg.solve(rows @ rows.T + 1e-4 * np.eye(len(rows)), gaps)
             mujoco.mj_integratePos(m, q, travel, 0.5 / max(abs(travel).max(), 0.5))
         return False
+
+    def _equality_wishes(self) -> list[tuple[Array, float]]:
+        m, d = self._model, self._data
+        if not m.neq:
+            return []
+        mujoco.mj_fwdPosition(m, d)
+        if not (abs(d.efc_pos[: d.ne]) > _LOOSEST).any():
+            return []
+        rows = np.zeros((d.ne, m.nv))
+        for row, unit in zip(rows, np.eye(d.ne, d.nefc), strict=True):
+            mujoco.mj_mulJacTVec(m, d, row, unit)
+        return list(zip(rows, -d.efc_pos[: d.ne], strict=True))
 
     def _wish(self, geoms: Any, points: Array, normal: Array, gap: float) -> tuple[Array, float]:
         """How the distance between two geoms changes with the joints, and by how much it should."""

@@ -178,7 +178,7 @@ def test_a_model_that_lacks_what_the_task_reads(task):
     ("model", "keywords", "kind", "message"),
     [
         (None, {}, TypeError, "a model file, a task, or both"),
-        (4096, {}, TypeError, "a path or a name, got int"),
+        (4096, {}, TypeError, "a path or a name, .* got int"),
         ("missing.xml", {}, FileNotFoundError, "no model file 'missing.xml'"),
         ("pendulun", {}, FileNotFoundError, "did you mean 'pendulum'"),
         ("Hopper-v5", {}, ValueError, r"make_vec\('Hopper-v5'"),
