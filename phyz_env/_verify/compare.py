@@ -134,6 +134,8 @@ def _built_in_policy(envs: PhyzVectorEnv) -> Policy | None:
 def step_ours(envs: PhyzVectorEnv, cases: list[Case], actions: NDArray[np.float32]) -> list[Results]:
     envs.reset(seed=0)
     envs.world_state.upload(q=[case.q for case in cases], v=[case.v for case in cases])
+    if envs._model.na:
+        envs._worlds.write("act", np.array([case.act for case in cases], np.float32).view(np.uint32))
     steps = []
     for batch in actions:
         observation, reward, terminated, _, info = envs.step(batch)
@@ -146,7 +148,7 @@ def step_ours(envs: PhyzVectorEnv, cases: list[Case], actions: NDArray[np.float3
 def step_reference(reference: Reference, cases: list[Case], actions: NDArray[np.float32]) -> list[Results]:
     steps: list[list[Results]] = [[] for _ in actions]
     for world, case in enumerate(cases):
-        reference.set_state(case.q, case.v)
+        reference.set_state(case.q, case.v, case.act)
         for rows, action in zip(steps, actions[:, world], strict=True):
             result = reference.step(action)
             rows.append(_results(reference.data.qpos, reference.data.qvel, *result))

@@ -36,8 +36,9 @@ class BareReference:
         """Starts from `qpos0` and from each keyframe in turn."""
         mujoco.mj_resetDataKeyframe(self.model, self.data, seed % (self.model.nkey + 1) - 1)
 
-    def set_state(self, q: Array, v: Array) -> None:
+    def set_state(self, q: Array, v: Array, act: Array | float = 0.0) -> None:
         mujoco.mj_resetData(self.model, self.data)
+        self.data.act[:] = act
         self.data.qpos, self.data.qvel = q, v
         mujoco.mj_forward(self.model, self.data)
 
@@ -63,8 +64,9 @@ class TaskReference:
     def reset(self, seed: int) -> None:
         self._env.reset(seed=seed)
 
-    def set_state(self, q: Array, v: Array) -> None:
+    def set_state(self, q: Array, v: Array, act: Array | float = 0.0) -> None:
         mujoco.mj_resetData(self.model, self.data)
+        self.data.act[:] = act
         self._env.set_state(q, v)
 
     def step(self, action: NDArray[Any]) -> Step:

@@ -38,6 +38,7 @@ class Case(NamedTuple):
     q: Array
     v: Array
     kinds: frozenset[str]
+    act: Array
 
 
 def draw_actions(space: Any, rng: np.random.Generator, *shape: int) -> NDArray[np.float32]:
@@ -110,18 +111,18 @@ class Sampler:
     def gait(self, policy: Policy, count: int) -> list[Case]:
         """States from a trained policy's episodes, at speeds that random actions never reach."""
         reference = self._reference
-        states: list[tuple[Array, Array]] = []
+        states: list[tuple[Array, Array, Array]] = []
         while len(states) < count:
             reference.reset(int(self._rng.integers(2**31)))
             action = np.zeros(policy.sizes[-1], np.float32)
             for noise in draw_actions(self._action_space, self._rng, _GAIT_STEPS):
                 observation, _, terminated, _ = reference.step(action + _GAIT_NOISE * noise)
                 if self._rng.random() < _KEPT_SHARE:
-                    states.append((self._data.qpos.copy(), self._data.qvel.copy()))
+                    states.append((self._data.qpos.copy(), self._data.qvel.copy(), self._data.act.copy()))
                 if terminated:
                     break
                 action = policy(observation)
-        return [self._case(q, v) for q, v in states[:count]]
+        return [self._case(*state) for state in states[:count]]
 
     def _posed(self, kind: str, played: list[Case], tries: int) -> Iterator[Case]:
         """Many pairs of geoms can never meet, so each is tried as often as it has succeeded so far."""
@@ -137,7 +138,7 @@ class Sampler:
             near = k in latest and rng.random() > successes[k] / attempts[k] / 2
             q, v = self._shaken(latest[k]) if near else self._scrambled(start.q), start.v * rng.random()
             attempts[k] += 1
-            if posers[k](q, v) and kind in (case := self._case(q, v)).kinds:
+            if posers[k](q, v) and kind in (case := self._case(q, v, start.act)).kinds:
                 successes[k] += 1
                 latest[k] = q
                 yield case
@@ -145,17 +146,17 @@ class Sampler:
     def _played(self, count: int) -> Iterator[Case]:
         """Every other episode goes on past its end, where the model falls over."""
         reference, episode = self._reference, 0
-        states: list[tuple[Array, Array]] = []
+        states: list[tuple[Array, Array, Array]] = []
         while len(states) < count:
             reference.reset(int(self._rng.integers(2**31)))
             episode += 1
             actions = self._episode_actions(episode)
             for action in actions:
                 if self._rng.random() < _KEPT_SHARE * (_EPISODE_STEPS / len(actions)):
-                    states.append((self._data.qpos.copy(), self._data.qvel.copy()))
+                    states.append((self._data.qpos.copy(), self._data.qvel.copy(), self._data.act.copy()))
                 if reference.step(action)[2] and episode % 2:
                     break
-        return (self._case(q, v) for q, v in states[:count])
+        return (self._case(*state) for state in states[:count])
 
     def _episode_actions(self, episode: int) -> NDArray[np.float32]:
         """Servo targets that changed at every step would average out, so they are held, and mostly near home."""
@@ -166,15 +167,15 @@ class Sampler:
         )
         return targets.repeat(max(10, round(_SERVO_EPISODE / self._reference.dt / len(targets))), axis=0)
 
-    def _case(self, q: Array, v: Array) -> Case:
+    def _case(self, q: Array, v: Array, act: Array | None = None) -> Case:
         m, d = self._model, self._data
-        q, v = (x.astype(np.float32).astype(np.float64) for x in (q, v))
-        self._reference.set_state(q, v)
+        q, v, act = (x.astype(np.float32).astype(np.float64) for x in (q, v, np.zeros(m.na) if act is None else act))
+        self._reference.set_state(q, v, act)
         types, ids, row = d.efc_type[d.efc_force > 0], d.efc_id[d.efc_force > 0], mujoco.mjtConstraint
         kinds = {_LIMIT_KINDS[m.jnt_type[joint]] for joint in ids[types == row.mjCNSTR_LIMIT_JOINT]}
         kinds |= {_TENDON_LIMIT for _ in ids[types == row.mjCNSTR_LIMIT_TENDON]}
         kinds |= {_contact_kind(m, d.contact.geom[k]) for k in set(ids[types >= int(row.mjCNSTR_CONTACT_FRICTIONLESS)])}
-        return Case(q, v, frozenset(kinds))
+        return Case(q, v, frozenset(kinds), act)
 
     def _scrambled(self, q: Array) -> Array:
         """q with some of the limited hinges anywhere in their ranges, and some free bodies and balls turned."""

@@ -1,10 +1,11 @@
-"""The states and controls that `verify` draws, judged in MuJoCo alone."""
+"""The states and controls that `verify` draws."""
 
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
 from phyz_env._physics.load import resolve_model
+from phyz_env._verify.compare import verify
 from phyz_env._verify.reference import BareReference
 from phyz_env._verify.states import Sampler
 
@@ -45,3 +46,15 @@ def test_each_kind_is_posed_with_the_equalities_holding(sampler):
         assert sum(kind in case.kinds for case in posed) >= 5, kind
     assert {kind for case in posed for kind in case.kinds} <= set(sampler.kinds)
     assert max(abs(case.q[0] - case.q[1]) for case in posed) < 3e-3
+
+
+def test_activations_are_part_of_the_state():
+    model = """
+    <mujoco>
+      <worldbody><body><joint name="hinge"/><geom size="0.1"/></body></worldbody>
+      <actuator><general joint="hinge" dyntype="filter" dynprm="0.02"/></actuator>
+      <keyframe><key act="0.5"/></keyframe>
+    </mujoco>"""
+    cases = Sampler(BareReference(resolve_model(model), 1), Box(-1, 1, (1,)), np.random.default_rng(0)).draw(50, 0)
+    assert np.std([case.act for case in cases]) > 0.05
+    assert verify(model, None, states=50, keyframe=0).passed

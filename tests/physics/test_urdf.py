@@ -181,6 +181,7 @@ def test_fittings_that_do_not_fit(model, keywords, message):
 
 
 def test_a_fitted_urdf_moves_as_in_mujoco():
-    report = verify(robot(), None, states=300, per_kind=0, floating_base=True, ground=True, actuation="motors")
+    fittings = {"floating_base": True, "ground": True, "actuation": "servos", "servo_gains": (20, 0.5)}
+    report = verify(robot(), None, states=300, per_kind=0, frame_skip=4, **fittings)
     assert report.kinds["plane-sphere contact"] > 20
     assert report.passed, report
