@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from phyz_env._env.extra_state import ExtraState
 from phyz_env._env.parameters import Parameters
 from phyz_env._env.streams import Streams
 from phyz_env._env.worlds import Worlds
@@ -20,8 +21,10 @@ class Attributes:
     def __init__(self, worlds: Worlds, streams: Streams, task: Task, shared: dict[str, Any]) -> None:
         self._worlds, self._streams = worlds, streams
         self._parameters = Parameters(worlds, task)
+        self._extra = ExtraState(worlds)
         self.shared = shared | {f"_{name}": value for name, value in task.switches().items()}
         self._settable = ["np_random", "_elapsed_steps", *(f"_{name}" for name in self._parameters.names())]
+        self._settable += self._extra.shapes
 
     def names(self) -> list[str]:
         return [*self.shared, *self._settable, "np_random_seed", "state_vector", "set_state"]
@@ -39,6 +42,8 @@ class Attributes:
             return self._streams.generators()
         if name == "np_random_seed":
             return tuple(self._streams.seeds)
+        if name in self._extra.shapes:
+            return self._extra.get(name)
         return (self.shared[name],) * worlds.count if name in self.shared else self._parameters.get(name[1:])
 
     def set(self, name: str, values: Any) -> None:
@@ -52,13 +57,16 @@ class Attributes:
             self._streams.assign(values)
         elif name == "_elapsed_steps":
             self._set_elapsed_steps([whole_number(value, name, 0) for value in values])
+        elif name in self._extra.shapes:
+            self._extra.set(name, values)
         else:
             self._parameters.set(name[1:], values)
 
     def _spread(self, name: str, values: Any) -> Sequence[Any]:
         """A value for each world. An array is a single value, as in Gymnasium, unless it has an axis to spare."""
         count = self._worlds.count
-        if isinstance(values, np.ndarray) and values.ndim > self._parameters.is_range(name[1:]):
+        axes = len(self._extra.shapes[name]) if name in self._extra.shapes else self._parameters.is_range(name[1:])
+        if isinstance(values, np.ndarray) and values.ndim > axes:
             values = values.tolist()
         if not isinstance(values, list | tuple):
             return [values] * count

@@ -38,7 +38,8 @@ class Dynamics:
         self._latest = ColdVariables("latest", m.nq + 2 * m.nv)  # offset, velocity and acceleration, as evaluated
         self._ctrl, self._actuator_force = Variables("control", m.nu), Variables("actuator_force", m.nu)
         self._act = Variables("activation", m.na)
-        self.extra_state = {"act": self._act} if m.na else {}  # What a world keeps besides q and v.
+        extras = {"act": self._act, "mocap_pos": self.skeleton.mocap_pos, "mocap_quat": self.skeleton.mocap_quat}
+        self.extra_state = {name: x for name, x in extras.items() if len(x)}  # What a world keeps besides q and v.
 
     def record(self, trace: Trace) -> dict[str, int | bool]:
         """Traces the stages, and gives the constants that the shaders need."""
@@ -73,6 +74,9 @@ class Dynamics:
     def reset_extra_state(self, keyframe: int | None) -> None:
         m = self.model
         self._act.set(zeros(m.na) if keyframe is None else m.key_act[keyframe])
+        mocap = m.body_mocapid >= 0
+        self.skeleton.mocap_pos.set(m.body_pos[mocap].ravel() if keyframe is None else m.key_mpos[keyframe])
+        self.skeleton.mocap_quat.set(m.body_quat[mocap].ravel() if keyframe is None else m.key_mquat[keyframe])
 
     def clear_lag(self) -> None:
         """Lets `data` describe a state that has not been stepped."""

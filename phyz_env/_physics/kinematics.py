@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable
 from functools import cached_property
 
-from phyz_env._physics.links import WORLD, Link, Skeleton
+from phyz_env._physics.links import MOCAP, WORLD, Link, Skeleton
 from phyz_env._physics.model import BALL, FREE, HINGE
 from phyz_env._physics.spatial import IDENTITY, Frame, axis_rotation, join, rotation_of, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector, anchored
@@ -35,6 +35,14 @@ class Kinematics:
         return other
 
     def _transform(self, link: Link) -> Frame:
+        if link.mocap is None:
+            return self._across_joint(link)
+        position = self.skeleton.mocap_pos.get().reshape(-1, 3)[link.mocap]
+        turn = self.skeleton.mocap_quat.get().reshape(-1, 4)[link.mocap]
+        placed = Frame(rotation_of(unit_quaternion(turn)), position)
+        return placed if link.type == MOCAP else placed @ self._across_joint(link)
+
+    def _across_joint(self, link: Link) -> Frame:
         rest, q = link.rest, link.q
         if link.type == FREE:
             return Frame(rotation_of(unit_quaternion(self.q[q + 3 : q + 7])), self._offset[q : q + 3])
@@ -66,7 +74,7 @@ class Kinematics:
         fixed, moving = {WORLD: zeros(3)}, {WORLD: zeros(3)}
         for j, link in enumerate(self.skeleton.links):
             if link.parent == WORLD:
-                fixed[j] = zeros(3) if link.translates_tree else link.rest.position
+                fixed[j] = zeros(3) if link.translates_tree else self.transforms[j].position
                 moving[j] = self._base[link.q : link.q + 3] if link.type == FREE else zeros(3)
             if link.translates_tree and link.type != FREE:
                 direction = self.poses[j].rotation[:, link.dofs[0][1] % 3] * link.sign
@@ -87,21 +95,21 @@ class Kinematics:
         """Velocities, accelerations or forces of the joints, from MuJoCo's axes to the links'."""
         result = values.copy()
         for link, local in zip(self.skeleton.links, self.transforms, strict=True):
-            i = link.dofs[0][0]
-            if link.type == FREE:
-                result[i : i + 3] = values[i : i + 3] @ local.rotation
-            else:
-                result[i] = values[i] * link.sign
+            for i, _ in link.dofs[:1]:
+                if link.type == FREE:
+                    result[i : i + 3] = values[i : i + 3] @ local.rotation
+                else:
+                    result[i] = values[i] * link.sign
         return result
 
     def from_links(self, values: Vector) -> Vector:
         result = values.copy()
         for link, local in zip(self.skeleton.links, self.transforms, strict=True):
-            i = link.dofs[0][0]
-            if link.type == FREE:
-                result[i : i + 3] = local.rotation @ values[i : i + 3]
-            else:
-                result[i] = values[i] * link.sign
+            for i, _ in link.dofs[:1]:
+                if link.type == FREE:
+                    result[i : i + 3] = local.rotation @ values[i : i + 3]
+                else:
+                    result[i] = values[i] * link.sign
         return result
 
     def motions(self, rates: Vector) -> dict[int, Vector]:

@@ -1,5 +1,7 @@
 """The model as a tree of links: one per joint, each carrying the bodies welded to it.
 
+After those comes a link for each mocap body, with no degree of freedom.
+
 The dynamics work in link frames. These sit at the joint, have a coordinate axis along it, and agree with
 their parent's frame where they can, so that most of each transform is a constant 0 or 1.
 """
@@ -11,9 +13,11 @@ import numpy as np
 from phyz_env._physics.model import BALL, FREE, HINGE, SLIDE, Model
 from phyz_env._physics.spatial import IDENTITY, Frame, axis_rotation, cross, rotation_of, skew
 from phyz_env._trace.graph import Vector
+from phyz_env._trace.memory import Variables
 from phyz_env._trace.ops import zeros
 
 WORLD = -1  # the link of static bodies
+MOCAP = -1  # the type of a mocap body's link
 _ROUNDING = 1e-12
 
 
@@ -24,11 +28,12 @@ class Link:
     type: int
     parent: int
     tree: int  # the link at its root
-    rest: Frame  # in the parent at qpos0
+    rest: Frame  # in the parent, or else in its mocap body, at qpos0
     q: int  # its first position coordinate
     dofs: tuple[tuple[int, int], ...]  # velocity coordinate, and the component of a motion that it drives
     sign: float  # -1 where the joint's axis opposes the frame's
     translates_tree: bool  # its travel moves the tree's origin
+    mocap: int | None = None  # A mocap body never has a velocity, so a link on one is a root that it places.
 
 
 def _snapped(values: Vector) -> Vector:
@@ -62,25 +67,30 @@ def _twisted(rotation: Vector, k: int, child_axis: Vector) -> Vector:
 
 
 class Skeleton:
-    """A model's links, and where each body sits on them."""
+    """A model's links, and where each body sits on them. It holds the mocap bodies' poses too."""
 
     def __init__(self, m: Model) -> None:
         self.model = m
         self.links: list[Link] = []
         self.body_link = [WORLD]
+        self.mocap_pos, self.mocap_quat = Variables("mocap_pos", 3 * m.nmocap), Variables("mocap_quat", 4 * m.nmocap)
         bodies = [Frame.identity()]
         joints: list[tuple[int, Frame]] = []  # the parent link, and the joint's body in the world at qpos0
+        frames = {WORLD: Frame.identity()}
         for b in range(1, m.nbody):
             bodies.append(bodies[m.body_parentid[b]] @ Frame(rotation_of(m.body_quat[b]), m.body_pos[b]))
             link = self.body_link[m.body_parentid[b]]
+            if m.body_mocapid[b] >= 0:
+                link = m.njnt + int(m.body_mocapid[b])
+                frames[link] = bodies[b]
             for _ in range(m.body_jntnum[b]):
                 joints.append((link, bodies[b]))
                 link = len(joints) - 1
             self.body_link.append(link)
 
-        frames = {WORLD: Frame.identity()}
         for j in range(m.njnt):
             self._add_link(j, joints, frames)
+        self.links += [Link(MOCAP, WORLD, m.njnt + k, Frame.identity(), 0, (), 1.0, False, k) for k in range(m.nmocap)]
         self._body_frame = [_relative(frames[link], bodies[b]) for b, link in enumerate(self.body_link)]
 
     def _add_link(self, j: int, joints: list[tuple[int, Frame]], frames: dict[int, Frame]) -> None:
@@ -100,14 +110,16 @@ class Skeleton:
                 rotation = _twisted(rotation, k, joints[j + 1][1].rotation @ m.jnt_axis[j + 1])
             frames[j] = Frame(rotation, body.point(m.jnt_pos[j] if kind == HINGE else zeros(3)))
             dofs = ((dof, k if kind == HINGE else k + 3),)
+        rest, q = _relative(frames[parent], frames[j]), int(m.jnt_qposadr[j])
+        if parent >= m.njnt:
+            self.links.append(Link(kind, WORLD, j, rest, q, dofs, sign, False, parent - m.njnt))
+            return
         above = None if parent == WORLD else self.links[parent]
         # A slide moves the tree's origin only if it carries the whole tree.
         only_child = sum(other == parent for other, _ in joints) == 1
         carries_bodies = parent in self.body_link
         upright = above is None or (above.translates_tree and above.type == SLIDE and only_child and not carries_bodies)
-        rest = _relative(frames[parent], frames[j])
         tree = above.tree if above else j
-        q = int(m.jnt_qposadr[j])
         self.links.append(Link(kind, parent, tree, rest, q, dofs, sign, upright and kind in (FREE, SLIDE)))
 
     def tree_of(self, link: int) -> int:

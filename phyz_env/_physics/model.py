@@ -14,7 +14,7 @@ AFFINE = 1  # a type of gain and of bias
 INTEGRATOR, FILTER, EXACT_FILTER = 1, 2, 3
 JOINT_WRAP, PULLEY_WRAP, SITE_WRAP = 1, 2, 3
 
-_SIZES = ("nq", "nv", "nu", "na", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
+_SIZES = ("nq", "nv", "nu", "na", "nmocap", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
 _OPTIONS = ("timestep", "gravity", "wind", "density", "viscosity", "integrator", "disableflags", "disableactuator")
 _DISABLE_BITS = (
     "constraint equality frictionloss limit contact spring damper gravity clampctrl warmstart filterparent actuation "
@@ -22,7 +22,7 @@ _DISABLE_BITS = (
 )
 _ARRAYS = {
     "": "qpos0 qpos_spring exclude_signature",
-    "body_": "parentid rootid weldid jntadr jntnum pos quat ipos iquat mass inertia invweight0 gravcomp",
+    "body_": "parentid rootid weldid jntadr jntnum pos quat ipos iquat mass inertia invweight0 gravcomp mocapid",
     "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp actfrclimited actfrcrange "
     "actgravcomp",
     "dof_": "jntid armature damping invweight0 simplenum",
@@ -32,7 +32,7 @@ _ARRAYS = {
     "wrap_": "type objid prm",
     "actuator_": "trntype trnid gear gainprm ctrllimited ctrlrange forcelimited forcerange group "
     "gaintype biastype biasprm dyntype dynprm actadr actlimited actrange actearly",
-    "key_": "qpos qvel act ctrl",
+    "key_": "qpos qvel act ctrl mpos mquat",
 }
 ARRAY_FIELDS = tuple(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())
 

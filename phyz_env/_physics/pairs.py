@@ -40,6 +40,7 @@ def colliding_geoms(m: Any) -> NDArray[np.intp]:
     keep &= ~(welds.all(axis=1) & (parents == welds[:, ::-1]).any(axis=1))
     keep &= ~np.isin((bodies << 16) + bodies[:, ::-1], m.exclude_signature).any(axis=1)
     pairs = pairs[keep]
+    pairs = pairs[m.body_jntnum[m.body_weldid[m.geom_bodyid[pairs]]].any(axis=1)]  # One must be able to give way.
     swapped = m.geom_type[pairs[:, 0]] > m.geom_type[pairs[:, 1]]
     return np.where(swapped[:, None], pairs[:, ::-1], pairs)
 

@@ -137,7 +137,6 @@ def _elements(m: Any) -> Iterator[Finding]:
     for kind, fields in _MUST_BE_ZERO.items():
         for field, feature in fields.items():
             yield feature, kind, _nonzero(getattr(m, field))
-    yield "mocap bodies", "body", m.body_mocapid >= 0
     yield "equality constraints", "equality", np.ones(m.neq)
     yield "explicit contact pairs", "pair", np.ones(m.npair)
     yield "the ellipsoid fluid model (fluidshape)", "geom", m.geom_fluid[:, 0] > 0

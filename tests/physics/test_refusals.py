@@ -66,7 +66,6 @@ REFUSED = [
     ("geom", 'solref="-100 -10"', "direct solref: geom 'hand'"),
     ("geom", 'fluidshape="ellipsoid"', "(fluidshape): geom 'hand'"),
     ("geom", 'friction="0"', "friction below"),
-    ("world", '<body name="marker" mocap="true"/>', "mocap bodies: body 'marker'"),
     ("world", free_body('type="cylinder" size="1 1"') * 2, "cylinder-cylinder contacts"),
     ("world", free_body('size="1" contype="0" conaffinity="0"') * 43, "259 degrees of freedom"),
     ("world", free_body('size="1"', 260) * 2, "over the limit of 65536"),

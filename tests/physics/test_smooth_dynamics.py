@@ -24,10 +24,13 @@ def assert_steps_as_mujoco(spec, count=4):
         d = mujoco.MjData(m)
         mujoco.mj_integratePos(m, d.qpos, rng.normal(0, 1.5, m.nv), 1.0)
         d.qvel, d.ctrl, d.act = rng.normal(0, 3, m.nv), rng.normal(0, 1, m.nu), rng.normal(0, 1, m.na)
-        ours = FloatWorld(m).step(d.qpos, d.qvel, d.ctrl, act=d.act)
+        d.mocap_pos += rng.normal(0, 0.3, (m.nmocap, 3))
+        d.mocap_quat += rng.normal(0, 0.3, (m.nmocap, 4))
+        ours = FloatWorld(m).step(d.qpos, d.qvel, d.ctrl, act=d.act, mocap_pos=d.mocap_pos, mocap_quat=d.mocap_quat)
         mujoco.mj_step(m, d)
         for name in ("ten_length", "ten_velocity", "actuator_force", "qfrc_actuator", "act", "qvel", "qpos"):
             np.testing.assert_allclose(floats(getattr(ours, name)), getattr(d, name), 1e-9, 1e-9, err_msg=name)
+        np.testing.assert_allclose(floats([ours.xpos(b) for b in range(m.nbody)]), d.xpos, 1e-9, 1e-9)
 
 
 @pytest.mark.parametrize("integrator", INTEGRATORS)

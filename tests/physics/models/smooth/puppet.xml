@@ -1,12 +1,15 @@
 <!-- Ball joints in each place that a tree can have one, springs, strings, and every kind of actuator. -->
 <mujoco>
-  <option density="30" viscosity="0.2" wind="1 0 0.5"/>
+  <option integrator="implicitfast" density="30" viscosity="0.2" wind="1 0 0.5"/>
   <default>
     <geom type="capsule" size="0.04 0.1" pos="0.02 0.01 -0.1" contype="0" conaffinity="0"/>
     <joint damping="0.05" armature="0.01"/>
   </default>
   <worldbody>
-    <site name="hook" pos="0.3 0.1 2"/>
+    <body name="handle" mocap="true" pos="0.3 0.1 2" euler="0 20 0">
+      <site name="hook" pos="0.1 0 0"/>
+      <body name="bead" pos="0 0.1 0"><joint type="slide" axis="1 1 0" stiffness="9"/><geom/></body>
+    </body>
     <body name="arm" pos="0 0 1.5" euler="10 20 30">
       <joint name="shoulder" type="ball" pos="0.02 0 0.05" stiffness="2"/>
       <geom/>

@@ -1,0 +1,37 @@
+"""The activations and mocap poses of the worlds, under the names of `MjData`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._env.worlds import Worlds
+
+_ENTRY_SHAPES = {"act": (-1,), "mocap_pos": (-1, 3), "mocap_quat": (-1, 4)}
+_LARGEST = 1e10  # A world with more counts as diverged.
+
+
+class ExtraState:
+    def __init__(self, worlds: Worlds) -> None:
+        self._worlds, memory = worlds, worlds.program.memory
+        self.shapes = {
+            name: np.empty(memory[name].width).reshape(shape).shape
+            for name, shape in _ENTRY_SHAPES.items()
+            if name in memory
+        }
+
+    def get(self, name: str) -> tuple[NDArray[np.float64], ...]:
+        return tuple(self._worlds.read(name, np.float32).astype(np.float64).reshape(-1, *self.shapes[name]))
+
+    def set(self, name: str, values: Sequence[Any]) -> None:
+        wanted = f"each world's {name} must be numbers of shape {self.shapes[name]}"
+        try:
+            array = np.array(values, np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{wanted}: {error}") from None
+        if array.shape[1:] != self.shapes[name]:
+            raise ValueError(f"{wanted}, got shape {array.shape[1:]}")
+        if not (abs(array) <= _LARGEST).all():
+            raise ValueError(f"{name} must be finite, and at most {_LARGEST:g} in magnitude")
+        self._worlds.write(name, array.astype(np.float32))
