@@ -141,7 +141,7 @@ def _compile_text(data: bytes, path: Path, fittings: Fittings) -> Any:
     if is_urdf(text):
         text, files = prepared_urdf(text, path.parent.resolve(), path.name)
     else:
-        files = _recoded_includes(text, path.parent)
+        files = _recoded(included_files(data, path.parent))
     stand_in = f"{path}.xml"  # MuJoCo picks its parser by the suffix.
     files[stand_in] = text.encode()
     if fittings == AS_IT_IS:
@@ -159,16 +159,21 @@ def _decoded(data: bytes) -> str:
         return data.decode("latin-1")
 
 
-def _recoded_includes(text: str, top: Path) -> dict[str, bytes]:
-    """Stand-ins for the included files that are not UTF-8."""
+def included_files(data: bytes, top: Path) -> dict[Path, bytes]:
+    """The files that one in the folder `top` includes, at any depth, and their contents."""
     files: dict[Path, bytes] = {}
-    waiting = [(text, top)]
+    waiting = [(_decoded(data), top)]
     for including, beside in waiting:
         for _, name in _INCLUDE.findall(including):
             paths = [(folder / name).resolve() for folder in (top, beside) if os.path.isfile(folder / name)]
             if paths and paths[0] not in files:
                 files[paths[0]] = data = paths[0].read_bytes()
                 waiting.append((_decoded(data), paths[0].parent))
+    return files
+
+
+def _recoded(files: dict[Path, bytes]) -> dict[str, bytes]:
+    """Stand-ins for those that are not UTF-8."""
     names = [path.name.lower() for path in files]  # MuJoCo takes a stand-in for any file of its name.
     return {
         path.name: recoded

@@ -70,6 +70,14 @@ def test_the_bounds(errors, passed):
     assert Row.of("q and v", np.array(errors), compare.MEDIAN_BOUND).passed == passed
 
 
+@pytest.mark.parametrize(
+    ("median", "tail", "shift", "passed"),
+    [(0, 5e-3, 2e-3, True), (0, 7e-3, 2e-3, False), (0, 2e-3, 9e-4, False), (2e-5, 5e-3, 2e-3, False)],
+)
+def test_the_bound_where_mujocos_convex_contacts_are_uncertain(median, tail, shift, passed):
+    assert Row("q and v", 200, median, tail, False).given_shift(shift).passed == passed
+
+
 def test_keywords_that_gymnasium_lacks_go_only_to_our_env():
     assert verify(None, "InvertedPendulum-v5", states=50, per_kind=0, dtype=np.float64, max_contacts=4).passed
 
