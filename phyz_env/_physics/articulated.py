@@ -49,13 +49,13 @@ class Articulated:
                 forces[link.parent] = forces[link.parent] + local.force_to_parent(force)
         self.rates, self.motions = self._descend(free)
 
-    def respond(self, link_forces: list[Vector]) -> tuple[Vector, dict[int, Vector]]:
-        """The joint and link accelerations that forces on the links alone would cause."""
+    def respond(self, link_forces: list[Vector], joint_forces: Vector) -> tuple[Vector, dict[int, Vector]]:
+        """The joint and link accelerations that these forces alone would cause."""
         forces, free = list(link_forces), zeros(len(self._gain))
         for j, link in reversed(list(enumerate(self._kinematics.skeleton.links))):
             force = forces[j]
             for dof, axis in reversed(link.dofs):
-                force, free[dof] = self._release(dof, axis, force, 0.0)
+                force, free[dof] = self._release(dof, axis, force, joint_forces[dof])
             if link.parent != WORLD:
                 forces[link.parent] = forces[link.parent] + self._kinematics.transforms[j].force_to_parent(force)
         return self._descend(free)

@@ -8,15 +8,17 @@ import numpy as np
 
 from phyz_env._physics.collision import Collision, Contact
 from phyz_env._physics.kinematics import Kinematics
+from phyz_env._physics.laws import Cone, Pyramid
 from phyz_env._physics.links import WORLD
+from phyz_env._physics.model import ELLIPTIC
 from phyz_env._physics.pairs import Pair
-from phyz_env._physics.rows import ONE_SIDED, PYRAMID, Rows
+from phyz_env._physics.rows import Rows
 from phyz_env._physics.softness import Softness
 from phyz_env._physics.spatial import cross, join, point_force, point_inertia, point_motion, symmetric
 from phyz_env._physics.tally import Tally
 from phyz_env._trace.graph import U32, Scalar, Vector
 from phyz_env._trace.memory import Table, lookup, loop, variable, when
-from phyz_env._trace.ops import equal, same, vector, where, zeros
+from phyz_env._trace.ops import equal, vector, where, zeros
 
 
 class LinkTables:
@@ -56,15 +58,17 @@ class LinkTables:
 class ContactRows(Rows):
     """The contacts with the static world, or else those between two moving links.
 
-    A row's axes are the normal and, if any pair has friction, both tangents times the coefficient.
+    A row has as many axes as the largest condim: the normal, both tangents, and then the same three for turning.
+    Each but the first is scaled by its friction.
     """
 
     def __init__(self, collision: Collision, links: LinkTables, *, grounded: bool) -> None:
         self.pairs = pairs = [pair for pair in collision.pairs if pair.grounded == grounded]
         name = "ground" if grounded else "coupled"
         length = min(collision.capacity, sum(pair.most_contacts for pair in pairs))
-        super().__init__(name, length, ONE_SIDED if all(same(p.friction, 0.0) for p in pairs) else PYRAMID)
-        self.length = length
+        width = max((pair.condim for pair in pairs), default=1)
+        elliptic = width > 1 and collision.skeleton.model.cone == ELLIPTIC
+        super().__init__(name, length, Cone(width) if elliptic else Pyramid(width))
         self.count = variable(f"{name}_count", U32)
         self._first_contact = variable(f"{name}_first_contact", U32)
         self._first_pair = 0 if grounded else len(collision.pairs) - len(pairs)
@@ -75,9 +79,6 @@ class ContactRows(Rows):
         self._slot = [variable(f"{name}_slot{k}", U32, length) for k in range(len(self._sides))]
         self._frame = [Table(f"{name}_frame{k}", length, 3 + 3 * self.law.width) for k in range(len(self._sides))]
         self.link_keys = sorted({(link, pair.tree) for pair in pairs for link in pair.links if link != WORLD})
-
-    def __len__(self) -> int:
-        return self.length
 
     def prepare(self, first_contact: Scalar, count: Scalar) -> None:
         self._first_contact.store(first_contact)
@@ -91,9 +92,19 @@ class ContactRows(Rows):
     def contact(self, row: Scalar) -> tuple[Contact, Vector]:
         """The row's contact, and its axes in the world."""
         contact = self._collision.contact(self._first_contact.load() + row)
-        friction = self.of_pair(contact, [pair.friction for pair in self.pairs])
-        tangent = contact.tangent * friction
-        return contact, vector([contact.normal, tangent, cross(contact.normal, tangent)][: self.law.width])
+        normal, tangent = contact.normal, contact.tangent
+        columns = list(zip(*(pair.scales for pair in self.pairs), strict=True))[: self.law.width - 1]
+        scales = {column: self.of_pair(contact, column) for column in dict.fromkeys(columns)}
+        axes = [normal]
+        for k, column in enumerate(columns):
+            axis = (normal if k == 2 else tangent) * scales[column]
+            axes.append(cross(normal, axis) if k in (1, 4) else axis)
+        return contact, vector(axes)
+
+    def wrench(self, row: Scalar) -> tuple[Contact, Vector, Vector]:
+        """The row's contact, and the torque and the force on its second geom, in the world."""
+        contact, axes = self.contact(row)
+        return contact, *_wrench(self.force(row), axes)
 
     def of_pair(self, contact: Contact, values: Any) -> Scalar:
         """The entry of `values`, which has one for each of `pairs`, that belongs to a contact."""
@@ -107,7 +118,7 @@ class ContactRows(Rows):
         total = zeros(self.law.width)
         for slot, frame in zip(self._slot, self._frame, strict=True):
             position, axes = _unpacked(frame[row])
-            total = total + axes @ point_motion(self._links.motion[slot.load(row)], position)
+            total = total + _along(axes, self._links.motion[slot.load(row)], position)
         return total
 
     def link_forces(self, force_of: Callable[[Scalar], Vector], link_count: int) -> list[Vector]:
@@ -118,7 +129,7 @@ class ContactRows(Rows):
             force = force_of(row)
             for slot, frame in zip(self._slot, self._frame, strict=True):
                 index, (position, axes) = slot.load(row), _unpacked(frame[row])
-                table[index] = table[index] + point_force(force @ axes, position)
+                table[index] = table[index] + _link_force(force, axes, position)
 
         self._links.clear_forces(self.link_keys)
         self.each(add)
@@ -132,6 +143,10 @@ class ContactRows(Rows):
 
         def add(row: Scalar, values: Vector) -> Vector:
             position, axes = _unpacked(self._frame[0][row])
+            if self.law.width > 3:
+                jacobian = vector(_link_force(unit, axes, position) for unit in np.eye(len(axes)).astype(object))
+                pushed = jacobian.T @ self.stiffness(row)
+                return values + join(symmetric(pushed @ jacobian).ravel(), pushed @ self.target[row])
             pushed = axes.T @ self.stiffness(row)
             added = point_inertia(symmetric(pushed @ axes), position)
             return values + join(added.ravel(), point_force(pushed @ self.target[row], position))
@@ -149,21 +164,40 @@ class ContactRows(Rows):
             rotation = pose[:9].reshape(3, 3)
             position = (contact.position - pose[9:]) @ rotation
             axes = world_axes @ rotation * self.of_pair(contact, [2.0 * k - 1.0 for k in geoms])
-            velocity = velocity + axes @ point_motion(self._links.motion[slot], position)
+            velocity = velocity + _along(axes, self._links.motion[slot], position)
             slots.store(slot, row)
             frames[row] = join(position, axes.ravel())
         columns = zip(*(self._softness(pair) for pair in self.pairs), strict=True)
         softness = Softness(*(self.of_pair(contact, column) for column in columns))
         weight, target = softness.row(contact.depth, velocity)
-        self.weight[row], self.target[row] = [weight], target
+        self.weight[row], self.target[row] = self._weights(contact, weight), target
         known = (row < earlier_count) & equal(self._key.load(row), contact.key)
         self.residual[row] = where(known, self.residual[row], -target)  # A new contact guesses no acceleration.
         self._key.store(contact.key, row)
 
     def _softness(self, pair: Pair) -> Softness:
-        """Without friction a pyramid's edges coincide, so they share the one row's weight."""
-        edges = self.law.count if same(pair.friction, 0.0) else 1
+        """Without friction a pyramid's four sliding edges coincide, so they share the one row's weight."""
+        edges = min(self.law.count, 4) if pair.condim == 1 and isinstance(self.law, Pyramid) else 1
         return pair.softness._replace(mass=pair.softness.mass / edges)
+
+    def _weights(self, contact: Contact, weight: Scalar) -> list[Scalar]:
+        if isinstance(self.law, Cone):
+            return [weight, self.of_pair(contact, [pair.slope for pair in self.pairs])]
+        condims = (1, 4, 6)[: self.law.weight_count]
+        return [weight * self.of_pair(contact, [float(p.condim >= least) for p in self.pairs]) for least in condims]
+
+
+def _along(axes: Vector, motion: Vector, position: Vector) -> Vector:
+    return join(axes[:3] @ point_motion(motion, position), axes[3:] @ motion[:3])
+
+
+def _wrench(amounts: Vector, axes: Vector) -> tuple[Vector, Vector]:
+    return zeros(3) + amounts[3:] @ axes[3:], amounts[:3] @ axes[:3]
+
+
+def _link_force(amounts: Vector, axes: Vector, position: Vector) -> Vector:
+    torque, force = _wrench(amounts, axes)
+    return point_force(force, position) + join(torque, zeros(3))
 
 
 def _unpacked(frame: Vector) -> tuple[Vector, Vector]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phyz_env._physics.contacts import ContactRows
+from phyz_env._physics.external import external_loads
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import WORLD, Skeleton
 from phyz_env._physics.smooth import inertial_frame
@@ -103,8 +104,7 @@ class Data:
         table = Table("body_force", m.nbody, 6, fold=False)
 
         def add(rows: ContactRows, row: Scalar, _: Vector) -> None:
-            contact, axes = rows.contact(row)
-            force = rows.force(row) @ axes
+            contact, torque, force = rows.wrench(row)
             for side, sign in enumerate((-1.0, 1.0)):
                 bodies = [m.geom_bodyid[pair.geoms[side]] for pair in rows.pairs]
                 if any(bodies):
@@ -113,7 +113,8 @@ class Data:
                     which = rows.of_pair(contact, [np.uint32(known.index(key) if key[0] else 0) for key in keys])
                     centre = vector(lookup([centres[key][k] for key in known], which) for k in range(3))
                     body = rows.of_pair(contact, [np.uint32(b) for b in bodies])
-                    table[body] = table[body] + point_force(force * sign, contact.position - centre)
+                    wrench = point_force(force * sign, contact.position - centre) + join(torque * sign, zeros(3))
+                    table[body] = table[body] + wrench
 
         pairs = [pair for rows in contact_rows for pair in rows.pairs]
         touched = sorted({m.geom_bodyid[geom] for pair in pairs for geom in pair.geoms})
@@ -123,7 +124,12 @@ class Data:
             table[b] = zeros(6)
         for rows in contact_rows:
             rows.each(partial(add, rows))
-        return vector(table[b] if b and b in touched else zeros(6) for b in range(m.nbody))
+        total = vector(table[b] if b and b in touched else zeros(6) for b in range(m.nbody))
+        loads = external_loads(self._kinematics, self._constraints(), self.lagging.velocity, self.actuator_force)
+        for body, point, torque, force in (load for load in loads if load.body):
+            centre = self._centre(m.body_rootid[body], self._skeleton.tree_of(self._skeleton.body_link[body]))
+            total[body] += point_force(force, point - centre) + join(torque, zeros(3))
+        return total
 
     def _constraints(self) -> Solver:
         if self._solver is None:

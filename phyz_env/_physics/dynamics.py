@@ -57,7 +57,7 @@ class Dynamics:
         trace.stage(self.solver.shorten_step, first=BOOL)
         trace.stage(self.begin_substep)
         trace.stage(self.integrate, stage=U32, last=BOOL)
-        return self.collision.constants() | {"STAGES": self.integrator.stages}
+        return self.collision.constants() | {"STAGES": self.integrator.stages, "FULL_STEPS": self.solver.full_steps}
 
     def start(self, base: Vector, offset: Vector, v: Vector, ctrl: Vector) -> None:
         self._base.set(base)

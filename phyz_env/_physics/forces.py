@@ -19,8 +19,8 @@ from phyz_env._physics.spatial import (
     rotation_vector,
     unit_quaternion,
 )
-from phyz_env._physics.tendons import tendon_paths
-from phyz_env._trace.graph import Vector
+from phyz_env._physics.tendons import Coordinate, tendon_paths
+from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import clip, maximum, sqrt, vector, zeros
 
 
@@ -41,16 +41,21 @@ def joint_damping(m: Model) -> Vector:
 
 def spring_damper_forces(kinematics: Kinematics, v: Vector) -> Vector:
     m = kinematics.skeleton.model
-    springs, dampers = (float(not m.disabled(flag)) for flag in ("spring", "damper"))
+    springs = float(not m.disabled("spring"))
     total = -(v * joint_damping(m))
     for j, dof in enumerate(m.jnt_dofadr):
         stretch = _joint_stretch(m, kinematics.q, j)
         total[dof : dof + len(stretch)] -= stretch * (m.jnt_stiffness[j] * springs)
     for t, path in enumerate(tendon_paths(kinematics)):
-        stretch = path.length - clip(path.length, *m.tendon_lengthspring[t])
-        tension = stretch * (m.tendon_stiffness[t] * springs) + path.rate(v) * (m.tendon_damping[t] * dampers)
-        total -= path.row * tension
+        total -= path.row * tendon_tension(m, t, path, v)
     return total
+
+
+def tendon_tension(m: Model, tendon: int, path: Coordinate, v: Vector) -> Scalar:
+    """Of its spring and its damper."""
+    stretch = path.length - clip(path.length, *m.tendon_lengthspring[tendon])
+    stiffness = m.tendon_stiffness[tendon] * (not m.disabled("spring"))
+    return stretch * stiffness + path.rate(v) * (m.tendon_damping[tendon] * (not m.disabled("damper")))
 
 
 def _any_passive(m: Model) -> bool:

@@ -4,22 +4,20 @@ import hashlib
 import pickle
 from typing import Any
 
+import mujoco
 import numpy as np
 
 FREE, BALL, SLIDE, HINGE = range(4)
 PLANE, SPHERE, CAPSULE, CYLINDER = 0, 2, 3, 5
 EULER, RK4, IMPLICIT_FAST = 0, 1, 3
 JOINT_TRANSMISSIONS, IN_PARENT_TRANSMISSION, TENDON_TRANSMISSION, SITE_TRANSMISSION = (0, 1), 1, 3, 4
+ELLIPTIC = 1
 AFFINE = 1  # a type of gain and of bias
 INTEGRATOR, FILTER, EXACT_FILTER = 1, 2, 3
 JOINT_WRAP, PULLEY_WRAP, SITE_WRAP = 1, 2, 3
 
 _SIZES = ("nq", "nv", "nu", "na", "nmocap", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
-_OPTIONS = ("timestep", "gravity", "wind", "density", "viscosity", "integrator", "disableflags", "disableactuator")
-_DISABLE_BITS = (
-    "constraint equality frictionloss limit contact spring damper gravity clampctrl warmstart filterparent actuation "
-    "refsafe sensor midphase eulerdamp autoreset nativeccd island multiccd"
-)
+_OPTIONS = "timestep gravity wind density viscosity integrator disableflags disableactuator cone impratio fricmix"
 _ARRAYS = {
     "": "qpos0 qpos_spring exclude_signature",
     "body_": "parentid rootid weldid jntadr jntnum pos quat ipos iquat mass inertia invweight0 gravcomp mocapid",
@@ -34,7 +32,22 @@ _ARRAYS = {
     "gaintype biastype biasprm dyntype dynprm actadr actlimited actrange actearly",
     "key_": "qpos qvel act ctrl mpos mquat",
 }
-ARRAY_FIELDS = tuple(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())
+_CONSTRAINT_ARRAYS = {
+    "dof_": "frictionloss solref solimp",
+    "geom_": "priority",
+    "tendon_": "limited range margin frictionloss length0 invweight0 solref_lim solimp_lim solref_fri solimp_fri",
+    "pair_": "geom1 geom2 dim friction margin solref solimp",
+    "eq_": "type objtype obj1id obj2id active0 data solref solimp",
+}
+ARRAY_FIELDS = tuple(
+    prefix + name for arrays in (_ARRAYS, _CONSTRAINT_ARRAYS) for prefix in arrays for name in arrays[prefix].split()
+)
+
+
+def enabled(m: Any, *flags: str) -> bool:
+    """Whether none of these `option` flags is disabled, in a `Model` or an `MjModel`."""
+    bits = sum(int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{flag.upper()}")) for flag in flags)
+    return not getattr(m, "opt", m).disableflags & bits
 
 
 def element_name(source: Any, kind: str, index: int) -> str:
@@ -58,8 +71,8 @@ class Model:
 
     def __init__(self, source: Any) -> None:
         fields = {name: _frozen(getattr(source, name)) for name in (*_SIZES, *ARRAY_FIELDS)}
-        fields |= {name: _frozen(getattr(source.opt, name)) for name in _OPTIONS}
-        if source.opt.disableflags >> _DISABLE_BITS.split().index("gravity") & 1:
+        fields |= {name: _frozen(getattr(source.opt, name)) for name in _OPTIONS.split()}
+        if not enabled(source, "gravity"):
             fields["gravity"] = _frozen(np.zeros(3))
         fields["names"] = {
             kind: tuple(element_name(source, kind, k) for k in range(count))
@@ -75,7 +88,7 @@ class Model:
         raise AttributeError("a Model is read-only")
 
     def disabled(self, flag: str) -> bool:
-        return bool(self.disableflags >> _DISABLE_BITS.split().index(flag) & 1)
+        return not enabled(self, flag)
 
     def index(self, kind: str, key: int | str) -> int:
         """The index of a body, site or keyframe, given by name or index."""

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._physics.links import WORLD, Skeleton
+from phyz_env._physics.mixing import Surfaces, explicit_pairs, surfaces
+from phyz_env._physics.model import ELLIPTIC, enabled
 from phyz_env._physics.narrow import narrow_phase
 from phyz_env._physics.softness import Softness
 from phyz_env._trace.graph import Scalar
@@ -20,7 +22,9 @@ class Pair:
     narrow_phase: int
     most_contacts: int
     margin: Scalar
-    friction: Scalar  # 0 for a frictionless pair
+    condim: int
+    scales: tuple[Scalar, ...]  # of the five frictional axes; 0 for those beyond condim
+    slope: Scalar  # of an elliptic cone
     softness: Softness
 
     @property
@@ -29,7 +33,9 @@ class Pair:
 
 
 def colliding_geoms(m: Any) -> NDArray[np.intp]:
-    """The (n, 2) geoms that pass MuJoCo's filters, each pair in MuJoCo's order."""
+    """The (n, 2) geoms that pass MuJoCo's filters or have a `<pair>`, each pair in MuJoCo's order."""
+    if not enabled(m, "constraint", "contact"):
+        return np.zeros((0, 2), np.intp)
     geoms = np.flatnonzero(m.geom_contype | m.geom_conaffinity)
     pairs = geoms[np.transpose(np.triu_indices(len(geoms), 1))]
     bodies = m.geom_bodyid[pairs].astype(np.int64)
@@ -37,9 +43,13 @@ def colliding_geoms(m: Any) -> NDArray[np.intp]:
     parents = m.body_weldid[m.body_parentid[welds]]
     keep = (m.geom_contype[pairs] & m.geom_conaffinity[pairs[:, ::-1]]).any(axis=1)
     keep &= welds[:, 0] != welds[:, 1]
-    keep &= ~(welds.all(axis=1) & (parents == welds[:, ::-1]).any(axis=1))
+    if enabled(m, "filterparent"):
+        keep &= ~(welds.all(axis=1) & (parents == welds[:, ::-1]).any(axis=1))
     keep &= ~np.isin((bodies << 16) + bodies[:, ::-1], m.exclude_signature).any(axis=1)
-    pairs = pairs[keep]
+    explicit = explicit_pairs(m)
+    explicit = explicit[np.not_equal(*m.body_weldid[m.geom_bodyid[explicit]].T)]
+    keep &= ~np.isin(pairs @ [m.ngeom, 1], np.sort(explicit) @ [m.ngeom, 1])
+    pairs = np.vstack([pairs[keep], explicit])
     pairs = pairs[m.body_jntnum[m.body_weldid[m.geom_bodyid[pairs]]].any(axis=1)]  # One must be able to give way.
     swapped = m.geom_type[pairs[:, 0]] > m.geom_type[pairs[:, 1]]
     return np.where(swapped[:, None], pairs[:, ::-1], pairs)
@@ -47,25 +57,30 @@ def colliding_geoms(m: Any) -> NDArray[np.intp]:
 
 def contact_pairs(skeleton: Skeleton) -> list[Pair]:
     """Pairs with the static world first, in the order of their moving link; then those of two moving links."""
-    pairs = [_pair(skeleton, int(a), int(b)) for a, b in colliding_geoms(skeleton.model)]
+    geoms = colliding_geoms(skeleton.model)
+    mixed = zip(geoms.tolist(), *surfaces(skeleton.model, geoms), strict=True)
+    pairs = [_pair(skeleton, a, b, Surfaces(*parameters)) for (a, b), *parameters in mixed]
     return sorted(pairs, key=lambda pair: max(pair.links) if pair.grounded else len(skeleton.links))
 
 
-def _pair(skeleton: Skeleton, a: int, b: int) -> Pair:
+def _pair(skeleton: Skeleton, a: int, b: int, surface: Surfaces) -> Pair:
     m = skeleton.model
     links = skeleton.body_link[m.geom_bodyid[a]], skeleton.body_link[m.geom_bodyid[b]]
     inverse_mass = m.body_invweight0[m.geom_bodyid[a], 0] + m.body_invweight0[m.geom_bodyid[b], 0]
-    friction = 0.0
-    if max(m.geom_condim[a], m.geom_condim[b]) > 1:
-        friction = max(m.geom_friction[a, 0], m.geom_friction[b, 0])
-        inverse_mass *= 2 * friction**2 * (1 + friction**2)
-    solref, solimp = ((values[a] + values[b]) / 2 for values in (m.geom_solref, m.geom_solimp))
+    condim, friction = int(surface.condim), surface.friction
+    slope = friction[0] / m.impratio**0.5
+    if m.cone == ELLIPTIC:
+        friction = friction / slope
+    elif condim > 1:
+        inverse_mass *= 2 * slope**2 * (1 + friction[0] ** 2)
     return Pair(
         (a, b),
         links,
         skeleton.tree_of(max(links)),
         *narrow_phase(m, a, b),
-        float(m.geom_margin[a] + m.geom_margin[b]),
-        friction,
-        Softness.of(solref, solimp, m.timestep, inverse_mass),
+        float(surface.margin),
+        condim,
+        tuple(np.where(np.arange(1, 6) < condim, friction, 0.0).tolist()),
+        float(slope),
+        Softness.of(m, surface.solref, surface.solimp, inverse_mass),
     )

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from phyz_env._physics.model import Model, enabled
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import clip, maximum, minimum, power, same, where
 
@@ -24,14 +25,18 @@ class Softness(NamedTuple):
     mass: Scalar  # the inverse of the row's `invweight0`
 
     @staticmethod
-    def of(solref: Vector, solimp: Vector, timestep: float, inverse_mass: Scalar) -> "Softness":
+    def of(m: Model, solref: Vector, solimp: Vector, inverse_mass: Scalar) -> "Softness":
         least, most, middle = (clip(solimp[k], *_IMPEDANCE_RANGE) for k in (0, 1, 3))
         width, exponent = solimp[2], maximum(solimp[4], 1.0)
-        time_constant = maximum(solref[0], 2 * timestep)
-        period = most * time_constant * solref[1]
+        if solref[0] > 0:
+            time_constant = maximum(solref[0], 2 * m.timestep * enabled(m, "refsafe"))
+            period = most * time_constant * solref[1]
+            stiffness, damping = 1.0 / (period * period), 2.0 / (most * time_constant)
+        else:
+            stiffness, damping = -solref[0] / (most * most), -solref[1] / most
         return Softness(
-            stiffness=1.0 / (period * period),
-            damping=2.0 / (most * time_constant),
+            stiffness=stiffness,
+            damping=damping,
             least=where(width > _TINY, least, (least + most) / 2),
             rise=where(width > _TINY, most - least, 0.0),
             inverse_width=1.0 / maximum(width, _TINY),
@@ -42,9 +47,12 @@ class Softness(NamedTuple):
             mass=1.0 / maximum(inverse_mass, _TINY),
         )
 
-    def row(self, depth: Scalar, velocity: Vector) -> tuple[Scalar, Vector]:
-        """The weight and the reference acceleration of a row that is `depth` inside its margin."""
-        x = minimum(depth * self.inverse_width, 1.0)
+    def row(self, depth: Scalar, velocity: Vector, distance: Scalar = None) -> tuple[Scalar, Vector]:
+        """The weight and the reference acceleration of a row that is `depth` inside its margin.
+
+        The impedance follows the depth too, or else the `distance` of the whole constraint from being met.
+        """
+        x = minimum((depth if distance is None else distance) * self.inverse_width, 1.0)
         lower = x <= self.middle
         arc = self._raised(where(lower, x, 1.0 - x))
         impedance = self.least + self.rise * where(lower, arc * self.lower_scale, 1.0 - arc * self.upper_scale)

@@ -1,7 +1,7 @@
 """The stages of Newton's method on MuJoCo's constraint problem. dynamics.wgsl holds the loop around them.
 
-A step solves exactly for the rows that push at the current residuals. If the same rows push afterwards, that is
-the minimum.
+A step solves exactly for a linear model of the rows' forces at the current residuals. If that model still holds
+afterwards, as it does when the same edges push, that is the minimum.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,8 @@ from phyz_env._physics.articulated import Articulated
 from phyz_env._physics.collision import Collision
 from phyz_env._physics.contacts import ContactRows, LinkTables
 from phyz_env._physics.coupling import Coupling
+from phyz_env._physics.dense import DenseFrictionRows, DenseLimitRows, DenseRows, EqualityRows
+from phyz_env._physics.friction import FrictionRows
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.limits import LimitRows
 from phyz_env._physics.rows import Rows
@@ -34,9 +36,15 @@ class Solver:
         self._limits = LimitRows(skeleton)
         self._ground = ContactRows(collision, self.links, grounded=True)
         self._coupled = ContactRows(collision, self.links, grounded=False)
-        self._coupling = Coupling(self._coupled, self.links, self._link_count)
+        self._friction = FrictionRows(skeleton)
+        self.equalities = EqualityRows(skeleton.model)
+        dense = (self.equalities, DenseLimitRows(skeleton.model), DenseFrictionRows(skeleton.model))
+        self._dense: list[DenseRows] = [rows for rows in dense if rows]
+        self._coupling = Coupling(self._coupled, self._dense, self.links, self._link_count)
         self.contact_rows = [rows for rows in (self._ground, self._coupled) if rows]
-        self._rows: list[Rows] = [self._limits, *self.contact_rows]
+        self._rows: list[Rows] = [self._limits, self._friction, *self._dense, *self.contact_rows]
+        # Full steps nearly always converge within a few, unless the law is curved. They can cycle.
+        self.full_steps = 1 if any(rows and rows.law.curved for rows in self._rows) else 6
         self.rates = Variables("joint_acceleration", skeleton.model.nv)  # along the links' axes
 
     def prepare(self, kinematics: Kinematics, v: Vector) -> None:
@@ -49,6 +57,9 @@ class Solver:
         if self._coupled:
             self._coupled.prepare(first, last - first)
         self._limits.prepare(kinematics.q, v)
+        self._friction.prepare(kinematics.to_links(v))
+        for rows in self._dense:
+            rows.prepare(kinematics, v)
 
     def forget_contacts(self) -> None:
         for rows in self.contact_rows:
@@ -60,8 +71,11 @@ class Solver:
                 return inertia, force
             return self._ground.stiffen(*self._tally.ground_range(link), inertia, force)
 
-        limit_inertia, limit_force = self._limits.newton_terms()
-        tree = Articulated(kinematics, inertias, armature + limit_inertia, forces + limit_force, support)
+        for inertia, force in (self._limits.newton_terms(), self._friction.newton_terms()):
+            armature, forces = armature + inertia, forces + force
+        for rows in self._dense:
+            forces = forces + rows.joint_forces(rows.rest_force)
+        tree = Articulated(kinematics, inertias, armature, forces, support)
         self.links.set_motions(tree.motions, self.links.slots)
 
         def couple() -> Vector:
@@ -69,7 +83,7 @@ class Solver:
             self.links.set_motions(kinematics.motions(rates), self.links.slots)
             return rates
 
-        self.rates.set(when(self._coupled.count.load() > 0, couple, tree.rates) if self._coupled else tree.rates)
+        self.rates.set(when(self._coupling.needed(), couple, tree.rates))
 
     def rows_switch(self) -> Scalar:
         """Moves the residuals to the latest step, and tells whether that changes which rows push."""
@@ -79,7 +93,8 @@ class Solver:
             target = rows.target[row]
             old = rows.previous[row] = rows.residual[row]
             new = rows.residual[row] = rows.acceleration(row, rates) - target
-            return vector([switched[0] | rows.law.switches(old, new, (sum(abs(target)) + 1.0) * _SLACK)])
+            slack = (sum(abs(target)) + 1.0) * _SLACK
+            return vector([switched[0] | rows.law.switches(rows.weight[row], old, new, slack)])
 
         return self._over_rows(update, [np.False_])[0]
 
@@ -92,12 +107,12 @@ class Solver:
 
         def blend(rows: Rows, row: Scalar, share: Scalar) -> tuple[Vector, Vector, Vector]:
             old, new, old_force = rows.previous[row], rows.residual[row], where(first, 0.0, rows.modelled_force[row])
-            new_force = -(rows.law.stiffness(rows.weight[row][0], old) @ new)
+            new_force = rows.law.modelled_force(rows.weight[row], old, new)
             return new - old, old + (new - old) * share, old_force * (1.0 - share) + new_force * share
 
         def slope(share: Scalar, rows: Rows, row: Scalar, total: Vector) -> Vector:
             change, residual, modelled = blend(rows, row, share)
-            return vector([total[0] + dot(change, modelled - rows.law.force(rows.weight[row][0], residual))])
+            return vector([total[0] + dot(change, modelled - rows.law.force(rows.weight[row], residual))])
 
         def bisect(_: Scalar, bounds: Vector) -> list[Scalar]:
             middle = (bounds[0] + bounds[1]) * 0.5
@@ -114,10 +129,17 @@ class Solver:
 
     def joint_forces(self, kinematics: Kinematics) -> Vector:
         """MuJoCo's qfrc_constraint."""
-        total = self._limits.joint_forces()
+        total = self._limits.joint_forces() + self._friction.joint_forces()
+        for dense in self._dense:
+            total = total + dense.joint_forces(dense.force)
         for rows in self.contact_rows:
             total = total + kinematics.joint_forces(rows.link_forces(rows.force, self._link_count))
         return kinematics.from_links(total)
+
+    def tendon_force(self, tendon: int) -> Scalar:
+        """What its limits, friction loss and equalities push with."""
+        shares = ((rows, *item) for rows in self._dense for item in rows.tendon_shares[tendon].items())
+        return sum(rows.force(row)[0] * share for rows, row, share in shares)
 
     def _over_rows(self, body: Callable[[Rows, Scalar, Vector], Vector], initial: list[Scalar]) -> Vector:
         values = vector(initial)

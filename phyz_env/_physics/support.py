@@ -6,10 +6,12 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from phyz_env._physics import equalities
+from phyz_env._physics.mixing import FRICTION_RULES, surfaces
 from phyz_env._physics.model import (
     AFFINE,
     ARRAY_FIELDS,
-    BALL,
+    ELLIPTIC,
     EULER,
     EXACT_FILTER,
     IMPLICIT_FAST,
@@ -29,8 +31,9 @@ MAX_PAIRS = 65_536
 LEAST_FRICTION = 0.05
 
 _NAMES_SHOWN = 4
-# Flags that change only how MuJoCo finds the same motion, what it reports, or features refused anyway.
-_HARMLESS_FLAGS = "equality frictionloss warmstart sensor midphase autoreset island energy fwdinv invdiscrete"
+# Flags that change only how MuJoCo finds the same motion, or what it reports.
+_HARMLESS_FLAGS = "warmstart sensor midphase autoreset island energy fwdinv invdiscrete"
+_CONSTRAINT_FLAGS = "constraint equality frictionloss limit contact filterparent refsafe"
 _SMOOTH_FLAGS = "spring damper gravity clampctrl actuation eulerdamp"
 
 # Fields that must be zero, by the kind of element that has them.
@@ -40,8 +43,6 @@ _MUST_BE_ZERO = {
         "jnt_springyield": "springyield",
     },
     "tendon": {
-        "tendon_limited": "tendon limits",
-        "tendon_frictionloss": "frictionloss",
         "tendon_armature": "tendon armature",
         "tendon_stiffnesspoly": "polynomial stiffness",
         "tendon_dampingpoly": "polynomial damping",
@@ -54,7 +55,7 @@ _MUST_BE_ZERO = {
         "actuator_armature": "actuator armature",
     },
 }
-_COLLIDING_MUST_BE_ZERO = {"geom_gap": "gap", "geom_adhesion": "adhesion", "geom_surfacevel": "surfacevel"}
+_COLLIDING_MUST_BE_ZERO = {"geom_adhesion": "adhesion", "geom_surfacevel": "surfacevel"}
 
 # A feature, the kind of element that has it, and which elements do.
 Finding = tuple[str, str, Any]
@@ -66,7 +67,7 @@ class UnsupportedModelError(ValueError):
 
 def check_supported(m: Any, source: str) -> None:
     lines = [*_settings(m), *_numbers(m)]
-    for feature, kind, chosen in (*_elements(m), *_contacts(m)):
+    for feature, kind, chosen in (*_elements(m), *_constraints(m), *_contacts(m)):
         names = [_name(m, kind, int(k)) for k in np.flatnonzero(chosen)]
         if names:
             more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
@@ -100,13 +101,11 @@ def _settings(m: Any) -> Iterator[str]:
         yield f"timestep {option.timestep}: it must be positive"
     if option.integrator not in (EULER, RK4, IMPLICIT_FAST):
         yield f"the integrator {_label(mujoco.mjtIntegrator, option.integrator)}: use Euler, implicitfast or RK4"
-    if option.cone != mujoco.mjtCone.mjCONE_PYRAMIDAL:
-        yield "elliptic friction cones"
-    if option.impratio != 1:
-        yield "option impratio"
-    for name in ("noslip_iterations", "fricmix", "solmix"):
-        if getattr(option, name):
+    for name, choices in (("cone", 2), ("fricmix", len(FRICTION_RULES)), ("solmix", 1), ("noslip_iterations", 1)):
+        if getattr(option, name) not in range(choices):
             yield f"option {name}"
+    if not 0 < option.impratio < np.inf:
+        yield f"impratio {option.impratio}: it must be positive"
     for name in ("density", "viscosity"):
         if getattr(option, name) < 0:
             yield f"negative option {name}"
@@ -115,7 +114,7 @@ def _settings(m: Any) -> Iterator[str]:
         (mujoco.mjtEnableBit, option.enableflags, "enable"),
     ):
         for name in (_label(enum, 1 << k) for k in range(31) if flags >> k & 1):
-            if name not in _HARMLESS_FLAGS.split() + _SMOOTH_FLAGS.split():
+            if name not in f"{_HARMLESS_FLAGS} {_SMOOTH_FLAGS} {_CONSTRAINT_FLAGS}".split():
                 yield f'flag {name}="{state}"'
     for count, feature in ((m.nflex, "flex"), (m.nplugin, "plugins")):
         if count:
@@ -137,16 +136,11 @@ def _elements(m: Any) -> Iterator[Finding]:
     for kind, fields in _MUST_BE_ZERO.items():
         for field, feature in fields.items():
             yield feature, kind, _nonzero(getattr(m, field))
-    yield "equality constraints", "equality", np.ones(m.neq)
-    yield "explicit contact pairs", "pair", np.ones(m.npair)
     yield "the ellipsoid fluid model (fluidshape)", "geom", m.geom_fluid[:, 0] > 0
 
-    yield "limits of ball joints", "joint", (m.jnt_type == BALL) & (m.jnt_limited != 0)
-    yield "frictionloss", "joint", _marked(m.njnt, m.dof_jntid[m.dof_frictionloss != 0])
     yield "negative damping", "joint", _marked(m.njnt, m.dof_jntid[m.dof_damping < 0])
     yield "negative armature", "joint", _marked(m.njnt, m.dof_jntid[m.dof_armature < 0])
     yield "polynomial damping", "joint", _marked(m.njnt, m.dof_jntid[_nonzero(m.dof_dampingpoly)])
-    yield "direct solreflimit", "joint", (m.jnt_limited != 0) & (m.jnt_solref <= 0).any(axis=1)
     wrapping = np.repeat(np.arange(m.ntendon), m.tendon_num)[m.wrap_type > SITE_WRAP]
     yield "tendon wrapping", "tendon", _marked(m.ntendon, wrapping)
 
@@ -165,6 +159,30 @@ def _elements(m: Any) -> Iterator[Finding]:
     yield "actuator history (nsample)", "actuator", m.actuator_history[:, 0] > 0
 
 
+def _mixed_form(solref: Any) -> Any:
+    """MuJoCo warns of these at every step, and takes the default instead."""
+    return (solref[:, 0] > 0) != (solref[:, 1] > 0)
+
+
+def _constraints(m: Any) -> Iterator[Finding]:
+    for kind in set(m.eq_type.tolist()) - set(equalities.KINDS):
+        yield f"{_label(mujoco.mjtEq, kind)} equalities", "equality", m.eq_type == kind
+    yield "adhesion", "pair", m.pair_adhesion != 0
+    yield "solreffriction", "pair", _nonzero(m.pair_solreffriction)
+    yield "negative gap", "pair", m.pair_gap < 0
+    yield "negative frictionloss", "joint", _marked(m.njnt, m.dof_jntid[m.dof_frictionloss < 0])
+    yield "negative frictionloss", "tendon", m.tendon_frictionloss < 0
+    rubbing = m.dof_jntid[(m.dof_frictionloss > 0) & _mixed_form(m.dof_solref)]
+    limits, tendon_limits = (m.jnt_limited != 0), (m.tendon_limited != 0)
+    for kind, chosen in (
+        ("joint", (limits & _mixed_form(m.jnt_solref)) | _marked(m.njnt, rubbing)),
+        ("tendon", tendon_limits & _mixed_form(m.tendon_solref_lim)),
+        ("tendon", (m.tendon_frictionloss > 0) & _mixed_form(m.tendon_solref_fri)),
+        ("equality", _mixed_form(m.eq_solref)),
+    ):
+        yield "a solref with one positive number", kind, chosen
+
+
 def _contacts(m: Any) -> Iterator[Finding]:
     pairs = colliding_geoms(m)
     colliding = _marked(m.ngeom, pairs)
@@ -176,12 +194,11 @@ def _contacts(m: Any) -> Iterator[Finding]:
         )
     for field, feature in _COLLIDING_MUST_BE_ZERO.items():
         yield feature, "geom", colliding & _nonzero(getattr(m, field))
-    yield "condim 4 and 6", "geom", colliding & (m.geom_condim > 3)
-    yield "direct solref", "geom", colliding & (m.geom_solref <= 0).any(axis=1)
+    yield "negative gap", "geom", colliding & (m.geom_gap < 0)
 
-    priorities = m.geom_priority[pairs]
-    yield "priority", "geom", _marked(m.ngeom, pairs[priorities > priorities[:, ::-1]])
-    slippery = (m.geom_condim[pairs].max(axis=1) > 1) & (m.geom_friction[pairs, 0].max(axis=1) < LEAST_FRICTION)
+    surface = surfaces(m, pairs)
+    yield "a solref with one positive number", "geom", _marked(m.ngeom, pairs[_mixed_form(surface.solref)])
+    slippery = (surface.condim > 1) & (surface.friction[:, 0] < LEAST_FRICTION) & (m.opt.cone != ELLIPTIC)
     yield (
         f'friction below {LEAST_FRICTION} (condim="1" gives none)',
         "geom",

@@ -57,6 +57,13 @@ def tendon_dofs(skeleton: Skeleton, tendon: int) -> list[int]:
     return sorted(dofs)
 
 
+def tendon_ends(kinematics: Kinematics, tendon: int) -> Iterator[tuple[int, Vector]]:
+    """Both sites of each part of a spatial tendon, with the force on each, in the world, of a unit push."""
+    for first, second, divisor in _segments(kinematics.skeleton.model, tendon):
+        direction = _span(kinematics, first, second)[1] / divisor
+        yield from ((first, -direction), (second, direction))
+
+
 def _wraps(m: Model, tendon: int) -> range:
     return range(m.tendon_adr[tendon], m.tendon_adr[tendon] + m.tendon_num[tendon])
 
@@ -80,16 +87,31 @@ def _segments(m: Model, tendon: int) -> Iterator[tuple[int, int, float]]:
             yield m.wrap_objid[k], m.wrap_objid[k + 1], divisor
 
 
-def _straight(kinematics: Kinematics, *sites: int) -> Coordinate:
-    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
-    links = [skeleton.body_link[m.site_bodyid[site]] for site in sites]
-    points = [skeleton.attached(m.site_bodyid[site], m.site_pos[site]).position for site in sites]
-    tree, shared = skeleton.tree_of(max(links)), skeleton.common_ancestor(*links)
-    start, end = (kinematics.pose_in(link, tree).point(point) for link, point in zip(links, points, strict=True))
+def _anchors(skeleton: Skeleton, sites: tuple[int, ...]) -> list[tuple[int, Vector]]:
+    """Each site's link, and its place on that."""
+    m = skeleton.model
+    bodies = [m.site_bodyid[site] for site in sites]
+    return [
+        (skeleton.body_link[body], skeleton.attached(body, m.site_pos[site]).position)
+        for body, site in zip(bodies, sites, strict=True)
+    ]
+
+
+def _span(kinematics: Kinematics, *sites: int) -> tuple[Scalar, Vector]:
+    """The distance and the direction from one site to another."""
+    anchors = _anchors(kinematics.skeleton, sites)
+    tree = kinematics.skeleton.tree_of(max(link for link, _ in anchors))
+    start, end = (kinematics.pose_in(link, tree).point(point) for link, point in anchors)
     length = norm(end - start)
-    direction = where(length < _SHORTEST, vector([1.0, 0.0, 0.0]), (end - start) * (1.0 / maximum(length, _SHORTEST)))
+    direction = (end - start) * (1.0 / maximum(length, _SHORTEST))
+    return length, where(length < _SHORTEST, vector([1.0, 0.0, 0.0]), direction)
+
+
+def _straight(kinematics: Kinematics, *sites: int) -> Coordinate:
+    anchors, (length, direction) = _anchors(kinematics.skeleton, sites), _span(kinematics, *sites)
+    shared = kinematics.skeleton.common_ancestor(*(link for link, _ in anchors))
     first, second = (
         kinematics.row(link, point_force(direction @ kinematics.poses[link].rotation, point), shared)
-        for link, point in zip(links, points, strict=True)
+        for link, point in anchors
     )
     return Coordinate(length, second - first)

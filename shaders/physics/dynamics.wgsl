@@ -1,8 +1,7 @@
 // One evaluation of the dynamics: from positions, velocities and controls to accelerations.
 // Every function called here but `collide` is traced from the model (dynamics.py).
 
-// Full Newton steps nearly always converge within this many. They can cycle, so later ones are shortened.
-const FULL_STEPS = 6u;
+// Steps after the first FULL_STEPS are shortened.
 const MAX_NEWTON_STEPS = 100u;
 
 // In lockstep, the whole workgroup waits here, so that all of it fetches the next instructions together.

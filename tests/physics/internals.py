@@ -22,8 +22,6 @@ from phyz_env._tasks import TASKS
 from phyz_env._tasks.bare import Bare
 from phyz_env._trace.ops import vector, zeros
 
-FULL_STEPS = 6  # as in dynamics.wgsl
-
 
 def floats(values):
     return np.array(values, float)
@@ -77,7 +75,8 @@ class FloatWorld:
             dynamics.integrate(stage)
         return dynamics.data(base)
 
-    @mock.patch.object(coupling, "_TOLERANCE", 1e-24)  # The kernel's suits float32.
+    @mock.patch.object(coupling, "_TOLERANCE", 1e-24)  # The kernel's suit float32.
+    @mock.patch("phyz_env._physics.solver._SLACK", 1e-10)
     def _solve(self):
         solver = self._dynamics.solver
         for steps in itertools.count(1):
@@ -85,8 +84,8 @@ class FloatWorld:
             self._dynamics.newton_step()
             if not solver.rows_switch():
                 return
-            if steps >= FULL_STEPS:
-                solver.shorten_step(steps == FULL_STEPS)
+            if steps >= solver.full_steps:
+                solver.shorten_step(steps == solver.full_steps)
 
     def _collide(self, q):
         """Lists MuJoCo's contacts as collide.wgsl would, with our own margins."""
@@ -94,7 +93,7 @@ class FloatWorld:
         d.qpos = floats(q)
         mujoco.mj_fwdPosition(m, d)
         numbers = {pair.geoms: k for k, pair in enumerate(collision.pairs)}
-        listed = sorted(((numbers[tuple(c.geom)], c) for c in d.contact), key=lambda entry: entry[0])
+        listed = sorted(((numbers[tuple(c.geom)], c) for c in d.contact if not c.exclude), key=lambda entry: entry[0])
         collision.tally.clear_tally()
         for slot, (number, c) in enumerate(listed):
             collision.tally.count_contact(number)

@@ -1,0 +1,54 @@
+"""Friction loss in joints of one degree of freedom, as constraint rows."""
+
+from phyz_env._physics.laws import FRICTION
+from phyz_env._physics.links import Skeleton
+from phyz_env._physics.model import HINGE, SLIDE, Model, enabled
+from phyz_env._physics.rows import Rows
+from phyz_env._physics.softness import Softness
+from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.ops import equal, vector, where, zeros
+
+
+def rubbing_dofs(m: Model, *, scalar: bool) -> list[int]:
+    """The degrees of freedom with friction loss: those of hinges and slides, or else the others."""
+    dofs = range(m.nv if enabled(m, "constraint", "frictionloss") else 0)
+    return [k for k in dofs if m.dof_frictionloss[k] > 0 and (m.jnt_type[m.dof_jntid[k]] in (HINGE, SLIDE)) == scalar]
+
+
+def dof_softness(m: Model, dof: int) -> Softness:
+    return Softness.of(m, m.dof_solref[dof], m.dof_solimp[dof], m.dof_invweight0[dof])
+
+
+def set_friction(rows: Rows, row: int, softness: Softness, loss: Scalar, rate: Scalar) -> None:
+    """With no residual to go by, it guesses that the rate stays as it is."""
+    weight, target = softness.row(0.0, vector([rate]))
+    rows.weight[row], rows.target[row] = [weight, loss / weight], target
+    rows.residual[row] = where(equal(rows.residual[row][0], 0.0), -target, rows.residual[row])
+
+
+class FrictionRows(Rows):
+    """Like limits, these only add to their joints' inertias and forces. They run along the links' axes."""
+
+    def __init__(self, skeleton: Skeleton) -> None:
+        self._model = skeleton.model
+        self._dofs = rubbing_dofs(self._model, scalar=True)
+        super().__init__("friction", len(self._dofs), FRICTION)
+
+    def prepare(self, rates: Vector) -> None:
+        for row, dof in enumerate(self._dofs):
+            set_friction(self, row, dof_softness(self._model, dof), self._model.dof_frictionloss[dof], rates[dof])
+
+    def acceleration(self, row: Scalar, rates: Vector) -> Vector:
+        return vector([rates[self._dofs[row]]])
+
+    def newton_terms(self) -> tuple[Vector, Vector]:
+        inertia, force = zeros(2, self._model.nv)
+        for row, dof in enumerate(self._dofs):
+            inertia[dof] = self.stiffness(row)[0, 0]
+            force[dof] = inertia[dof] * self.target[row][0] + self.rest_force(row)[0]
+        return inertia, force
+
+    def joint_forces(self) -> Vector:
+        total = zeros(self._model.nv)
+        total[self._dofs] = [self.force(row)[0] for row in range(len(self))]
+        return total
