@@ -16,14 +16,17 @@ from phyz_env._physics.coupling import Coupling
 from phyz_env._physics.dense import DenseFrictionRows, DenseLimitRows, DenseRows, EqualityRows
 from phyz_env._physics.friction import FrictionRows
 from phyz_env._physics.kinematics import Kinematics
+from phyz_env._physics.laws import Cone
 from phyz_env._physics.limits import LimitRows
 from phyz_env._physics.rows import Rows
-from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.memory import Variables, loop, when
+from phyz_env._trace.graph import BOOL, Scalar, Vector
+from phyz_env._trace.memory import Variables, loop, variable, when
 from phyz_env._trace.ops import dot, vector, where
 
 # A row whose residual is zero to within rounding would otherwise switch on and off for ever.
 _SLACK = 4e-6
+# A stiff cone turns even that much into a force that matters. So one more step is taken to reach this share of it.
+_POLISH = 0.003
 _BISECTIONS = 20
 
 
@@ -45,6 +48,7 @@ class Solver:
         self._rows: list[Rows] = [self._limits, self._friction, *self._dense, *self.contact_rows]
         # Full steps nearly always converge within a few, unless the law is curved. They can cycle.
         self.full_steps = 1 if any(rows and rows.law.curved for rows in self._rows) else 6
+        self._polishing = variable("polishing", BOOL)
         self.rates = Variables("joint_acceleration", skeleton.model.nv)  # along the links' axes
 
     def prepare(self, kinematics: Kinematics, v: Vector) -> None:
@@ -57,6 +61,7 @@ class Solver:
         if self._coupled:
             self._coupled.prepare(first, last - first)
         self._limits.prepare(kinematics.q, v)
+        self._polishing.store(np.False_)
         self._friction.prepare(kinematics.to_links(v))
         for rows in self._dense:
             rows.prepare(kinematics, v)
@@ -86,7 +91,7 @@ class Solver:
         self.rates.set(when(self._coupling.needed(), couple, tree.rates))
 
     def rows_switch(self) -> Scalar:
-        """Moves the residuals to the latest step, and tells whether that changes which rows push."""
+        """Moves the residuals to the latest step, and tells whether another is needed."""
         rates = self.rates.get()
 
         def update(rows: Rows, row: Scalar, switched: Vector) -> Vector:
@@ -94,9 +99,16 @@ class Solver:
             old = rows.previous[row] = rows.residual[row]
             new = rows.residual[row] = rows.acceleration(row, rates) - target
             slack = (sum(abs(target)) + 1.0) * _SLACK
-            return vector([switched[0] | rows.law.switches(rows.weight[row], old, new, slack)])
+            wrong = partial(rows.law.switches, rows.weight[row], old, new)
+            rough = switched[1] | wrong(slack * _POLISH) if isinstance(rows.law, Cone) else switched[1]
+            return vector([switched[0] | wrong(slack), rough])
 
-        return self._over_rows(update, [np.False_])[0]
+        wrong, rough = self._over_rows(update, [np.False_] * 2)
+        if not any(isinstance(rows.law, Cone) for rows in self._rows):
+            return wrong
+        polished = self._polishing.load()
+        self._polishing.store(where(wrong, np.False_, np.True_))
+        return wrong | where(polished, np.False_, rough)
 
     def shorten_step(self, first: Scalar) -> None:
         """Takes the residuals back to the least cost along the latest step, which rules out cycles.

@@ -14,7 +14,8 @@ from phyz_env._physics.mixing import surfaces
 from phyz_env._verify.reference import converge
 
 FOLDER = Path(__file__).parent / "constraints"
-ELLIPTIC = {'impratio="3"': 'impratio="10" cone="elliptic"'}
+# One foot is as stiff as legged robots' often are.
+ELLIPTIC = {'impratio="3"': 'impratio="100" cone="elliptic"', 'priority="1"': 'priority="1" solimp="0.015 1 0.01"'}
 # A file, changes to its text, and the kinds of row that must push, with their states.
 CASES = {
     "rubbing": (
