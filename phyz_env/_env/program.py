@@ -197,11 +197,11 @@ class _Stages:
     def report(self, resetting: Scalar, first_round: Scalar) -> Scalar:
         """Stores the state and the results, and gives the status of a step."""
         task, base = self._traced_task(), self.dynamics.base()
-        after = self.dynamics.data(base)
+        after = self.dynamics.data(base, resetting)
         blocks = {name: np.ravel(block) for name, block in task.observe(after).items()}
         self.blocks = {name: len(block) for name, block in blocks.items()}
         described = task.describe(after)
-        self.needs_forces = "qfrc_constraint" in vars(after)
+        self.needs_forces = after.needs_forces
         outcome = task.judge(self._before(base), after, self._action(), Place("settings.dt").load())
         self.reset_info, self.step_info = tuple(described), tuple(outcome.info)
 

@@ -10,6 +10,7 @@ from phyz_env._physics.contacts import ContactRows
 from phyz_env._physics.external import external_loads
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import WORLD, Skeleton
+from phyz_env._physics.sensors import Sensors
 from phyz_env._physics.smooth import inertial_frame
 from phyz_env._physics.solver import Solver
 from phyz_env._physics.spatial import Frame, join, point_force, point_motion
@@ -29,6 +30,7 @@ class Data:
 
     act: Vector  # which does not lag either
     actuator_force: Vector
+    sensed: Callable[[], State] | None = None  # the state that sensors see, where that is not the lagging one
 
     def __init__(
         self,
@@ -61,6 +63,14 @@ class Data:
         index = self.model.index("body", body)
         tree = self._tree_under(index)
         return self._kinematics.in_world(tree, self._centre(index, tree))
+
+    def sensor(self, sensor: int | str) -> Vector:
+        return self._sensors.read(self.model.index("sensor", sensor))
+
+    @property
+    def needs_forces(self) -> bool:
+        """Whether what has been read so far needs the solver to run after a reset too."""
+        return "qfrc_constraint" in vars(self) or ("_sensors" in vars(self) and self._sensors.needs_forces)
 
     @cached_property
     def ten_length(self) -> Vector:
@@ -130,6 +140,16 @@ class Data:
             centre = self._centre(m.body_rootid[body], self._skeleton.tree_of(self._skeleton.body_link[body]))
             total[body] += point_force(force, point - centre) + join(torque, zeros(3))
         return total
+
+    @cached_property
+    def _sensors(self) -> Sensors:
+        if self._solver is None:
+            raise ValueError("sensors are not kept from one step to the next")
+        if self.sensed is None:
+            return Sensors(self, self._solver)
+        earlier = Data(self._skeleton, self._base, self.now, self.sensed, self.qfrc_actuator, self._solver)
+        earlier.actuator_force = self.actuator_force
+        return Sensors(earlier, self._solver)
 
     def _constraints(self) -> Solver:
         if self._solver is None:

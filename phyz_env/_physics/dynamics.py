@@ -14,7 +14,7 @@ from phyz_env._physics.smooth import inertial_forces, link_inertias
 from phyz_env._physics.solver import Solver
 from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
 from phyz_env._trace.memory import ColdVariables, Variables, when
-from phyz_env._trace.ops import vector, zeros
+from phyz_env._trace.ops import vector, where, zeros
 
 SHADERS = ("env/numeric", "physics/narrow", "physics/cylinder", "physics/collide", "physics/dynamics")
 
@@ -95,11 +95,13 @@ class Dynamics:
     def base(self) -> Vector:
         return self.split(self._base.get(), zeros(len(self.wide)))[0]
 
-    def data(self, base: Vector) -> Data:
+    def data(self, base: Vector, just_reset: Scalar = False) -> Data:
         now = State(self._offset.get(), self._velocity.get())
         lagging = State(*np.split(self._latest.get(), np.cumsum([self.model.nq, self.model.nv]))[:2])
         data = Data(self.skeleton, base, now, lambda: lagging, self._applied.get(), self.solver)
         data.act, data.actuator_force = self._act.get(), self._actuator_force.get()
+        if isinstance(integrator := self.integrator, RungeKutta):  # Sensors see its first stage, all else its last.
+            data.sensed = lambda: State(*(where(just_reset, *x) for x in zip(now, integrator.start()[:2], strict=True)))
         return data
 
     def place_links(self) -> None:

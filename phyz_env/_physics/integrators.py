@@ -91,6 +91,9 @@ class RungeKutta:
         self._sum.set(zeros(2 * len(start.v) + len(start.act)))
         self._travel.set(zeros(len(start.v)))
 
+    def start(self) -> Point:
+        return Point(*(variables.get() for variables in self._start))
+
     def advance(self, stage: Scalar, now: Point, found: Evaluation) -> Point:
         m, h, v = self._model, self._model.timestep, now.v
         rate, travel, total = vector([*v, *found.a, *found.act_dot()]), self._travel.get(), self._sum.get()

@@ -42,6 +42,11 @@ _CONSTRAINT_ARRAYS = {
 ARRAY_FIELDS = tuple(
     prefix + name for arrays in (_ARRAYS, _CONSTRAINT_ARRAYS) for prefix in arrays for name in arrays[prefix].split()
 )
+# Only sensors read these, so nothing in them is a reason to refuse a model.
+_SENSOR_FIELDS = (
+    "sensor_type sensor_datatype sensor_objtype sensor_objid sensor_reftype sensor_refid sensor_intprm sensor_dim "
+    "sensor_cutoff sensor_delay sensor_interval site_type site_size geom_matid geom_rgba mat_rgba geom_gap pair_gap"
+)
 
 
 def enabled(m: Any, *flags: str) -> bool:
@@ -70,7 +75,7 @@ class Model:
     """The fields of an `MjModel`, and of its `opt`, that the physics reads."""
 
     def __init__(self, source: Any) -> None:
-        fields = {name: _frozen(getattr(source, name)) for name in (*_SIZES, *ARRAY_FIELDS)}
+        fields = {name: _frozen(getattr(source, name)) for name in (*_SIZES, *ARRAY_FIELDS, *_SENSOR_FIELDS.split())}
         fields |= {name: _frozen(getattr(source.opt, name)) for name in _OPTIONS.split()}
         if not enabled(source, "gravity"):
             fields["gravity"] = _frozen(np.zeros(3))
@@ -78,6 +83,8 @@ class Model:
             kind: tuple(element_name(source, kind, k) for k in range(count))
             for kind, count in (("body", source.nbody), ("site", source.nsite), ("keyframe", source.nkey))
         }
+        fields["names"]["sensor"] = tuple(element_name(source, "sensor", k) for k in range(source.nsensor))
+        fields["magnetic"] = _frozen(source.opt.magnetic)
         fields["digest"] = hashlib.sha256(pickle.dumps(fields)).hexdigest()
         self.__dict__.update(fields)
 
@@ -91,7 +98,7 @@ class Model:
         return not enabled(self, flag)
 
     def index(self, kind: str, key: int | str) -> int:
-        """The index of a body, site or keyframe, given by name or index."""
+        """The index of a body, site, sensor or keyframe, given by name or index."""
         names: tuple[str, ...] = self.names[kind]
         if isinstance(key, str) and key and key in names:
             return names.index(key)

@@ -118,6 +118,20 @@ def forces_env(path, num_envs, **keywords):
         return PhyzVectorEnv(path, num_envs, task=_Forces.id, **keywords)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Sensing(Bare):
+    id = "Sensing"
+
+    def observe(self, data):
+        return {f"sensor {k}": data.sensor(k) for k in range(len(data.model.sensor_type))}
+
+
+def sensors_env(model, num_envs, **keywords):
+    """An env whose observation is `sensordata`."""
+    with mock.patch.dict(TASKS, {_Sensing.id: _Sensing}):
+        return PhyzVectorEnv(model, num_envs, task=_Sensing.id, **keywords)
+
+
 def kernel_source(model, **keywords):
     return build_program(model, Bare(**keywords), Options()).source
 
