@@ -56,9 +56,10 @@ class Actuation:
     def act_dot(self) -> Vector:
         m, rates = self._model, zeros(self._model.na)
         for k in np.flatnonzero(m.actuator_dyntype).tolist():
-            at, control = m.actuator_actadr[k], self._ctrl[k]
-            integrates = m.actuator_dyntype[k] == INTEGRATOR
-            rates[at] = control if integrates else (control - self._act[at]) / _time_constant(m, k)
+            at, rate = m.actuator_actadr[k], self._ctrl[k]
+            if m.actuator_dyntype[k] != INTEGRATOR:
+                rate = (_nearest_turn(m, k, rate, self._act[at]) - self._act[at]) / _time_constant(m, k)
+            rates[at] = rate
         return rates
 
     @cached_property
@@ -99,7 +100,7 @@ class Actuation:
         for k in () if m.disabled("actuation") else np.flatnonzero(m.actuator_dyntype).tolist():
             at = m.actuator_actadr[k]
             act[at] = _next_activation(m, k, start[at], 0.0 if _in_disabled_group(m, k) else rates[at])
-            act[at] = self._nearest_turn(k, act[at])
+            act[at] = _nearest_turn(m, k, act[at], self.actuator_length[k])
         return act
 
     @cached_property
@@ -108,7 +109,7 @@ class Actuation:
         m, forces = self._model, []
         for k, state in enumerate(zip(self.actuator_length, self.actuator_velocity, strict=True)):
             gain, bias = (dot((1.0, *state), terms) for terms in _gain_and_bias(m, k))
-            forces.append(self._nearest_turn(k, self._input(k)) * gain + bias)
+            forces.append(_nearest_turn(m, k, self._input(k), state[0]) * gain + bias)
         return vector(forces)
 
     def _input(self, k: int) -> Scalar:
@@ -116,13 +117,6 @@ class Actuation:
         if not m.actuator_dyntype[k]:
             return self._ctrl[k]
         return _next_activation(m, k, self._act[at], self.act_dot[at]) if m.actuator_actearly[k] else self._act[at]
-
-    def _nearest_turn(self, k: int, setpoint: Scalar) -> Scalar:
-        """A servo on a rotation in space takes the short way round."""
-        period = _period(self._model, k)
-        if not period:
-            return setpoint
-        return setpoint - nearest_integer((setpoint - self.actuator_length[k]) / period) * period
 
 
 def _any_enabled(m: Model) -> bool:
@@ -155,6 +149,12 @@ def _next_activation(m: Model, k: int, act: Scalar, rate: Scalar) -> Scalar:
     return clip(act, *m.actuator_actrange[k]) if m.actuator_actlimited[k] else act
 
 
+def _nearest_turn(m: Model, k: int, setpoint: Scalar, present: Scalar) -> Scalar:
+    """A servo on a rotation in space takes the short way round."""
+    period = _period(m, k)
+    return setpoint - nearest_integer((setpoint - present) / period) * period if period else setpoint
+
+
 def _period(m: Model, k: int) -> float:
     """The length of a full turn, for a position servo on a ball joint or between two sites' orientations."""
     kind, (target, reference), gear = m.actuator_trntype[k], m.actuator_trnid[k], m.actuator_gear[k]
@@ -165,7 +165,7 @@ def _period(m: Model, k: int) -> float:
     else:
         return 0.0
     servo = m.actuator_gaintype[k] != AFFINE and m.actuator_biastype[k] == AFFINE
-    servo = servo and m.actuator_gainprm[k, 0] == -m.actuator_biasprm[k, 1] and m.actuator_dyntype[k] in (0, INTEGRATOR)
+    servo = servo and m.actuator_gainprm[k, 0] == -m.actuator_biasprm[k, 1]
     return math.tau * math.hypot(*axis) if servo else 0.0
 
 

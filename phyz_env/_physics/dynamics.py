@@ -121,8 +121,6 @@ class Dynamics:
         self._actuate(kinematics)
         at_joints = self._applied.get() + spring_damper_forces(kinematics, v)
         at_joints = at_joints + gravity_compensation(kinematics, by_actuators=False)
-        if self._joint_actuation:
-            at_joints = at_joints + gravity_compensation(kinematics, by_actuators=True)
         on_links = (drag - needed for drag, needed in zip(fluid, inertial, strict=True))
         self._forces = kinematics.to_links(at_joints) + kinematics.joint_forces(on_links)
 

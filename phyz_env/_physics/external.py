@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from phyz_env._physics.equalities import Joined
-from phyz_env._physics.forces import tendon_tension
+from phyz_env._physics.forces import tension_and_damping
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.model import TENDON_TRANSMISSION
 from phyz_env._physics.solver import Solver
@@ -34,7 +34,7 @@ def external_loads(kinematics: Kinematics, solver: Solver, v: Vector, actuator_f
     for tendon in (t for t in range(m.ntendon) if not is_fixed(m, t)):
         driving = (m.actuator_trntype == TENDON_TRANSMISSION) & (m.actuator_trnid[:, 0] == tendon)
         push = solver.tendon_force(tendon) + sum(actuator_force[driving] * m.actuator_gear[driving, 0])
-        push -= tendon_tension(m, tendon, tendon_path(kinematics, tendon), v)
+        push -= tension_and_damping(m, tendon, tendon_path(kinematics, tendon), v)[0]
         for site, outwards in tendon_ends(kinematics, tendon):
             body = m.site_bodyid[site]
             point = kinematics.poses[skeleton.body_link[body]].point(skeleton.attached(body, m.site_pos[site]).position)

@@ -19,9 +19,9 @@ from phyz_env._physics.spatial import (
     rotation_vector,
     unit_quaternion,
 )
-from phyz_env._physics.tendons import Coordinate, tendon_paths
+from phyz_env._physics.tendons import Coordinate, is_fixed, tendon_paths
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import clip, maximum, sqrt, vector, zeros
+from phyz_env._trace.ops import clip, inverse_sqrt, maximum, sqrt, vector, where, zeros
 
 
 def _joint_stretch(m: Model, q: Vector, joint: int) -> Vector:
@@ -39,23 +39,31 @@ def joint_damping(m: Model) -> Vector:
     return zeros(m.nv) if m.disabled("damper") else vector(m.dof_damping)
 
 
+def tension_and_damping(m: Model, tendon: int, path: Coordinate, v: Vector) -> tuple[Scalar, Scalar]:
+    """A tendon's passive tension, and how fast that grows with its velocity."""
+    low, high = m.tendon_lengthspring[tendon]
+    stiffness = 0.0 if m.disabled("spring") else m.tendon_stiffness[tendon]
+    damping = 0.0 if m.disabled("damper") else m.tendon_damping[tendon]
+    spring = (path.length - clip(path.length, low, high)) * stiffness
+    damper = path.rate(v) * damping
+    if is_fixed(m, tendon) or not low == 0 < high:
+        return spring + damper, damping
+    # A cable only pulls. Its damper levels off at the spring's force, or at twice that while it lengthens.
+    spring = maximum(spring, 0.0)
+    most = where(damper > 0.0, spring * 2.0, spring)
+    share = most * inverse_sqrt(maximum(most * most + damper * damper, 1e-30))
+    return spring + damper * share, share * share * share * damping
+
+
 def spring_damper_forces(kinematics: Kinematics, v: Vector) -> Vector:
     m = kinematics.skeleton.model
-    springs = float(not m.disabled("spring"))
     total = -(v * joint_damping(m))
-    for j, dof in enumerate(m.jnt_dofadr):
+    for j, dof in enumerate(() if m.disabled("spring") else m.jnt_dofadr):
         stretch = _joint_stretch(m, kinematics.q, j)
-        total[dof : dof + len(stretch)] -= stretch * (m.jnt_stiffness[j] * springs)
+        total[dof : dof + len(stretch)] -= stretch * m.jnt_stiffness[j]
     for t, path in enumerate(tendon_paths(kinematics)):
-        total -= path.row * tendon_tension(m, t, path, v)
+        total -= path.row * tension_and_damping(m, t, path, v)[0]
     return total
-
-
-def tendon_tension(m: Model, tendon: int, path: Coordinate, v: Vector) -> Scalar:
-    """Of its spring and its damper."""
-    stretch = path.length - clip(path.length, *m.tendon_lengthspring[tendon])
-    stiffness = m.tendon_stiffness[tendon] * (not m.disabled("spring"))
-    return stretch * stiffness + path.rate(v) * (m.tendon_damping[tendon] * (not m.disabled("damper")))
 
 
 def _any_passive(m: Model) -> bool:

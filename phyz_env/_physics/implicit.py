@@ -12,12 +12,12 @@ import numpy as np
 
 from phyz_env._physics.actuators import Actuation
 from phyz_env._physics.articulated import Articulated
-from phyz_env._physics.forces import fluid_damping, joint_damping
+from phyz_env._physics.forces import fluid_damping, joint_damping, tension_and_damping
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import WORLD, Skeleton
-from phyz_env._physics.model import FREE, TENDON_TRANSMISSION
+from phyz_env._physics.model import FREE, SITE_TRANSMISSION, TENDON_TRANSMISSION
 from phyz_env._physics.spatial import IDENTITY, cross, join, symmetric
-from phyz_env._physics.tendons import tendon_dofs, tendon_paths
+from phyz_env._physics.tendons import joints_between, tendon_joints, tendon_paths
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import dot, same, vector, zeros
 
@@ -29,7 +29,7 @@ def implicit_acceleration(
     rates, a = kinematics.to_links(v), kinematics.to_links(a)
     B = _matrix_of(kinematics, fluid_damping(kinematics, kinematics.motions(rates)))
     B[np.diag_indices(m.nv)] += joint_damping(m)
-    for damping, row in _dampers(kinematics, actuation):
+    for damping, row in _dampers(kinematics, v, actuation):
         dofs = _nonzero(row := kinematics.to_links(row))
         B[np.ix_(dofs, dofs)] += symmetric(np.outer(row[dofs] * damping, row[dofs]))
     trees = _trees(skeleton)
@@ -65,23 +65,24 @@ def _trees(skeleton: Skeleton) -> dict[int, list[int]]:
     return trees
 
 
-def _dampers(kinematics: Kinematics, actuation: Actuation | None) -> Iterator[tuple[Scalar, Vector]]:
+def _dampers(kinematics: Kinematics, v: Vector, actuation: Actuation | None) -> Iterator[tuple[Scalar, Vector]]:
     """The damping and the Jacobian of tendons and actuators. Those that span several branches stay explicit."""
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
 
-    def on_one_branch(dofs: list[int]) -> bool:
-        links = [int(m.dof_jntid[dof]) for dof in dofs]
-        return all(skeleton.common_ancestor(link, max(links)) == link for link in links)
+    def on_one_branch(joints: set[int]) -> bool:
+        return all(skeleton.common_ancestor(j, max(joints)) == j for j in joints)
 
-    for tendon, path in enumerate(() if m.disabled("damper") else tendon_paths(kinematics)):
-        if on_one_branch(tendon_dofs(skeleton, tendon)):
-            yield m.tendon_damping[tendon], path.row
-    for k, path in enumerate(actuation.transmissions if actuation else ()):
-        on_tendon = m.actuator_trntype[k] == TENDON_TRANSMISSION
-        if actuation and on_one_branch(
-            tendon_dofs(skeleton, m.actuator_trnid[k, 0]) if on_tendon else _nonzero(path.row)
-        ):
-            yield actuation.damping(k), path.row
+    for tendon, path in enumerate(tendon_paths(kinematics)):
+        if on_one_branch(tendon_joints(skeleton, tendon)):
+            yield tension_and_damping(m, tendon, path, v)[1], path.row
+    if actuation is None:
+        return
+    for k, (kind, (target, reference)) in enumerate(zip(m.actuator_trntype, m.actuator_trnid, strict=True)):
+        joints = tendon_joints(skeleton, target) if kind == TENDON_TRANSMISSION else set()
+        if kind == SITE_TRANSMISSION and reference >= 0:
+            joints = set(joints_between(skeleton, target, reference))
+        if on_one_branch(joints):
+            yield actuation.damping(k), actuation.transmissions[k].row
 
 
 def _matrix_of(kinematics: Kinematics, inertias: list[Vector]) -> Vector:

@@ -43,18 +43,22 @@ def tendon_paths(kinematics: Kinematics) -> list[Coordinate]:
     return [tendon_path(kinematics, tendon) for tendon in range(kinematics.skeleton.model.ntendon)]
 
 
-def tendon_dofs(skeleton: Skeleton, tendon: int) -> list[int]:
-    """The entries that MuJoCo stores of a tendon's row, zero or not."""
-    m, dofs = skeleton.model, set()
+def tendon_joints(skeleton: Skeleton, tendon: int) -> set[int]:
+    """The joints for which MuJoCo stores entries of a tendon's row, zero or not."""
+    m = skeleton.model
     if is_fixed(m, tendon):
-        return sorted({int(m.jnt_dofadr[m.wrap_objid[k]]) for k in _wraps(m, tendon)})
-    for *sites, _ in _segments(m, tendon):
-        ends = [skeleton.body_link[m.site_bodyid[site]] for site in sites]
-        for link in ends:
-            while link != skeleton.common_ancestor(*ends):
-                dofs |= {dof for dof, _ in skeleton.links[link].dofs}
-                link = skeleton.links[link].parent
-    return sorted(dofs)
+        return {int(m.wrap_objid[k]) for k in _wraps(m, tendon)}
+    return {j for first, second, _ in _segments(m, tendon) for j in joints_between(skeleton, first, second)}
+
+
+def joints_between(skeleton: Skeleton, *sites: int) -> Iterator[int]:
+    """Those that move one of two sites and not the other."""
+    ends = [skeleton.body_link[skeleton.model.site_bodyid[site]] for site in sites]
+    for link in ends:
+        while link != skeleton.common_ancestor(*ends):
+            if skeleton.links[link].dofs:
+                yield link
+            link = skeleton.links[link].parent
 
 
 def tendon_ends(kinematics: Kinematics, tendon: int) -> Iterator[tuple[int, Vector]]:

@@ -31,6 +31,8 @@ class BareReference:
         self._frame_skip, self.joint_actuation = frame_skip, joint_actuation
         self.dt = self.model.opt.timestep * frame_skip
         converge(self.model)
+        if joint_actuation:  # A servo would pull towards zero.
+            self.model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
 
     def reset(self, seed: int) -> None:
         """Starts from `qpos0` and from each keyframe in turn."""

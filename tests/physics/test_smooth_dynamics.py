@@ -1,4 +1,4 @@
-"""Joints, tendons, actuators and integrators in float64, against MuJoCo, on models without constraints."""
+"""Joints, tendons, actuators and integrators in float64, against MuJoCo."""
 
 import mujoco
 import numpy as np
@@ -7,6 +7,7 @@ from physics.internals import FloatWorld, floats
 from physics.parity import MODELS
 
 from phyz_env._physics.support import check_supported
+from phyz_env._verify.reference import converge
 
 INTEGRATORS = ("Euler", "implicitfast", "RK4")
 
@@ -19,6 +20,7 @@ def puppet(integrator="Euler"):
 
 def assert_steps_as_mujoco(spec, count=4):
     m, rng = spec.compile(), np.random.default_rng(0)
+    converge(m)
     check_supported(m, "the model")
     for _ in range(count):
         d = mujoco.MjData(m)
@@ -52,6 +54,12 @@ def test_flags(integrator, flags):
 def test_disabled_actuator_groups(integrator):
     spec = puppet(integrator)
     spec.option.disableactuator = 0b110
+    assert_steps_as_mujoco(spec, 2)
+
+
+def test_a_weld_drags_a_body_after_a_mocap_body():
+    spec = puppet("implicitfast")
+    spec.add_equality(type=mujoco.mjtEq.mjEQ_WELD, objtype=mujoco.mjtObj.mjOBJ_SITE, name1="hook", name2="nose")
     assert_steps_as_mujoco(spec, 2)
 
 

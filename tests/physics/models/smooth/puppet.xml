@@ -47,6 +47,7 @@
       <joint name="x" type="slide" axis="1 0 0"/>
       <joint name="z" type="slide"/>
       <geom type="sphere" pos="0 0 0"/>
+      <site name="table"/>
     </body>
   </worldbody>
   <tendon>
@@ -56,6 +57,7 @@
       <site site="hand"/><site site="nose"/>
     </spatial>
     <spatial name="sinew" stiffness="5" damping="0.2"><site site="tip"/><site site="nose"/></spatial>
+    <spatial name="cable" stiffness="30" damping="4" springlength="0 0.6"><site site="upper"/><site site="hand"/></spatial>
     <fixed name="link" stiffness="1" damping="0.1" actuatorfrcrange="-2 1"><joint joint="elbow" coef="0.5"/><joint joint="reach" coef="-2"/></fixed>
     <fixed name="span" damping="0.3"><joint joint="elbow" coef="1"/><joint joint="flap" coef="0.5"/></fixed>
     <fixed name="table" damping="4"><joint joint="x" coef="1"/><joint joint="z" coef="2"/></fixed>
@@ -65,7 +67,7 @@
     <velocity joint="reach" kv="2" gear="-2" group="1" forcerange="1 9"/>
     <general joint="flap" gaintype="affine" gainprm="1 0.1 -0.1" biastype="affine" biasprm="0.2 -1 -0.3" ctrlrange="0 1"/>
     <intvelocity joint="shoulder" gear="0.1 0.2 0.05" kp="5" kv="2" actrange="-3 0.5"/>
-    <position jointinparent="swivel" gear="0 0.1 0.1" kp="4" kv="1"/>
+    <position jointinparent="swivel" gear="0 0.1 0.1" kp="4" kv="1" timeconst="0.05"/>
     <motor jointinparent="flight" gear="1 0 2 0.1 0.2 0"/>
     <velocity joint="toss" gear="1 0 0.5 0 0.1 0.1"/>
     <position tendon="link" kp="2" kv="0.5" timeconst="0.02" forcerange="-9 0.5" group="2"/>
@@ -75,9 +77,10 @@
     <general site="hand" gear="1 0 1 0 0.1 0" dyntype="integrator" biastype="affine" biasprm="0 0 -0.5" group="1"/>
     <position site="hand" refsite="upper" gear="1 0.5 0 0 0.1 0" kp="3" kv="1"/>
     <position site="tip" refsite="upper" gear="0 0 0 0.1 0.2 0.3" kp="3" kv="1"/>
+    <velocity site="table" refsite="upper" gear="0 0 0 1 0 0" kv="0.1"/>
     <position site="hook" refsite="nose" gear="0 1 1 0 0 0" kp="2" kv="1"/>
   </actuator>
   <keyframe>
-    <key name="tense" act="0.4 -0.3 0.2 0.1" ctrl="0.5 0 0 0 0 0 0 0 0 0 0 0 0 0 0"/>
+    <key name="tense" act="0.4 0 -0.3 0.2 0.1" ctrl="0.5 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0"/>
   </keyframe>
 </mujoco>
