@@ -30,7 +30,17 @@ class Anchor(NamedTuple):
 
 
 def active_equalities(m: Model) -> list[int]:
-    return np.flatnonzero((m.eq_active0 != 0) & enabled(m, "constraint", "equality")).tolist()
+    active = np.flatnonzero((m.eq_active0 != 0) & enabled(m, "constraint", "equality")).tolist()
+    return [equality for equality in active if _can_give_way(m, equality)]
+
+
+def _can_give_way(m: Model, equality: int) -> bool:
+    """MuJoCo drops a connect or a weld that has only static and mocap bodies at its ends."""
+    if m.eq_type[equality] not in (CONNECT, WELD):
+        return True
+    ends = [m.eq_obj1id[equality], m.eq_obj2id[equality]]
+    bodies = m.site_bodyid[ends] if m.eq_objtype[equality] == _SITE else ends
+    return bool(m.body_jntnum[m.body_weldid[bodies]].any())
 
 
 def row_count(m: Model, equality: int) -> int:

@@ -91,6 +91,7 @@ class FloatWorld:
         """Lists MuJoCo's contacts as collide.wgsl would, with our own margins."""
         m, d, collision = self._m, self._scratch, self._dynamics.collision
         d.qpos = floats(q)
+        d.mocap_pos.flat, d.mocap_quat.flat = collision.skeleton.mocap_pos.get(), collision.skeleton.mocap_quat.get()
         mujoco.mj_fwdPosition(m, d)
         numbers = {pair.geoms: k for k, pair in enumerate(collision.pairs)}
         listed = sorted(((numbers[tuple(c.geom)], c) for c in d.contact if not c.exclude), key=lambda entry: entry[0])

@@ -1,4 +1,4 @@
-<!-- A mocap paddle that touches the floor, which it cannot feel, and a ball, which a filtered thruster pushes. -->
+<!-- A mocap paddle that touches the floor and is pinned to it, but feels neither, and a ball, which a filtered thruster pushes. -->
 <mujoco>
   <option integrator="implicitfast"/>
   <worldbody>
@@ -12,6 +12,9 @@
       <site name="nozzle"/>
     </body>
   </worldbody>
+  <equality>
+    <connect body1="paddle" anchor="0 0 0"/>
+  </equality>
   <actuator>
     <general site="nozzle" gear="0 -30 0 0 0 1" dyntype="filterexact" dynprm="0.02"/>
   </actuator>
