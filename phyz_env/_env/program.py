@@ -13,7 +13,7 @@ from phyz_env._assets import shader
 from phyz_env._env.layout import Field, Layout, Status
 from phyz_env._env.seeding import ziggurat_table
 from phyz_env._physics.data import Data, State
-from phyz_env._physics.dynamics import SHADERS, Dynamics
+from phyz_env._physics.dynamics import Dynamics
 from phyz_env._physics.model import Model
 from phyz_env._tasks.base import Named, Random, Task
 from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
@@ -111,7 +111,7 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         for name, value in constants.items()
     )
     return Program(
-        "\n".join([header, *map(shader, (*SHADERS, "env/random", "env/step")), printed.text]),
+        "\n".join([header, *map(shader, (*stages.dynamics.shaders, "env/random", "env/step")), printed.text]),
         np.array(trace.table, np.uint32),
         stages.memory,
         stages.results,

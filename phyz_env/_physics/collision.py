@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phyz_env._physics.broad import CANDIDATES, BroadPhase
+from phyz_env._physics.hulls import CUBE, add_hull
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import Skeleton
-from phyz_env._physics.model import CYLINDER, PLANE, SPHERE
-from phyz_env._physics.narrow import CAPSULE_CYLINDER, PLANE_CYLINDER
+from phyz_env._physics.model import BOX, ELLIPSOID, MESH, PLANE, SPHERE
+from phyz_env._physics.narrow import NarrowPhases
 from phyz_env._physics.pairs import contact_pairs
+from phyz_env._physics.shapes import bounds_of, core_size, near_each_other, near_plane, rounding
 from phyz_env._physics.spatial import join
 from phyz_env._physics.tally import Tally, any_bit, bit_words
-from phyz_env._trace.graph import F32, U32, Scalar, Vector
+from phyz_env._trace.graph import F32, U32, Scalar, Vector, current_block
 from phyz_env._trace.memory import Place, Table, lookup, variable, when
-from phyz_env._trace.ops import dot, sqrt, sum_of_squares, vector, where, zeros
+from phyz_env._trace.ops import dot, vector, where, zeros
 
-_UNROLLED_TESTS = 256  # Later pairs always go to the narrow phase, which keeps the kernel quick to compile.
-_ROUNDING = 1e-5
+_UNROLLED_TESTS = 256  # More pairs than this go through broad.py, which keeps the kernel quick to compile.
 _LEAST_DEFAULT_CAPACITY = 32
 _SHAPE_FIELDS = [f"{name}.{axis}" for name in ("centre", "axis", "side") for axis in "xyz"]
 
@@ -48,18 +50,23 @@ class Collision:
             for name in ("key", "depth", *(f"{name}.{axis}" for name in Contact._fields[2:] for axis in "xyz"))
         }
         self._sides = [[(pair.geoms[side], pair.tree) for pair in pairs] for side in range(2)]
-        tabled = dict.fromkeys(shape for side in self._sides if len(set(side)) > 1 for shape in side)
+        self._unrolled = len(pairs) <= _UNROLLED_TESTS
+        tabled = dict.fromkeys(key for side in self._sides if len(set(side)) > 1 or not self._unrolled for key in side)
         self._slots = {shape: slot for slot, shape in enumerate(tabled)}
         self._table = Table("shape", len(tabled), len(_SHAPE_FIELDS))
         self._shapes: dict[tuple[int, int], Vector] = {}
+        self._geoms = sorted({geom for pair in pairs for geom in pair.geoms})
+        meshes = any(skeleton.model.geom_type[geom] == MESH for geom in self._geoms)
+        self.narrow_phases = NarrowPhases({pair.narrow_phase for pair in pairs}, meshes=meshes)
+        self._words = max(1, -(-len(pairs) // 32))
+        self.private_words = self.narrow_phases.private_words + (0 if self._unrolled else self._words)
 
     def constants(self) -> dict[str, int | bool]:
-        return {
-            "CANDIDATE_WORDS": max(1, -(-len(self.pairs) // 32)),
+        return self.narrow_phases.constants | {
+            "CANDIDATE_WORDS": self._words,
             "MAX_CONTACTS": max(1, self.capacity),
             "KEY_BITS": self.key_bits,
             "HAS_PAIRS": bool(self.pairs),
-            "HAS_CYLINDERS": any(p.narrow_phase in (PLANE_CYLINDER, CAPSULE_CYLINDER) for p in self.pairs),
             "CAN_OVERFLOW": self.capacity < self._possible,
         }
 
@@ -78,16 +85,18 @@ class Collision:
 
     def find_candidates(self, kinematics: Kinematics) -> None:
         self._shapes = {key: self._shape(kinematics, *key) for key in sorted({*self._sides[0], *self._sides[1]})}
-        bits = [
-            where(k >= _UNROLLED_TESTS or self._may_touch(k), np.uint32(1 << k % 32), np.uint32(0))
-            for k in range(len(self.pairs))
-        ]
+        if not self._unrolled:
+            for key, slot in self._slots.items():
+                self._table[slot] = self._shapes[key]
+            BroadPhase(self.skeleton, self.pairs, self._table, self._slots).find_candidates(kinematics)
+            return
+        bits = [where(self._may_touch(k), np.uint32(1 << k % 32), np.uint32(0)) for k in range(len(self.pairs))]
         words = [reduce(lambda a, b: a | b, bits[first : first + 32]) for first in range(0, len(bits), 32)]
         for k, word in enumerate(words):
-            Place("candidates[{}]", U32).store(word, k)
+            CANDIDATES.store(word, k)
         for key, slot in self._slots.items():
             users = [k for k, shapes in enumerate(zip(*self._sides, strict=True)) if key in shapes]
-            needed = users[-1] >= _UNROLLED_TESTS or any_bit(words, bit_words(users, len(words)))
+            needed = any_bit(words, bit_words(users, len(words)))
             when(needed, partial(self._table.__setitem__, slot, self._shapes[key]))
 
     def load_pair(self, pair: Scalar) -> None:
@@ -103,11 +112,25 @@ class Collision:
                 Place(f"current.{name}.{field}").store(value)
         Place("current.margin").store(lookup([p.margin for p in self.pairs], pair))
         Place("current.narrow_phase", U32).store(lookup([np.uint32(p.narrow_phase) for p in self.pairs], pair))
+        if self.narrow_phases.has_solids:
+            self._load_forms(pair)
+
+    def _load_forms(self, pair: Scalar) -> None:
+        m, table = self.skeleton.model, current_block().trace.table
+        meshes = {geom: int(m.geom_dataid[geom]) for geom in self._geoms if m.geom_type[geom] == MESH}
+        starts = {mesh: add_hull(table, m.hulls[mesh]) for mesh in sorted(set(meshes.values()))}
+        cube = add_hull(table, CUBE)
+        for name, side in zip("ab", self._sides, strict=True):
+            geoms = [geom for geom, _ in side]
+            for axis, column in zip("xyz", zip(*(core_size(m, geom) for geom in geoms), strict=True), strict=True):
+                Place(f"form_{name}.size.{axis}").store(lookup(column, pair))
+            hulls = [np.uint32(starts[meshes[geom]] if geom in meshes else cube) for geom in geoms]
+            Place(f"form_{name}.hull", U32).store(lookup(hulls, pair))
+            Place(f"form_{name}.kind", U32).store(lookup([np.uint32(m.geom_type[geom]) for geom in geoms], pair))
 
     def _size(self, geom: int) -> tuple[Scalar, Scalar]:
         m = self.skeleton.model
-        radius, half_length = m.geom_size[geom, :2].tolist()
-        return {PLANE: (0.0, 0.0), SPHERE: (radius, 0.0)}.get(m.geom_type[geom], (radius, half_length))
+        return rounding(m, geom), core_size(m, geom)[2] if m.geom_type[geom] < BOX else 0.0
 
     def _shape(self, kinematics: Kinematics, geom: int, tree: int) -> Vector:
         m = self.skeleton.model
@@ -117,16 +140,12 @@ class Collision:
         centre, axis = frame.position, zeros(3) if kind == SPHERE else frame.rotation[:, 2]
         if kind == PLANE:  # Its nearest point, since its own centre may be kilometres away.
             centre = axis * dot(axis, centre)
-        return join(centre, axis, frame.rotation[:, 0] if kind == CYLINDER else zeros(3))
+        return join(centre, axis, frame.rotation[:, 0] if kind >= ELLIPSOID else zeros(3))
 
     def _may_touch(self, index: int) -> Scalar:
-        """False if the plane's normal, or else the line through both centres, separates the two."""
-        pair = self.pairs[index]
+        m, pair = self.skeleton.model, self.pairs[index]
         a, b = (self._shapes[geom, pair.tree] for geom in pair.geoms)
-        (radius_a, length_a), (radius_b, length_b) = (self._size(geom) for geom in pair.geoms)
-        reach, offset = radius_a + radius_b + pair.margin + _ROUNDING, b[:3] - a[:3]
-        if self.skeleton.model.geom_type[pair.geoms[0]] == PLANE:
-            return dot(offset, a[3:6]) - abs(dot(a[3:6], b[3:6])) * length_b < reach
-        square = sum_of_squares(offset)
-        lengths = abs(dot(offset, a[3:6])) * length_a + abs(dot(offset, b[3:6])) * length_b
-        return square - lengths - sqrt(square) * reach <= 0.0
+        bounds_a, bounds_b = (bounds_of(m, geom) for geom in pair.geoms)
+        if m.geom_type[pair.geoms[0]] == PLANE:
+            return near_plane(a, b, bounds_b, pair.margin)
+        return near_each_other(a, bounds_a, b, bounds_b, pair.margin)

@@ -16,8 +16,6 @@ from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
 from phyz_env._trace.memory import ColdVariables, Variables, when
 from phyz_env._trace.ops import vector, where, zeros
 
-SHADERS = ("env/numeric", "physics/narrow", "physics/cylinder", "physics/collide", "physics/dynamics")
-
 
 class Dynamics:
     """Positions are `base + offset`. The base is fixed during a step, and zero but for the wide coordinates."""
@@ -27,6 +25,7 @@ class Dynamics:
         self.skeleton = Skeleton(model)
         self.wide = self.skeleton.wide_coordinates()
         self.collision = Collision(self.skeleton, max_contacts)
+        self.shaders = ("env/numeric", *self.collision.narrow_phases.shaders, "physics/collide", "physics/dynamics")
         self.solver = Solver(self.collision)
         self.integrator = RungeKutta(m) if m.integrator == RK4 else Euler(m)
         self._joint_actuation = joint_actuation
@@ -43,6 +42,7 @@ class Dynamics:
 
     def record(self, trace: Trace) -> dict[str, int | bool]:
         """Traces the stages, and gives the constants that the shaders need."""
+        trace.private_words += self.collision.private_words
         trace.stage(self.place_links)
         trace.stage(self.find_candidates)
         trace.stage(self.collision.load_pair, pair=U32)

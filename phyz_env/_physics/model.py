@@ -7,8 +7,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from phyz_env._physics.hulls import colliding_hulls
+
 FREE, BALL, SLIDE, HINGE = range(4)
-PLANE, SPHERE, CAPSULE, CYLINDER = 0, 2, 3, 5
+PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)
 EULER, RK4, IMPLICIT_FAST = 0, 1, 3
 JOINT_TRANSMISSIONS, IN_PARENT_TRANSMISSION, TENDON_TRANSMISSION, SITE_TRANSMISSION = (0, 1), 1, 3, 4
 ELLIPTIC = 1
@@ -24,7 +26,7 @@ _ARRAYS = {
     "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp actfrclimited actfrcrange "
     "actgravcomp",
     "dof_": "jntid armature damping invweight0 simplenum",
-    "geom_": "type bodyid contype conaffinity condim pos quat size friction margin solref solimp",
+    "geom_": "type bodyid dataid contype conaffinity condim pos quat size friction margin solref solimp",
     "site_": "bodyid pos quat",
     "tendon_": "adr num stiffness damping lengthspring actfrclimited actfrcrange",
     "wrap_": "type objid prm",
@@ -85,6 +87,7 @@ class Model:
         }
         fields["names"]["sensor"] = tuple(element_name(source, "sensor", k) for k in range(source.nsensor))
         fields["magnetic"] = _frozen(source.opt.magnetic)
+        fields["hulls"] = colliding_hulls(source)
         fields["digest"] = hashlib.sha256(pickle.dumps(fields)).hexdigest()
         self.__dict__.update(fields)
 

@@ -1,24 +1,66 @@
-"""Which function of shaders/physics finds the contacts of two geoms."""
+"""Which function of shaders/physics finds the contacts of two geoms, and what those functions need."""
 
+from collections.abc import Collection
+from itertools import combinations_with_replacement
 from typing import Any
 
-from phyz_env._physics.model import CAPSULE, CYLINDER, PLANE, SPHERE
+from phyz_env._physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, MESH, PLANE, SPHERE
 
 PLANE_CAPSULE, CAPSULE_CAPSULE, PLANE_CYLINDER, CAPSULE_CYLINDER = range(4)  # as in collide.wgsl
+PLANE_SOLID, CAPSULE_BOX, BOX_BOX, CONVEX = range(4, 8)  # as in manifold.wgsl
+
+_MOST_CONVEX_CONTACTS = {SPHERE: 1, CAPSULE: 2, ELLIPSOID: 1, CYLINDER: 4, BOX: 4, MESH: 4}
 
 # By the two geom types: the function that finds the contacts, and the most that it finds.
 NARROW_PHASES = {
+    (a, b): (CONVEX, min(_MOST_CONVEX_CONTACTS[a], _MOST_CONVEX_CONTACTS[b]))
+    for a, b in combinations_with_replacement(_MOST_CONVEX_CONTACTS, 2)
+} | {
     (PLANE, SPHERE): (PLANE_CAPSULE, 1),
     (PLANE, CAPSULE): (PLANE_CAPSULE, 2),
+    (PLANE, ELLIPSOID): (PLANE_SOLID, 1),
     (PLANE, CYLINDER): (PLANE_CYLINDER, 4),
+    (PLANE, BOX): (PLANE_SOLID, 4),
+    (PLANE, MESH): (PLANE_SOLID, 4),
     (SPHERE, SPHERE): (CAPSULE_CAPSULE, 1),
     (SPHERE, CAPSULE): (CAPSULE_CAPSULE, 1),
     (SPHERE, CYLINDER): (CAPSULE_CYLINDER, 1),
+    (SPHERE, BOX): (CAPSULE_BOX, 1),
     (CAPSULE, CAPSULE): (CAPSULE_CAPSULE, 2),
     (CAPSULE, CYLINDER): (CAPSULE_CYLINDER, 4),
+    (CAPSULE, BOX): (CAPSULE_BOX, 2),
+    (BOX, BOX): (BOX_BOX, 8),
 }
+
+_SOLID_SHADERS = ("solid", "patch", "plane", "box", "convex", "features", "manifold")
 
 
 def narrow_phase(m: Any, a: int, b: int) -> tuple[int, int]:
     """The function for two geoms in MuJoCo's order, and the most contacts that it finds."""
     return NARROW_PHASES[m.geom_type[a], m.geom_type[b]]
+
+
+class NarrowPhases:
+    """The part of a kernel that a set of narrow phases takes up."""
+
+    def __init__(self, phases: Collection[int], *, meshes: bool) -> None:
+        self.has_solids = any(phase >= PLANE_SOLID for phase in phases)
+        names = ("narrow", "cylinder", *(_SOLID_SHADERS if self.has_solids else ["no_manifold"]))
+        self.shaders = tuple(f"physics/{name}" for name in names)
+        self.constants: dict[str, int | bool] = {
+            "HAS_CYLINDERS": PLANE_CYLINDER in phases or CAPSULE_CYLINDER in phases,
+            "HAS_SOLIDS": self.has_solids,
+        }
+        self.private_words = 0
+        if self.has_solids:
+            points = 96 if CONVEX in phases else 12
+            self.constants |= {
+                "HAS_PLANE_SOLID": PLANE_SOLID in phases,
+                "HAS_CAPSULE_BOX": CAPSULE_BOX in phases,
+                "HAS_BOX_BOX": BOX_BOX in phases,
+                "HAS_CONVEX": CONVEX in phases,
+                "HAS_MESHES": meshes,
+                "POINTS": points,
+            }
+            # The points, a face for each, the horizon, the manifold, and an allowance for spilled registers.
+            self.private_words = 5 * points + points // 4 + 32 + 128

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from phyz_env._physics import equalities
+from phyz_env._physics.hulls import hull_vertex_count
 from phyz_env._physics.mixing import FRICTION_RULES, surfaces
 from phyz_env._physics.model import (
     AFFINE,
@@ -16,6 +17,7 @@ from phyz_env._physics.model import (
     EXACT_FILTER,
     IMPLICIT_FAST,
     JOINT_TRANSMISSIONS,
+    MESH,
     RK4,
     SITE_TRANSMISSION,
     SITE_WRAP,
@@ -27,6 +29,8 @@ from phyz_env._physics.pairs import colliding_geoms
 
 MAX_DOFS = 256
 MAX_PAIRS = 65_536
+MAX_GEOMS = 1024
+MAX_HULL_VERTICES, MAX_VERTICES_OF_ALL_HULLS = 20_000, 200_000
 # MuJoCo's pyramid grows stiffer as 1 / friction^2, and float32's error with it: see docs/models.md.
 LEAST_FRICTION = 0.05
 
@@ -67,7 +71,7 @@ class UnsupportedModelError(ValueError):
 
 def check_supported(m: Any, source: str) -> None:
     lines = [*_settings(m), *_numbers(m)]
-    for feature, kind, chosen in (*_elements(m), *_constraints(m), *_contacts(m)):
+    for feature, kind, chosen in (*_elements(m), *_constraints(m), *_contacts(m), *_shapes(m)):
         names = [_name(m, kind, int(k)) for k in np.flatnonzero(chosen)]
         if names:
             more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
@@ -211,3 +215,16 @@ def _contacts(m: Any) -> Iterator[Finding]:
             shapes = f"{_label(mujoco.mjtGeom, first)}-{_label(mujoco.mjtGeom, second)}"
             chosen = pairs[(types == (first, second)).all(axis=1), 1]
             yield f"{shapes} contacts", "geom", _marked(m.ngeom, chosen)
+
+
+def _shapes(m: Any) -> Iterator[Finding]:
+    colliding = _marked(m.ngeom, colliding_geoms(m))
+    if colliding.sum() > MAX_GEOMS:
+        yield f"{colliding.sum()} geoms that can collide, over the limit of {MAX_GEOMS}", "geom", colliding
+    used = _marked(m.nmesh, m.geom_dataid[colliding & (m.geom_type == MESH)])
+    vertices = used * np.array([hull_vertex_count(m, mesh) for mesh in range(m.nmesh)], int)
+    remedy = "(maxhullvert lowers the number)"
+    yield "colliding meshes without a convex hull", "mesh", used & (vertices == 0)
+    yield f"hulls of over {MAX_HULL_VERTICES} vertices {remedy}", "mesh", vertices > MAX_HULL_VERTICES
+    if vertices.sum() > MAX_VERTICES_OF_ALL_HULLS:
+        yield f"hulls of over {MAX_VERTICES_OF_ALL_HULLS} vertices in all {remedy}", "mesh", used

@@ -120,6 +120,7 @@ class Trace:
     def __init__(self) -> None:
         self.stages: list[Stage] = []
         self.table: list[int] = []
+        self.private_words = 0  # that the hand-written shaders declare
         self.count = 0
         self.block: Block
 

@@ -18,14 +18,14 @@ class Storage:
     A compiler would otherwise keep some short arrays in registers, and index them by a chain of selects.
     """
 
-    def __init__(self, live: set[Node]) -> None:
+    def __init__(self, live: set[Node], reserved: int) -> None:
         indexed: dict[Place, bool] = defaultdict(bool)
         for node in live:
             if node.op in ("load", "store") and node.detail.name:
                 indexed[node.detail] |= bool(node.detail.length) and isinstance(node.args[-1], Node)
         places = sorted(indexed, key=lambda place: (place.length, place.name))
         words = sum(place.length for place in places if indexed[place]) + len(live) // _OPERATIONS_PER_SPILL
-        crowded = words > PRIVATE_WORDS
+        crowded = words + reserved > PRIVATE_WORDS
         rows = [place for place in places if indexed[place] and (crowded or not place.cold)]
         cold = [place for place in places if place.cold and place not in rows]
 

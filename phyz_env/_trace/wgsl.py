@@ -39,7 +39,7 @@ class _Printer:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._live = live_nodes(trace)
-        self._storage = Storage(self._live)
+        self._storage = Storage(self._live, trace.private_words)
         self._uses: Counter[Node] = Counter()
         self._named: set[Node] = set()  # read from another block, so never inlined
         self._shared: set[Node] = set()  # read by another stage, so kept in a private variable

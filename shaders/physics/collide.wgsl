@@ -31,6 +31,9 @@ var<private> contact_count: u32;
 var<private> contacts_overflowed: bool;
 
 fn narrow_phase(index: u32) -> Touch {
+    if HAS_SOLIDS && current.narrow_phase > CAPSULE_CYLINDER {
+        return solid_touch(current.narrow_phase, current.a, current.b, current.margin, index);
+    }
     if HAS_CYLINDERS && current.narrow_phase == PLANE_CYLINDER {
         return plane_cylinder(current.a, current.b, current.margin, index);
     }

@@ -11,7 +11,7 @@
 struct Shape {
     centre: vec3f,
     axis: vec3f,  // the geom's z axis, which is a plane's normal
-    side: vec3f,  // the geom's x axis; read only for cylinders
+    side: vec3f,  // the geom's x axis; zero for planes, spheres and capsules
     radius: f32,
     half_length: f32,
 }

@@ -21,6 +21,10 @@ TEMPLATE = """
   {rest}
 </mujoco>
 """
+TERRAIN = (
+    '<asset><hfield name="hills" nrow="2" ncol="2" size="1 1 1 1"/></asset>'
+    '<worldbody><geom type="hfield" hfield="hills"/></worldbody>'
+)
 WRAPPED = '<tendon><spatial name="cord"><site site="anchor"/><geom geom="hand"/><site site="tip"/></spatial></tendon>'
 
 
@@ -53,14 +57,12 @@ REFUSED = [
     ("joint", 'damping="nan"', "NaN in dof_damping"),
     ("joint", 'range="-inf inf"', "infinity in jnt_range"),
     ("joint", 'range="0 1" solreflimit="-100 1"', "one positive number: joint 'elbow'"),
-    ("geom", 'type="box"', "plane-box contacts: geom 'hand'"),
-    ("geom", 'type="ellipsoid"', "plane-ellipsoid contacts: geom 'hand'"),
     ("geom", 'gap="-0.01"', "negative gap: geom 'hand'"),
     ("geom", 'adhesion="1"', "adhesion: geom 'hand'"),
     ("geom", 'solref="1 -10" priority="1"', "one positive number: geom 'floor', 'hand'"),
+    ("rest", TERRAIN, "hfield-sphere contacts: geom 'hand'"),
     ("geom", 'fluidshape="ellipsoid"', "(fluidshape): geom 'hand'"),
     ("geom", 'friction="0"', "friction below"),
-    ("world", free_body('type="cylinder" size="1 1"') * 2, "cylinder-cylinder contacts"),
     ("world", free_body('size="1" contype="0" conaffinity="0"') * 43, "259 degrees of freedom"),
     ("world", free_body('size="1"', 260) * 2, "over the limit of 65536"),
     ("world", '<flexcomp name="rope" dim="1" count="3 1 1"><edge equality="true"/></flexcomp>', "flex"),
@@ -111,13 +113,12 @@ def test_accepted(model, part, text):
 
 
 def test_the_env_lists_every_feature_at_once_with_the_file(model):
-    path = model(option='solmix="series"', joint='damping="-1"', world=free_body('type="box" size="1 1 1"', 6))
+    path = model(option='solmix="series"', joint='damping="-1"', world=free_body('size="1" adhesion="1"', 6))
     with pytest.raises(UnsupportedModelError) as caught:
         PhyzVectorEnv(path)
     assert str(caught.value).splitlines() == [
         f"{path} uses what phyz-env does not simulate:",
         "  - option solmix",
         "  - negative damping: joint 'elbow'",
-        "  - plane-box contacts: geom #2, #3, #4, #5 and 2 more",
-        "  - sphere-box contacts: geom #2, #3, #4, #5 and 2 more",
+        "  - adhesion: geom #2, #3, #4, #5 and 2 more",
     ]

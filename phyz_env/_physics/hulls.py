@@ -1,0 +1,92 @@
+"""Lays out convex hulls in the model's table, for solid.wgsl.
+
+A vertex is x, y, z, its numbers of faces and of neighbours, each face with the far end of one edge, and the neighbours.
+A face is its normal, its number of corners, and the corners. Vertices and faces are named by their addresses.
+A mesh begins with a grid of directions, which holds the farthest vertex in each.
+"""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_GRID = 7  # as in solid.wgsl
+_MESH = 7  # MuJoCo's geom type
+
+# In the order +x, -x, +y, -y, +z, -z. Bit k of a corner is set on the positive side of axis k.
+_CUBE_FACES = [[5, 1, 3, 7], [0, 4, 6, 2], [6, 7, 3, 2], [0, 1, 5, 4], [4, 5, 7, 6], [1, 0, 2, 3]]
+
+
+class Hull(NamedTuple):
+    points: NDArray[Any]
+    neighbours: list[list[int]]
+    adjoining: list[list[tuple[int, int]]]  # at each vertex, a face and the far end of an edge
+    normals: NDArray[Any]
+    faces: list[list[int]]
+
+
+def hull_vertex_count(m: Any, mesh: int) -> int:
+    return int(m.mesh_graph[m.mesh_graphadr[mesh]]) if m.mesh_graphadr[mesh] >= 0 else 0
+
+
+def colliding_hulls(m: Any) -> dict[int, Hull]:
+    """By their index, the hulls of an `MjModel`'s meshes that may collide."""
+    may_collide = (m.geom_contype | m.geom_conaffinity) != 0
+    may_collide[m.pair_geom1] = may_collide[m.pair_geom2] = True
+    meshes = np.unique(m.geom_dataid[may_collide & (m.geom_type == _MESH)]).tolist()
+    return {mesh: _mesh(m, mesh) for mesh in meshes if hull_vertex_count(m, mesh)}
+
+
+def add_hull(table: list[int], hull: Hull) -> int:
+    """Appends a hull, and gives its address."""
+    start = len(table)
+    directions = np.array(list(itertools.product(range(_GRID), repeat=3))) - _GRID // 2
+    seeds = [] if hull is CUBE else [int((hull.points @ direction).argmax()) for direction in directions]
+    lengths = [5 + 2 * len(faces) + len(near) for faces, near in zip(hull.adjoining, hull.neighbours, strict=True)]
+    lengths += [4 + len(corners) for corners in hull.faces]
+    addresses = list(itertools.accumulate(lengths, initial=start + len(seeds)))
+    vertex, face = addresses[: len(hull.points)], addresses[len(hull.points) :]
+
+    table += [vertex[k] for k in seeds]
+    for point, adjoining, near in zip(_words(hull.points), hull.adjoining, hull.neighbours, strict=True):
+        table += [*point, len(adjoining), len(near)]
+        table += [address for k, end in adjoining for address in (face[k], vertex[end])]
+        table += [vertex[k] for k in near]
+    for normal, corners in zip(_words(hull.normals), hull.faces, strict=True):
+        table += [*normal, len(corners), *(vertex[k] for k in corners)]
+    return start
+
+
+def _words(values: NDArray[Any]) -> Any:
+    return values.astype(np.float32).view(np.uint32).tolist()
+
+
+def _cube() -> Hull:
+    sides = np.arange(8)[:, None] >> np.arange(3) & 1
+    adjoining = [[(2 * axis + 1 - int(sides[k, axis]), k ^ 1 << axis) for axis in range(3)] for k in range(8)]
+    return Hull(2.0 * sides - 1, [[]] * 8, adjoining, np.kron(np.eye(3), [[1], [-1]]), _CUBE_FACES)
+
+
+CUBE = _cube()  # from -1 to 1, for every box
+
+
+def _mesh(m: Any, mesh: int) -> Hull:
+    count, graph = hull_vertex_count(m, mesh), m.mesh_graph[m.mesh_graphadr[mesh] + 2 :]
+    ids, edges = graph[count : 2 * count], graph[2 * count :]
+    neighbours = [[int(k) for k in itertools.takewhile(lambda k: k >= 0, edges[first:])] for first in graph[:count]]
+    on_hull = {int(vertex): k for k, vertex in enumerate(ids)}
+    polygons = m.mesh_polyadr[mesh] + np.arange(m.mesh_polynum[mesh])
+    faces = [
+        [on_hull[vertex] for vertex in m.mesh_polyvert[first : first + length].tolist()]
+        for first, length in zip(m.mesh_polyvertadr[polygons], m.mesh_polyvertnum[polygons], strict=True)
+    ]
+    vertices = m.mesh_vertadr[mesh] + ids
+    adjoining = [
+        [
+            (face, faces[face][faces[face].index(k) - 1] if k in faces[face] else k)  # itself, inside a face
+            for face in m.mesh_polymap[first : first + length].tolist()
+        ]
+        for k, (first, length) in enumerate(zip(m.mesh_polymapadr[vertices], m.mesh_polymapnum[vertices], strict=True))
+    ]
+    return Hull(m.mesh_vert[vertices], neighbours, adjoining, m.mesh_polynormal[polygons], faces)

@@ -1,0 +1,226 @@
+"""The narrow phases for boxes, ellipsoids, meshes and pairs of cylinders, fed MuJoCo's poses, against its contacts."""
+
+import functools
+import itertools
+
+import mujoco
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from phyz_env._assets import shader
+from phyz_env._physics.hulls import CUBE, add_hull, colliding_hulls
+from phyz_env._physics.model import CYLINDER, MESH
+from phyz_env._physics.narrow import NarrowPhases, narrow_phase
+from phyz_env._physics.shapes import core_size, rounding
+from phyz_env.compute import default_device
+
+SLOTS = 8
+POSES = 600
+POSITION, DISTANCE, NORMAL, USED = slice(0, 3), 3, slice(4, 7), 7
+
+HARNESS = """
+@group(0) @binding(0) var<storage, read> table: array<u32>;
+@group(0) @binding(1) var<storage, read> pairs: array<f32>;
+@group(0) @binding(2) var<storage, read_write> contacts: array<vec4f>;
+
+fn table_word(i: u32) -> u32 { return table[i]; }
+fn vector(at: u32) -> vec3f { return vec3f(pairs[at], pairs[at + 1u], pairs[at + 2u]); }
+fn shape(at: u32) -> Shape { return Shape(vector(at), vector(at + 3u), vector(at + 6u), pairs[at + 9u], 0.0); }
+fn form(at: u32) -> Form { return Form(vector(at + 10u), u32(pairs[at + 13u]), u32(pairs[at + 14u])); }
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    let row = 32u * id.x;
+    if row >= arrayLength(&pairs) { return; }
+    form_a = form(row);
+    form_b = form(row + 15u);
+    for (var index = 0u; index < 8u; index++) {
+        let touch = solid_touch(u32(pairs[row + 30u]), shape(row), shape(row + 15u), pairs[row + 31u], index);
+        contacts[16u * id.x + 2u * index] = vec4f(touch.position, touch.distance);
+        contacts[16u * id.x + 2u * index + 1u] = vec4f(touch.normal, f32(touch.found));
+        if !touch.more { break; }
+    }
+}
+"""
+
+
+def mesh(name, points):
+    return f'<mesh name="{name}" vertex="{" ".join(map(str, np.ravel(points)))}"/>'
+
+
+def meshes():
+    """A pebble of 150 vertices, and a tapered prism with two faces of nine unequal sides."""
+    rng = np.random.default_rng(1)
+    pebble = rng.normal(size=(150, 3))
+    pebble *= [0.05, 0.07, 0.04] / np.linalg.norm(pebble, axis=1, keepdims=True)
+    angles = (np.arange(9) + rng.uniform(-0.3, 0.3, 9)) * 2 * np.pi / 9
+    prism = [(r * np.cos(x), 0.8 * r * np.sin(x), z) for r, z in ((0.07, -0.03), (0.06, 0.03)) for x in angles]
+    return mesh("pebble", pebble) + mesh("prism", prism)
+
+
+GEOMS = {
+    "plane": 'type="plane" size="1 1 1"',
+    "sphere": 'size="0.03"',
+    "capsule": 'type="capsule" size="0.02 0.07"',
+    "ellipsoid": 'type="ellipsoid" size="0.03 0.05 0.08"',
+    "cylinder": 'type="cylinder" size="0.05 0.04"',
+    "post": 'type="cylinder" size="0.03 0.09"',
+    "box": 'type="box" size="0.04 0.06 0.05"',
+    "slab": 'type="box" size="0.3 0.2 0.02"',
+    "pebble": 'type="mesh" mesh="pebble"',
+    "prism": 'type="mesh" mesh="prism"',
+}
+
+
+@functools.cache
+def kernel():
+    phases = NarrowPhases(range(8), meshes=True)
+    words = {name: str(x).lower() if isinstance(x, bool) else f"{x}u" for name, x in phases.constants.items()}
+    header = "".join(f"const {name} = {word};\n" for name, word in words.items())
+    return default_device().kernel(header + "".join(map(shader, phases.shaders)) + HARNESS)
+
+
+class Scene:
+    """Two geoms, the first on a mocap body, in MuJoCo with its convex search run to convergence."""
+
+    def __init__(self, a, b, margin=0.0):
+        self.margin = margin
+        self.model = mujoco.MjModel.from_xml_string(
+            f'<mujoco><option ccd_tolerance="1e-12" ccd_iterations="500"/><asset>{meshes()}</asset><worldbody>'
+            f'<body mocap="true" pos=".3 -.2 .1"><geom {GEOMS[a]} margin="{margin}"/></body>'
+            f"<body><freejoint/><geom {GEOMS[b]}/></body></worldbody></mujoco>"
+        )
+        self.data = mujoco.MjData(self.model)
+        self._rows, self._contacts = [], []
+
+    def place(self, frame, offset, turn):
+        """Puts the second geom at a pose in the frame of the first."""
+        d = self.data
+        d.mocap_quat[0], d.qpos[3:] = frame.as_quat(scalar_first=True), (frame * turn).as_quat(scalar_first=True)
+        d.qpos[:3] = d.mocap_pos[0] + frame.apply(offset)
+        mujoco.mj_kinematics(self.model, d)
+
+    def approach(self, distance):
+        """Moves the second geom, which is clear of the first, along the shortest line between them."""
+        ends = np.zeros((2, 3))
+        gap = mujoco.mj_geomDistance(self.model, self.data, 0, 1, 10.0, ends.ravel())
+        self.data.qpos[:3] -= (ends[1] - ends[0]) * (1 - distance / gap)
+        mujoco.mj_kinematics(self.model, self.data)
+
+    def record(self):
+        d, contacts = self.data, np.zeros((SLOTS, 8))
+        mujoco.mj_collision(self.model, d)
+        contacts[: d.ncon] = np.c_[d.contact.pos, d.contact.dist, d.contact.frame[:, :3], np.ones(d.ncon)]
+        self._rows.append(np.c_[d.geom_xpos, d.geom_xmat[:, [2, 5, 8, 0, 3, 6]]])
+        self._contacts.append(contacts)
+
+    def contacts(self):
+        """Ours and MuJoCo's, in every pose recorded."""
+        m, device, count, table = self.model, default_device(), len(self._rows), [0]
+        shapes = np.zeros((count, 2, 15))
+        shapes[..., :9] = self._rows
+        for geom, kind in enumerate(m.geom_type):
+            hull = add_hull(table, colliding_hulls(m)[m.geom_dataid[geom]] if kind == MESH else CUBE)
+            shapes[:, geom, 9:] = rounding(m, geom), *core_size(m, geom), kind, hull
+        phase, most = narrow_phase(m, 0, 1)
+        rows = np.c_[shapes.reshape(count, 30), np.tile([phase, self.margin], (count, 1))]
+        out = device.zeros((count, SLOTS, 8))
+        kernel()(device.tensor(np.array(table, np.uint32)), device.tensor(rows), out, n=count)
+        ours = out.numpy().astype(float)
+        assert np.isfinite(ours).all()
+        assert counts(ours).max() <= most
+        np.testing.assert_allclose(np.linalg.norm(ours[..., NORMAL], axis=2), ours[..., USED], atol=1e-5)
+        return ours, np.array(self._contacts)
+
+
+def counts(contacts):
+    return contacts[..., USED].sum(1).astype(int)
+
+
+def areas(contacts):
+    a, b, c, d = contacts[:, :4, POSITION].swapaxes(0, 1)
+    return np.linalg.norm([np.cross(a - b, c - d), np.cross(a - c, b - d), np.cross(a - d, b - c)], axis=2).max(0)
+
+
+def errors(ours, theirs, has_caps):
+    """For each pose, the worst error of the distances, of the normals and of the positions."""
+    difference = np.abs(ours[:, :, None] - theirs[:, None])
+    cost = difference[..., POSITION].max(-1) + difference[..., USED]
+    forward = np.take_along_axis(difference, cost.argmin(2)[:, :, None, None], 2)[:, :, 0]
+    backward = np.take_along_axis(difference, cost.argmin(1)[:, None, :, None], 1)[:, 0]
+    worst = np.maximum(forward, backward).max(1)
+    # Many choices among the corners of a cylinder's cap tie in area, and MuJoCo's rounding decides them.
+    # Its search goes on from there, so now and then it ends with another area.
+    fours = (counts(theirs) == 4) & has_caps
+    ratios = np.divide(areas(ours), areas(theirs), out=np.ones(len(ours)), where=fours)
+    assert (abs(ratios - 1) > 1e-5).mean() < 0.05
+    worst[fours & (abs(ratios - 1) < 0.2), :4] = 0
+    # Where a vertex all but touches an edge, the normal is the direction of their tiny gap.
+    worst[:, NORMAL] *= np.minimum(abs(theirs[:, :1, DISTANCE]) / 5e-4, 1)
+    worst[counts(ours) != counts(theirs)] = np.inf
+    return {"distance": worst[:, DISTANCE], "normal": worst[:, NORMAL].max(1), "position": worst[:, POSITION].max(1)}
+
+
+def assert_agree(scene, *, several=0):
+    """Holds 99% of the poses to MuJoCo's contacts. At least `several` of them must have more than one."""
+    ours, theirs = scene.contacts()
+    touching = counts(ours) + counts(theirs) > 0
+    print("poses by contact count:", np.bincount(counts(theirs)))
+    assert touching.sum() >= 200
+    assert (counts(theirs) > 1).sum() >= several
+    measured = errors(ours[touching], theirs[touching], CYLINDER in scene.model.geom_type)
+    for name, bound in [("distance", 3e-7), ("normal", 1e-4), ("position", 2e-5)]:
+        assert np.quantile(measured[name], 0.99, method="higher") <= bound, name
+
+
+def anyhow(rng):
+    return Rotation.from_quat(rng.normal(size=4))
+
+
+def in_any_pose(a, b, margin, deepest):
+    rng, scene = np.random.default_rng(0), Scene(a, b, margin)
+    for _ in range(POSES):
+        direction = anyhow(rng).apply([0, 0, 0.5])
+        scene.place(anyhow(rng), [0, 0, 0.5] if a == "plane" else direction, anyhow(rng))
+        scene.approach(rng.uniform(-deepest, margin + 0.001))
+        scene.record()
+    return scene
+
+
+def almost_level(a, b, margin):
+    """The second geom on top of the first, tilted by up to 0.1 radians from one of its axes."""
+    rng, scene, quarter_turns = np.random.default_rng(0), Scene(a, b, margin), Rotation.create_group("O")
+    top = Rotation.from_euler("x", np.pi / 2 * (a == "capsule"))  # A capsule lies on its side.
+    for _ in range(POSES):
+        lean = Rotation.from_euler("ZYZ", [rng.uniform(0, 7), 10 ** rng.uniform(-3, -1), rng.uniform(0, 7)])
+        offset, turn = [*rng.uniform(-0.05, 0.05, 2), 0.2], lean * quarter_turns[rng.integers(24)]
+        scene.place(anyhow(rng), top.apply(offset), top * turn)
+        scene.approach(rng.uniform(-0.003, margin))
+        scene.record()
+    return scene
+
+
+ROUND = ("plane", "sphere", "capsule")
+SOLID = ("ellipsoid", "cylinder", "box", "pebble", "prism")
+PAIRS = [
+    *((a, b) for a in ROUND for b in SOLID if b != "cylinder"),
+    *itertools.combinations_with_replacement(SOLID, 2),
+    ("cylinder", "post"),
+    ("capsule", "slab"),
+    ("slab", "box"),
+    ("slab", "pebble"),
+]
+FLAT_PAIRS = [pair for pair in PAIRS if not {"sphere", "ellipsoid", "pebble"} & set(pair)]
+
+
+@pytest.mark.parametrize(("margin", "deepest"), [(0.0, 0.004), (0.004, 0.012)])
+@pytest.mark.parametrize(("a", "b"), PAIRS)
+def test_any_pose(a, b, margin, deepest):
+    assert_agree(in_any_pose(a, b, margin, deepest))
+
+
+@pytest.mark.parametrize("margin", [0.0, 0.002])
+@pytest.mark.parametrize(("a", "b"), FLAT_PAIRS)
+def test_flat_parts_touch_at_several_points(a, b, margin):
+    assert_agree(almost_level(a, b, margin), several=30)
