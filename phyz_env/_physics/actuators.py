@@ -17,6 +17,7 @@ from phyz_env._physics.model import (
     SITE_TRANSMISSION,
     TENDON_TRANSMISSION,
     Model,
+    enabled,
 )
 from phyz_env._physics.transmissions import constant_moment, transmission
 from phyz_env._trace.graph import Scalar, Vector
@@ -69,7 +70,7 @@ class Actuation:
     @cached_property
     def qfrc_actuator(self) -> Vector:
         m = self._model
-        if m.disabled("actuation"):
+        if not enabled(m, "actuation"):
             return zeros(m.nv)
         total = gravity_compensation(self._kinematics, by_actuators=True)
         for path, force in zip(self.transmissions, self.actuator_force, strict=True):
@@ -79,7 +80,7 @@ class Actuation:
     def damping(self, k: int) -> Scalar:
         """How fast an actuator's force falls with its velocity: not at all while a limit holds it."""
         m, target = self._model, self._model.actuator_trnid[k, 0]
-        if m.disabled("actuation") or _in_disabled_group(m, k):
+        if not enabled(m, "actuation") or _in_disabled_group(m, k):
             return 0.0
         gain, bias = _gain_and_bias(m, k)
         limited = [(self.actuator_force[k], m.actuator_forcerange[k])] if m.actuator_forcelimited[k] else []
@@ -97,7 +98,7 @@ class Actuation:
     def advanced(self, start: Vector, rates: Vector) -> Vector:
         """The activations one time step after `start`."""
         m, act = self._model, start.copy()
-        for k in () if m.disabled("actuation") else np.flatnonzero(m.actuator_dyntype).tolist():
+        for k in np.flatnonzero(m.actuator_dyntype).tolist() if enabled(m, "actuation") else ():
             at = m.actuator_actadr[k]
             act[at] = _next_activation(m, k, start[at], 0.0 if _in_disabled_group(m, k) else rates[at])
             act[at] = _nearest_turn(m, k, act[at], self.actuator_length[k])
@@ -120,7 +121,7 @@ class Actuation:
 
 
 def _any_enabled(m: Model) -> bool:
-    return m.nu > 0 and not m.disabled("actuation")
+    return m.nu > 0 and enabled(m, "actuation")
 
 
 def _in_disabled_group(m: Model, k: int) -> bool:
@@ -129,7 +130,7 @@ def _in_disabled_group(m: Model, k: int) -> bool:
 
 
 def _controls(m: Model, ctrl: Vector) -> Vector:
-    limited = m.actuator_ctrllimited & (not m.disabled("clampctrl"))
+    limited = m.actuator_ctrllimited & enabled(m, "clampctrl")
     return vector(clip(x, *m.actuator_ctrlrange[k]) if limited[k] else x for k, x in enumerate(ctrl))
 
 

@@ -17,7 +17,7 @@ from phyz_env._physics.softness import Softness
 from phyz_env._physics.spatial import IDENTITY, rotation_vector, unit_quaternion
 from phyz_env._physics.tendons import Coordinate, tendon_path
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import dot, maximum, norm, vector, where, zeros
+from phyz_env._trace.ops import dot, maximum, norm, same, vector, where, zeros
 
 
 class DenseRows(Rows):
@@ -37,8 +37,15 @@ class DenseRows(Rows):
         forces = (jacobian * force_of(row)[0] for row, jacobian in enumerate(self._jacobians))
         return sum(forces, zeros(self._model.nv))
 
+    def prepare(self, kinematics: Kinematics, v: Vector) -> None:
+        """A row that no joint can move is left out, as in MuJoCo. Its weight would swamp the others'."""
+        self._fill(kinematics, v)
+        for row, jacobian in enumerate(self._jacobians):
+            if all(same(entry, 0.0) for entry in jacobian):
+                self.weight[row] = zeros(self.law.weight_count)
+
     @abstractmethod
-    def prepare(self, kinematics: Kinematics, v: Vector) -> None: ...
+    def _fill(self, kinematics: Kinematics, v: Vector) -> None: ...
 
 
 class EqualityRows(DenseRows):
@@ -48,7 +55,7 @@ class EqualityRows(DenseRows):
         self.ranges = {k: range(first, last) for k, first, last in zip(counts, ends, ends[1:], strict=False)}
         super().__init__("equality", ends[-1], EQUAL, m)
 
-    def prepare(self, kinematics: Kinematics, v: Vector) -> None:
+    def _fill(self, kinematics: Kinematics, v: Vector) -> None:
         m = self._model
         for k, rows in self.ranges.items():
             parts = equality_rows(kinematics, k, v)
@@ -71,7 +78,7 @@ class DenseLimitRows(DenseRows):
         self._tendons = [(t, side) for t in limited for side in limit_sides(m.tendon_range[t], m.tendon_margin[t])]
         super().__init__("dense_limit", len(self._balls) + len(self._tendons), ONE_SIDED, m)
 
-    def prepare(self, kinematics: Kinematics, v: Vector) -> None:
+    def _fill(self, kinematics: Kinematics, v: Vector) -> None:
         m = self._model
         for row, j in enumerate(self._balls):
             turn = _turn(m, kinematics.q, j)
@@ -101,7 +108,7 @@ class DenseFrictionRows(DenseRows):
         self._tendons = np.flatnonzero((m.tendon_frictionloss > 0) & enabled(m, "constraint", "frictionloss")).tolist()
         super().__init__("dense_friction", len(self._dofs) + len(self._tendons), FRICTION, m)
 
-    def prepare(self, kinematics: Kinematics, v: Vector) -> None:
+    def _fill(self, kinematics: Kinematics, v: Vector) -> None:
         m = self._model
         sources = [(np.eye(m.nv)[k].astype(object), dof_softness(m, k), m.dof_frictionloss[k]) for k in self._dofs]
         for t in self._tendons:

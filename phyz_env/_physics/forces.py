@@ -8,7 +8,7 @@ import numpy as np
 
 from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.links import WORLD
-from phyz_env._physics.model import BALL, FREE, Model
+from phyz_env._physics.model import BALL, FREE, Model, enabled
 from phyz_env._physics.smooth import inertial_frame
 from phyz_env._physics.spatial import (
     Frame,
@@ -36,14 +36,14 @@ def _joint_stretch(m: Model, q: Vector, joint: int) -> Vector:
 
 
 def joint_damping(m: Model) -> Vector:
-    return zeros(m.nv) if m.disabled("damper") else vector(m.dof_damping)
+    return vector(m.dof_damping) if enabled(m, "damper") else zeros(m.nv)
 
 
 def tension_and_damping(m: Model, tendon: int, path: Coordinate, v: Vector) -> tuple[Scalar, Scalar]:
     """A tendon's passive tension, and how fast that grows with its velocity."""
     low, high = m.tendon_lengthspring[tendon]
-    stiffness = 0.0 if m.disabled("spring") else m.tendon_stiffness[tendon]
-    damping = 0.0 if m.disabled("damper") else m.tendon_damping[tendon]
+    stiffness = m.tendon_stiffness[tendon] if enabled(m, "spring") else 0.0
+    damping = m.tendon_damping[tendon] if enabled(m, "damper") else 0.0
     spring = (path.length - clip(path.length, low, high)) * stiffness
     damper = path.rate(v) * damping
     if is_fixed(m, tendon) or not low == 0 < high:
@@ -58,7 +58,7 @@ def tension_and_damping(m: Model, tendon: int, path: Coordinate, v: Vector) -> t
 def spring_damper_forces(kinematics: Kinematics, v: Vector) -> Vector:
     m = kinematics.skeleton.model
     total = -(v * joint_damping(m))
-    for j, dof in enumerate(() if m.disabled("spring") else m.jnt_dofadr):
+    for j, dof in enumerate(m.jnt_dofadr if enabled(m, "spring") else ()):
         stretch = _joint_stretch(m, kinematics.q, j)
         total[dof : dof + len(stretch)] -= stretch * m.jnt_stiffness[j]
     for t, path in enumerate(tendon_paths(kinematics)):
@@ -68,7 +68,7 @@ def spring_damper_forces(kinematics: Kinematics, v: Vector) -> Vector:
 
 def _any_passive(m: Model) -> bool:
     """Switching off both springs and dampers switches off every passive force."""
-    return not (m.disabled("spring") and m.disabled("damper"))
+    return enabled(m, "spring") or enabled(m, "damper")
 
 
 def gravity_compensation(kinematics: Kinematics, *, by_actuators: bool) -> Vector:

@@ -9,7 +9,7 @@ from phyz_env._physics.articulated import Articulated
 from phyz_env._physics.forces import joint_damping
 from phyz_env._physics.implicit import implicit_acceleration
 from phyz_env._physics.kinematics import Kinematics
-from phyz_env._physics.model import BALL, FREE, IMPLICIT_FAST, Model
+from phyz_env._physics.model import BALL, FREE, IMPLICIT_FAST, Model, enabled
 from phyz_env._physics.spatial import cross, quaternion_product, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.memory import Variables, lookup
@@ -67,7 +67,7 @@ class Euler:
         m, (kinematics, inertias, a, actuation) = self._model, found
         if m.integrator == IMPLICIT_FAST:
             a = implicit_acceleration(kinematics, inertias, now.v, a, actuation)
-        elif not m.disabled("eulerdamp") and not all(same(x, 0.0) for x in joint_damping(m)):
+        elif enabled(m, "eulerdamp") and not all(same(x, 0.0) for x in joint_damping(m)):
             damping = joint_damping(m) * m.timestep
             tree = Articulated(kinematics, inertias, m.dof_armature + damping, kinematics.to_links(a * damping))
             a = a - kinematics.from_links(tree.rates)

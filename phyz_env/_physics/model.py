@@ -97,9 +97,6 @@ class Model:
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("a Model is read-only")
 
-    def disabled(self, flag: str) -> bool:
-        return not enabled(self, flag)
-
     def index(self, kind: str, key: int | str) -> int:
         """The index of a body, site, sensor or keyframe, given by name or index."""
         names: tuple[str, ...] = self.names[kind]

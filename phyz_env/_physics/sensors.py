@@ -11,7 +11,7 @@ import numpy as np
 
 from phyz_env._physics.actuators import only_motors
 from phyz_env._physics.contact_sensors import UNSORTED, ContactSensors
-from phyz_env._physics.model import RK4, TENDON_TRANSMISSION, Model
+from phyz_env._physics.model import RK4, TENDON_TRANSMISSION, Model, enabled
 from phyz_env._physics.objects import BODY, GEOM, INERTIAL, SITE, Object, Objects
 from phyz_env._physics.rays import MISSED, SHAPES, ray_distance
 from phyz_env._physics.solver import Solver
@@ -192,7 +192,7 @@ def _seen_from(m: Model, site: int) -> list[int]:
 
 def _obstacle(m: Model, k: int, kind: str) -> str | None:
     target, (fields, reduction) = m.sensor_objid[k], m.sensor_intprm[k, :2]
-    if m.disabled("sensor"):
+    if not enabled(m, "sensor"):
         return 'the model has the flag sensor="disable"'
     if m.sensor_delay[k] or m.sensor_interval[k, 0]:
         return "a sensor's delay and interval are not simulated"

@@ -7,6 +7,7 @@
   </default>
   <worldbody>
     <site name="hook" pos="0 0.5 1" euler="0 20 0"/>
+    <site name="nail"/>
     <body name="crank" pos="0 0 1">
       <joint name="crank" axis="0 1 0"/>
       <geom fromto="0 0 0 0.1 0 0"/>
@@ -39,6 +40,7 @@
   <tendon>
     <fixed name="first"><joint joint="crank" coef="0.5"/><joint joint="rod" coef="0.2"/></fixed>
     <fixed name="second"><joint joint="follower" coef="1"/></fixed>
+    <spatial name="immovable" range="0 0.1"><site site="hook"/><site site="nail"/></spatial>
   </tendon>
   <equality>
     <connect body1="rod" body2="piston" anchor="0.3 0 0.1"/>
