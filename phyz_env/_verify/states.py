@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from phyz_env._env.policy import Policy
 from phyz_env._physics.model import BALL, CAPSULE, CYLINDER, FREE, HINGE, PLANE, SLIDE, SPHERE
 from phyz_env._physics.pairs import colliding_geoms
-from phyz_env._verify.reference import Array, Reference
+from phyz_env._verify.reference import Array, BareReference, Reference
 
 _EPISODE_STEPS = 150
 _KEPT_SHARE = 0.3  # of an episode's states
@@ -151,12 +151,20 @@ class Sampler:
             reference.reset(int(self._rng.integers(2**31)))
             episode += 1
             actions = self._episode_actions(episode)
+            if isinstance(reference, BareReference):
+                self._leave_start(actions[-1])
             for action in actions:
                 if self._rng.random() < _KEPT_SHARE * (_EPISODE_STEPS / len(actions)):
                     states.append((self._data.qpos.copy(), self._data.qvel.copy(), self._data.act.copy()))
                 if reference.step(action)[2] and episode % 2:
                     break
         return (self._case(*state) for state in states[:count])
+
+    def _leave_start(self, action: NDArray[np.float32]) -> None:
+        """A model without a task always starts alike, often exactly on the floor, and may never move by itself."""
+        self._reference.step(action)
+        if not self._data.qvel.any():
+            self._data.qvel = self._rng.normal(size=self._model.nv)
 
     def _episode_actions(self, episode: int) -> NDArray[np.float32]:
         """Servo targets that changed at every step would average out, so they are held, and mostly near home."""

@@ -58,3 +58,14 @@ def test_activations_are_part_of_the_state():
     cases = Sampler(BareReference(resolve_model(model), 1), Box(-1, 1, (1,)), np.random.default_rng(0)).draw(50, 0)
     assert np.std([case.act for case in cases]) > 0.05
     assert verify(model, None, states=50, keyframe=0).passed
+
+
+@pytest.mark.parametrize("gravity", [0, -9.81])
+def test_no_state_is_at_rest_exactly_on_the_floor(gravity):
+    model = f"""
+    <mujoco>
+      <option gravity="0 0 {gravity}"/>
+      <worldbody><geom type="plane" size="0 0 1"/><body pos="0 0 1"><freejoint/><geom size="1"/></body></worldbody>
+    </mujoco>"""
+    cases = Sampler(BareReference(resolve_model(model), 1), Box(-1, 1, (0,)), np.random.default_rng(0)).draw(500, 0)
+    assert all(case.v.any() for case in cases)
