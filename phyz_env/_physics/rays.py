@@ -2,11 +2,10 @@
 
 from functools import reduce
 
-from phyz_env._physics.model import CAPSULE, CYLINDER, PLANE, SPHERE
+from phyz_env._physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, PLANE, SPHERE
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import all_of, clip, dot, maximum, minimum, sqrt, sum_of_squares, vector, where
 
-ELLIPSOID, BOX = 4, 6
 SHAPES = (PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX)
 MISSED = 1e30  # as a distance
 

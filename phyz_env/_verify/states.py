@@ -11,7 +11,7 @@ from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
 from phyz_env._env.policy import Policy
-from phyz_env._physics.model import BALL, CAPSULE, CYLINDER, FREE, HINGE, PLANE, SLIDE, SPHERE
+from phyz_env._physics.model import BALL, CAPSULE, CYLINDER, FREE, HFIELD, HINGE, PLANE, SLIDE, SPHERE
 from phyz_env._physics.pairs import colliding_geoms
 from phyz_env._verify.reference import Array, BareReference, Reference
 
@@ -74,7 +74,7 @@ def _about_home(m: Any, space: Any) -> Any:
 def _radii(m: Any) -> Array:
     """Half of each geom's least width. The ground has none."""
     is_round = np.isin(m.geom_type, (SPHERE, CAPSULE, CYLINDER))
-    is_ground = np.isin(m.geom_type, (PLANE, int(mujoco.mjtGeom.mjGEOM_HFIELD)))
+    is_ground = np.isin(m.geom_type, (PLANE, HFIELD))
     return np.where(is_ground, np.inf, np.where(is_round, m.geom_size[:, 0], m.geom_size.min(axis=1)))
 
 
