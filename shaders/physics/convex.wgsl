@@ -32,8 +32,13 @@ fn is_curved(solid: Solid) -> bool {
 }
 
 fn probe(a: Solid, b: Solid, direction: vec3f) -> Probe {
-    let on_a = extreme(a, direction);
-    let on_b = extreme(b, -direction);
+    let sides = 2u + (a.kind >> 8u);  // Always 2. A compiler that knew it would copy the code for a hull twice.
+    var on_a = Extreme();
+    var on_b = Extreme();
+    for (var side = 0u; side < sides; side++) {
+        on_a = on_b;
+        on_b = extreme(either(a, b, side == 1u), select(direction, -direction, side == 1u));
+    }
     let difference = on_a.point - on_b.point;
     let tolerance = select(2e-7, 2e-6, is_curved(a) || is_curved(b)) * largest(max(abs(on_a.point), abs(on_b.point)));
     return Probe(vec4f(difference, f32(on_b.id)), vec4f(on_a.point, f32(on_a.id)), dot(difference, direction), tolerance);

@@ -224,3 +224,50 @@ def test_any_pose(a, b, margin, deepest):
 @pytest.mark.parametrize(("a", "b"), FLAT_PAIRS)
 def test_flat_parts_touch_at_several_points(a, b, margin):
     assert_agree(almost_level(a, b, margin), several=30)
+
+
+@pytest.mark.parametrize(("a", "b"), [pair for pair in PAIRS if "pebble" not in pair])
+def test_aligned_and_coincident_shapes_have_mujocos_depth(a, b):
+    """Centres on each other's centres, axes and faces, where many normals and points are equally right."""
+    scene = Scene(a, b)
+    offsets = itertools.product([0, 0.04], [0], [0, 0.05, 0.078])
+    for offset, turn in itertools.product(offsets, Rotation.create_group("O")[:12]):
+        scene.place(Rotation.identity(), offset, turn)
+        scene.record()
+    ours, theirs = scene.contacts()
+    ours, theirs = (contacts[..., DISTANCE].min(1) for contacts in (ours, theirs))
+    if {"cylinder", "ellipsoid"} & {a, b} and "plane" not in (a, b):
+        # Near a curved shape's axis a whole circle of directions almost ties, and the search runs out of vertices.
+        np.testing.assert_allclose(ours, theirs, rtol=0.02, atol=3e-7)
+        assert np.median(abs(ours - theirs)) < 3e-7
+    else:
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=3e-7)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "height", "count"),
+    [
+        ("box", "box", 0.099, 4),
+        ("slab", "box", 0.069, 4),
+        ("cylinder", "cylinder", 0.079, 4),
+        ("capsule", "slab", 0, 2),
+    ],
+)
+def test_an_exactly_level_stack_rests_on_its_corners(a, b, height, count):
+    rng, scene = np.random.default_rng(0), Scene(a, b)
+    offset, turn = (
+        ([0.039, 0, 0], Rotation.from_euler("y", np.pi / 2))
+        if a == "capsule"
+        else ([0, 0, height], Rotation.identity())
+    )
+    for frame in [Rotation.identity(), *(anyhow(rng) for _ in range(100))]:
+        scene.place(frame, offset, turn)
+        scene.record()
+    ours, theirs = scene.contacts()
+    assert (counts(ours) == count).all()
+    np.testing.assert_allclose(ours[:, :count, DISTANCE], -0.001, atol=3e-7)
+    np.testing.assert_allclose(
+        ours[:, :count, POSITION].mean(1),
+        [theirs[k, :n, POSITION].mean(0) for k, n in enumerate(counts(theirs))],
+        atol=0.02,
+    )
