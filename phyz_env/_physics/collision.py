@@ -56,8 +56,8 @@ class Collision:
         self._table = Table("shape", len(tabled), len(_SHAPE_FIELDS))
         self._shapes: dict[tuple[int, int], Vector] = {}
         self._geoms = sorted({geom for pair in pairs for geom in pair.geoms})
-        meshes = any(skeleton.model.geom_type[geom] == MESH for geom in self._geoms)
-        self.narrow_phases = NarrowPhases({pair.narrow_phase for pair in pairs}, meshes=meshes)
+        types = skeleton.model.geom_type.tolist()
+        self.narrow_phases = NarrowPhases({(types[a], types[b]) for a, b in (pair.geoms for pair in pairs)})
         self._words = max(1, -(-len(pairs) // 32))
         self.private_words = self.narrow_phases.private_words + (0 if self._unrolled else self._words)
 

@@ -41,9 +41,10 @@ def narrow_phase(m: Any, a: int, b: int) -> tuple[int, int]:
 
 
 class NarrowPhases:
-    """The part of a kernel that a set of narrow phases takes up."""
+    """The part of a kernel that the narrow phases for some pairs of geom types take up."""
 
-    def __init__(self, phases: Collection[int], *, meshes: bool) -> None:
+    def __init__(self, types: Collection[tuple[int, int]]) -> None:
+        phases = {NARROW_PHASES[pair][0] for pair in types}
         self.has_solids = any(phase >= PLANE_SOLID for phase in phases)
         names = ("narrow", "cylinder", *(_SOLID_SHADERS if self.has_solids else ["no_manifold"]))
         self.shaders = tuple(f"physics/{name}" for name in names)
@@ -59,7 +60,8 @@ class NarrowPhases:
                 "HAS_CAPSULE_BOX": CAPSULE_BOX in phases,
                 "HAS_BOX_BOX": BOX_BOX in phases,
                 "HAS_CONVEX": CONVEX in phases,
-                "HAS_MESHES": meshes,
+                "HAS_HULLS": any(b >= BOX and NARROW_PHASES[a, b][0] in (BOX_BOX, CONVEX) for a, b in types),
+                "HAS_MESHES": any(b == MESH for _, b in types),
                 "POINTS": points,
             }
             # The points, a face for each, the horizon, the manifold, and an allowance for spilled registers.

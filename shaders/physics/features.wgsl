@@ -19,7 +19,7 @@ fn feature_of(solid: Solid, ids: vec3u, point: vec3f) -> Feature {
     }
     feature.count = select(2u, 3u, all(ids != ids.yzx));
     feature.ids.y = select(ids.y, ids.z, ids.x == ids.y);
-    if solid.kind >= BOX {
+    if is_hull(solid) {
         feature.edge = solid.frame * direction_of((table_vector(feature.ids.y) - table_vector(ids.x)) * solid.size);
     }
     return feature;
@@ -27,7 +27,7 @@ fn feature_of(solid: Solid, ids: vec3u, point: vec3f) -> Feature {
 
 // The normal, of either sign, of a feature that is a face or a cap. Otherwise zero.
 fn flat_normal(solid: Solid, feature: Feature, normal: vec3f) -> vec3f {
-    if feature.count == 3u {
+    if HAS_HULLS && feature.count == 3u {
         let p = table_vector(feature.ids.x) * solid.size;
         let q = table_vector(feature.ids.y) * solid.size;
         return solid.frame * direction_of(triangle_normal(p, q, table_vector(feature.ids.z) * solid.size));
@@ -113,7 +113,7 @@ fn polished(a: Solid, b: Solid, on_a: Feature, on_b: Feature, rough: Meeting) ->
 }
 
 fn adjoining_count(solid: Solid, feature: Feature) -> u32 {
-    if solid.kind >= BOX {
+    if is_hull(solid) {
         return vertex_face_count(feature.ids.x);
     }
     return u32(solid.kind == CYLINDER && feature.count == 1u);
@@ -121,7 +121,7 @@ fn adjoining_count(solid: Solid, feature: Feature) -> u32 {
 
 // One of the faces at the feature's first vertex, or nothing if it lacks the feature's other vertices.
 fn adjoining_face(solid: Solid, feature: Feature, k: u32) -> Outline {
-    if solid.kind == CYLINDER {
+    if !is_hull(solid) {
         return Outline(CAP_CORNERS, feature.ids.x, solid.frame[2] * select(1.0, -1.0, feature.ids.x != 0u), vec3f(), vec3f());
     }
     let face = vertex_face(feature.ids.x, k);
@@ -141,7 +141,7 @@ fn adjoining_face(solid: Solid, feature: Feature, k: u32) -> Outline {
 
 // The first edge at a feature that is level with a face of this normal, or nothing.
 fn level_edge(solid: Solid, feature: Feature, up: vec3f) -> Outline {
-    if solid.kind < BOX {
+    if !is_hull(solid) {
         let axis = solid.frame[2];
         let rise = dot(axis, up);
         let middle = solid.centre - select(up * solid.radius, direction_of(up - axis * rise) * solid.size.x, solid.kind == CYLINDER);

@@ -35,7 +35,7 @@ fn set_ring_point(k: u32, point: vec3f) {
 
 // Corners run clockwise, seen from outside.
 fn outline_corner(solid: Solid, outline: Outline, k: u32) -> vec3f {
-    if solid.kind != CYLINDER {
+    if is_hull(solid) {
         return solid.centre + hull_offset(solid, face_corner(outline.face, outline.corners - 1u - k));
     }
     var turn = vec2f(1.0, 0.0);

@@ -40,6 +40,10 @@ fn add_contact(position: vec3f, distance: f32, normal: vec3f) {
     }
 }
 
+fn is_hull(solid: Solid) -> bool {
+    return HAS_HULLS && solid.kind >= BOX;
+}
+
 fn signs(v: vec3f) -> vec3f {
     return select(vec3f(1.0), vec3f(-1.0), v < vec3f(0.0));
 }

@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from phyz_env._assets import shader
 from phyz_env._physics.hulls import CUBE, add_hull, colliding_hulls
-from phyz_env._physics.model import CYLINDER, MESH
-from phyz_env._physics.narrow import NarrowPhases, narrow_phase
+from phyz_env._physics.model import BOX, CYLINDER, MESH
+from phyz_env._physics.narrow import NARROW_PHASES, NarrowPhases, narrow_phase
 from phyz_env._physics.shapes import core_size, rounding
 from phyz_env.compute import default_device
 
@@ -74,8 +74,8 @@ GEOMS = {
 
 
 @functools.cache
-def kernel():
-    phases = NarrowPhases(range(8), meshes=True)
+def kernel(hulls):
+    phases = NarrowPhases([pair for pair in NARROW_PHASES if hulls or pair[1] < BOX])
     words = {name: str(x).lower() if isinstance(x, bool) else f"{x}u" for name, x in phases.constants.items()}
     header = "".join(f"const {name} = {word};\n" for name, word in words.items())
     return default_device().kernel(header + "".join(map(shader, phases.shaders)) + HARNESS)
@@ -126,7 +126,7 @@ class Scene:
         phase, most = narrow_phase(m, 0, 1)
         rows = np.c_[shapes.reshape(count, 30), np.tile([phase, self.margin], (count, 1))]
         out = device.zeros((count, SLOTS, 8))
-        kernel()(device.tensor(np.array(table, np.uint32)), device.tensor(rows), out, n=count)
+        kernel(m.geom_type[1] >= BOX)(device.tensor(np.array(table, np.uint32)), device.tensor(rows), out, n=count)
         ours = out.numpy().astype(float)
         assert np.isfinite(ours).all()
         assert counts(ours).max() <= most
