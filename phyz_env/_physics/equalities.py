@@ -5,15 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from phyz_env._physics.kinematics import Kinematics
-from phyz_env._physics.links import WORLD, Skeleton
-from phyz_env._physics.model import FREE, Model, enabled
-from phyz_env._physics.spatial import IDENTITY, Frame, cross, join, point_force, point_motion, quaternion_product
+from phyz_env._physics.model import Model, enabled
+from phyz_env._physics.objects import BODY, SITE, Object, Objects
+from phyz_env._physics.spatial import (
+    IDENTITY,
+    Frame,
+    cross,
+    join,
+    point_force,
+    quaternion_of,
+    quaternion_product,
+)
 from phyz_env._physics.tendons import Coordinate, tendon_path
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import inverse_sqrt, sum_of_squares, vector, where, zeros
+from phyz_env._trace.ops import vector, zeros
 
 CONNECT, WELD, JOINT, TENDON = KINDS = range(4)
-_SITE = 6  # among MuJoCo's types of object
 
 
 class EqualityRow(NamedTuple):
@@ -30,34 +37,23 @@ class Anchor(NamedTuple):
 
 
 def active_equalities(m: Model) -> list[int]:
-    active = np.flatnonzero((m.eq_active0 != 0) & enabled(m, "constraint", "equality")).tolist()
-    return [equality for equality in active if _can_give_way(m, equality)]
-
-
-def _can_give_way(m: Model, equality: int) -> bool:
-    """MuJoCo drops a connect or a weld that has only static and mocap bodies at its ends."""
-    if m.eq_type[equality] not in (CONNECT, WELD):
-        return True
-    ends = [m.eq_obj1id[equality], m.eq_obj2id[equality]]
-    bodies = m.site_bodyid[ends] if m.eq_objtype[equality] == _SITE else ends
-    return bool(m.body_jntnum[m.body_weldid[bodies]].any())
+    return np.flatnonzero((m.eq_active0 != 0) & enabled(m, "constraint", "equality")).tolist()
 
 
 def row_count(m: Model, equality: int) -> int:
     return {CONNECT: 3, WELD: 6}.get(m.eq_type[equality], 1)
 
 
-def _anchors(skeleton: Skeleton, equality: int) -> list[Anchor]:
+def _ends(objects: Objects, equality: int) -> list[Object]:
     """The two frames that a connect brings together, or that a weld also lines up."""
-    m, data = skeleton.model, skeleton.model.eq_data[equality]
-    ends = [m.eq_obj1id[equality], m.eq_obj2id[equality]]
-    if m.eq_objtype[equality] == _SITE:
-        places = [(m.site_bodyid[site], m.site_pos[site], m.site_quat[site]) for site in ends]
-    elif m.eq_type[equality] == CONNECT:
-        places = [(ends[0], data[:3], None), (ends[1], data[3:6], None)]
-    else:
-        places = [(ends[0], data[3:6], data[6:10]), (ends[1], data[:3], None)]
-    return [Anchor(place[0], skeleton.body_link[place[0]], skeleton.attached(*place)) for place in places]
+    m, data = objects.model, objects.model.eq_data[equality]
+    ids = m.eq_obj1id[equality], m.eq_obj2id[equality]
+    if m.eq_objtype[equality] == SITE:
+        return [objects.find(SITE, site) for site in ids]
+    first, second = (objects.find(BODY, body) for body in ids)
+    if m.eq_type[equality] == CONNECT:
+        return [first._replace(position=data[:3]), second._replace(position=data[3:6])]
+    return [first._replace(position=data[3:6], quaternion=data[6:10]), second._replace(position=data[:3])]
 
 
 def equality_rows(kinematics: Kinematics, equality: int, v: Vector) -> list[EqualityRow]:
@@ -93,17 +89,14 @@ class Joined:
     def __init__(self, kinematics: Kinematics, equality: int, v: Vector) -> None:
         skeleton = kinematics.skeleton
         self._kinematics, self._model, self._equality = kinematics, skeleton.model, equality
-        self.anchors = _anchors(skeleton, equality)
+        objects = Objects(kinematics, v)
+        ends = _ends(objects, equality)
+        self.anchors = [Anchor(end.body, skeleton.body_link[end.body], skeleton.attached(*end)) for end in ends]
         tree = skeleton.tree_of(max(anchor.link for anchor in self.anchors))
-        self._poses = [kinematics.pose_in(anchor.link, tree) @ anchor.frame for anchor in self.anchors]
-        rates = kinematics.to_links(v)
-        motions = kinematics.motions(rates)
-        self._spins, self._drifts = [], []
-        for _, link, frame in self.anchors:
-            motion, drift = motions[link], _drift(kinematics, motions, rates, link)
-            linear = point_motion(drift, frame.position) + cross(motion[:3], point_motion(motion, frame.position))
-            self._spins.append(kinematics.poses[link].rotation @ motion[:3])
-            self._drifts.append(kinematics.world_motion(link, join(drift[:3], linear)))
+        self._poses = [objects.pose(end, tree) for end in ends]
+        self._spins = [objects.velocity(end)[0] for end in ends]
+        # Gravity is in both ends' accelerations, and leaves their difference.
+        self._drifts = [join(*objects.acceleration(end, zeros(len(v)))) for end in ends]
 
     def rows(self) -> list[EqualityRow]:
         lightness = self._model.body_invweight0[[anchor.body for anchor in self.anchors]].sum(axis=0)
@@ -121,7 +114,7 @@ class Joined:
     def _turn(self) -> tuple[Vector, Vector]:
         """The scaled turn from the second frame to the first, and how the spin between them changes its vector part."""
         first, second = (pose.rotation for pose in self._poses)
-        turn = _quaternion_of(second.T @ first) * self._model.eq_data[self._equality, 10]
+        turn = quaternion_of(second.T @ first) * self._model.eq_data[self._equality, 10]
         return turn, vector(_rate(axis, turn)[1:] for axis in second).T
 
     def _turning_rows(self, lightness: Scalar) -> list[EqualityRow]:
@@ -145,34 +138,3 @@ class Joined:
 
 def _rate(spin: Vector, quaternion: Vector) -> Vector:
     return quaternion_product(join(zeros(1), spin * 0.5), quaternion)
-
-
-def _drift(kinematics: Kinematics, motions: dict[int, Vector], rates: Vector, index: int) -> Vector:
-    """How a link's motion changes while no joint accelerates."""
-    if index == WORLD:
-        return zeros(6)
-    link, motion, own = kinematics.skeleton.links[index], motions[index], zeros(6)
-    if link.type == FREE:
-        return join(zeros(3), cross(motion[3:], motion[:3]))
-    for dof, axis in link.dofs:
-        own[axis] = rates[dof]
-    carried = kinematics.transforms[index].motion_to_child(_drift(kinematics, motions, rates, link.parent))
-    return carried + join(cross(motion[:3], own[:3]), cross(motion[:3], own[3:]) + cross(motion[3:], own[:3]))
-
-
-def _quaternion_of(rotation: Vector) -> Vector:
-    """Up to its sign. Each row of this matrix is a multiple of it, and the one with the largest diagonal is taken."""
-    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation
-    products = vector(
-        [
-            [1.0 + xx + yy + zz, zy - yz, xz - zx, yx - xy],
-            [zy - yz, 1.0 + xx - yy - zz, xy + yx, xz + zx],
-            [xz - zx, xy + yx, 1.0 - xx + yy - zz, yz + zy],
-            [yx - xy, xz + zx, yz + zy, 1.0 - xx - yy + zz],
-        ]
-    )
-    best, size = products[0], products[0, 0]
-    for k in range(1, 4):
-        larger = products[k, k] > size
-        best, size = where(larger, products[k], best), where(larger, products[k, k], size)
-    return best * inverse_sqrt(sum_of_squares(best))

@@ -25,25 +25,19 @@ _ARRAYS = {
     "body_": "parentid rootid weldid jntadr jntnum pos quat ipos iquat mass inertia invweight0 gravcomp mocapid",
     "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp actfrclimited actfrcrange "
     "actgravcomp",
-    "dof_": "jntid armature damping invweight0 simplenum",
-    "geom_": "type bodyid dataid contype conaffinity condim pos quat size friction margin solref solimp",
+    "dof_": "jntid armature damping invweight0 simplenum frictionloss solref solimp",
+    "geom_": "type bodyid dataid contype conaffinity condim pos quat size friction margin solref solimp priority",
     "site_": "bodyid pos quat",
-    "tendon_": "adr num stiffness damping lengthspring actfrclimited actfrcrange",
+    "tendon_": "adr num stiffness damping lengthspring actfrclimited actfrcrange limited range margin "
+    "frictionloss length0 invweight0 solref_lim solimp_lim solref_fri solimp_fri",
     "wrap_": "type objid prm",
     "actuator_": "trntype trnid gear gainprm ctrllimited ctrlrange forcelimited forcerange group "
     "gaintype biastype biasprm dyntype dynprm actadr actlimited actrange actearly",
     "key_": "qpos qvel act ctrl mpos mquat",
-}
-_CONSTRAINT_ARRAYS = {
-    "dof_": "frictionloss solref solimp",
-    "geom_": "priority",
-    "tendon_": "limited range margin frictionloss length0 invweight0 solref_lim solimp_lim solref_fri solimp_fri",
     "pair_": "geom1 geom2 dim friction margin solref solimp",
     "eq_": "type objtype obj1id obj2id active0 data solref solimp",
 }
-ARRAY_FIELDS = tuple(
-    prefix + name for arrays in (_ARRAYS, _CONSTRAINT_ARRAYS) for prefix in arrays for name in arrays[prefix].split()
-)
+ARRAY_FIELDS = tuple(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())
 # Only sensors read these, so nothing in them is a reason to refuse a model.
 _SENSOR_FIELDS = (
     "sensor_type sensor_datatype sensor_objtype sensor_objid sensor_reftype sensor_refid sensor_intprm sensor_dim "

@@ -8,7 +8,6 @@ from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import dot, inverse_sqrt, sqrt, sum_of_squares, vector, where, zeros
 
 IDENTITY = np.eye(3).astype(object)
-UPPER = np.triu_indices(6)
 
 
 def cross(a: Vector, b: Vector) -> Vector:
