@@ -4,6 +4,7 @@ import codecs
 import copy
 import os
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ GYMNASIUM_MODELS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets
 AS_IT_IS = Fittings()
 
 _INCLUDE = re.compile(r"""<include\s+file\s*=\s*(["'])(.*?)\1""")
+_handler_lock = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,14 +100,28 @@ def resolve_model(model: GivenModel, fittings: Fittings = AS_IT_IS, *, gymnasium
 
 @contextmanager
 def mujoco_warnings() -> Iterator[list[str]]:
-    """Collects what MuJoCo would otherwise print, and write to a log file in the current folder."""
+    """Collects what MuJoCo would otherwise print, and write to a log file in the current folder.
+
+    Threads take turns, since a process has one handler. Two that set the first one at once would also deadlock:
+    the bindings run Python in the initialiser of a C++ static, for which the other waits while it holds the GIL.
+    """
     messages: list[str] = []
-    handler = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(messages.append)
-    try:
-        yield messages
-    finally:
-        mujoco.set_mju_user_warning(handler)
+    with _handler_lock:
+        handler = mujoco.get_mju_user_warning()
+        try:
+            mujoco.set_mju_user_warning(messages.append)
+            yield messages
+        finally:
+            mujoco.set_mju_user_warning(handler)
+
+
+def _after_fork() -> None:
+    global _handler_lock
+    _handler_lock = threading.RLock()  # Its holder may be a thread that the child does not have.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def compile_model(source: Source, fittings: Fittings = AS_IT_IS) -> Any:

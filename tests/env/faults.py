@@ -12,8 +12,10 @@ import sys
 import tempfile
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import mujoco
 import numpy as np
 import pytest
 from env.lockstep import assert_same_bits, leaves
@@ -23,6 +25,7 @@ import phyz_env
 from phyz_env._env import launch, watchdog
 from phyz_env._gpu import native
 from phyz_env._gpu.adapters import AdapterInfo
+from phyz_env._physics.load import mujoco_warnings, resolve_model
 from phyz_env.compute import Device, DeviceLostError, GpuError, default_device
 
 TASK = "InvertedPendulum-v5"
@@ -160,8 +163,8 @@ def fork():
     single.reset()
     holding, done = threading.Event(), threading.Event()
 
-    def hold():  # As a thread in the middle of a step does.
-        with envs._lock, envs.gpu._lock, envs.gpu.pool._lock:
+    def hold():  # As threads in the middle of a step and of a build do.
+        with envs._lock, envs.gpu._lock, envs.gpu.pool._lock, mujoco_warnings():
             holding.set()
             done.wait()
 
@@ -179,6 +182,29 @@ def fork():
     assert os.waitpid(child, 0)[1] == 0
     done.set()
     assert_same_bits(envs.step(push(envs)), started().step(push(envs)))
+
+
+def threads_that_compile_their_first_model():
+    """Every other model makes MuJoCo warn, and each thread gives way to the rest whenever it can."""
+
+    def load(k):
+        together.wait()
+        resolve_model(f'<mujoco><worldbody><site pos="{"nan" if k % 2 else 0} 0 0"/></worldbody></mujoco>')
+
+    def give_way(frame, *_):  # For longest in what MuJoCo's bindings evaluate as they set their first handler.
+        time.sleep(0.2 if frame.f_code.co_name == "<module>" else 1e-4)
+
+    together, warned = threading.Barrier(4), []
+    warnings.simplefilter("always")
+    warnings.showwarning = lambda *_: warned.append(threading.current_thread().name)
+    threading.setprofile(give_way)
+    threads = [threading.Thread(target=load, args=(k,), name=str(k)) for k in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sorted(warned) == ["1", "3"]
+    assert mujoco.get_mju_user_warning() is None
 
 
 def threads_with_an_env_each():

@@ -30,6 +30,7 @@ ROOT = Path(__file__).parents[2]
         ("ctrl_c_from_a_real_signal", "native"),
         ("a_signal_handler_cannot_save_half_a_step", "native"),
         ("fork", "native"),
+        ("threads_that_compile_their_first_model", "native"),
         ("threads_with_an_env_each", "native"),
         ("threads_on_one_env", "native"),
         ("results_kept_after_close", "native"),
