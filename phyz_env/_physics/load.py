@@ -1,10 +1,7 @@
 """Finds a model and has MuJoCo compile it."""
 
-import codecs
 import copy
 import os
-import re
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,16 +14,15 @@ import mujoco
 
 from phyz_env._assets import MODELS
 from phyz_env._checks import suggestion
+from phyz_env._physics.encodings import decoded, stand_ins
 from phyz_env._physics.fittings import Fittings
+from phyz_env._physics.messages import mujoco_warnings
 from phyz_env._physics.model import Model
 from phyz_env._physics.support import check_supported
 from phyz_env._physics.urdf import is_urdf, prepared_urdf
 
 GYMNASIUM_MODELS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 AS_IT_IS = Fittings()
-
-_INCLUDE = re.compile(r"""<include\s+file\s*=\s*(["'])(.*?)\1""")
-_handler_lock = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,32 +94,6 @@ def resolve_model(model: GivenModel, fittings: Fittings = AS_IT_IS, *, gymnasium
     return find_model(model, gymnasium_first=gymnasium_first)
 
 
-@contextmanager
-def mujoco_warnings() -> Iterator[list[str]]:
-    """Collects what MuJoCo would otherwise print, and write to a log file in the current folder.
-
-    Threads take turns, since a process has one handler. Two that set the first one at once would also deadlock:
-    the bindings run Python in the initialiser of a C++ static, for which the other waits while it holds the GIL.
-    """
-    messages: list[str] = []
-    with _handler_lock:
-        handler = mujoco.get_mju_user_warning()
-        try:
-            mujoco.set_mju_user_warning(messages.append)
-            yield messages
-        finally:
-            mujoco.set_mju_user_warning(handler)
-
-
-def _after_fork() -> None:
-    global _handler_lock
-    _handler_lock = threading.RLock()  # Its holder may be a thread that the child does not have.
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
 def compile_model(source: Source, fittings: Fittings = AS_IT_IS) -> Any:
     """An `MjModel` that is the caller's to change."""
     if isinstance(source, Snapshot):
@@ -136,7 +106,7 @@ def urdf_of(source: Source) -> tuple[str, Path] | None:
     """The text and the path of a model that was given as URDF."""
     if isinstance(source, Snapshot):
         return source.urdf
-    text = _decoded(source.read_bytes())
+    text = decoded(source.read_bytes())
     return (text, source.absolute()) if is_urdf(text) else None
 
 
@@ -161,47 +131,13 @@ def _compiling(name: str, *, quietly: bool = False) -> Iterator[None]:
 
 def _compile_text(data: bytes, path: Path, fittings: Fittings) -> Any:
     """Compiles the contents of a file at `path`, which need not exist."""
-    text = _decoded(data)
+    text = decoded(data)
     if is_urdf(text):
         text, files = prepared_urdf(text, path.parent.resolve(), path.name)
     else:
-        files = _recoded(included_files(data, path.parent))
+        files = stand_ins(data, path.parent)
     stand_in = f"{path}.xml"  # MuJoCo picks its parser by the suffix.
     files[stand_in] = text.encode()
     if fittings == AS_IT_IS:
         return mujoco.MjModel.from_xml_path(stand_in, files)
     return fittings.compile(mujoco.MjSpec.from_file(stand_in, include=files, assets=files))
-
-
-def _decoded(data: bytes) -> str:
-    """MuJoCo reads only UTF-8, but `>` in Windows PowerShell writes UTF-16, and older editors Latin-1."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
-
-
-def included_files(data: bytes, top: Path) -> dict[Path, bytes]:
-    """The files that one in the folder `top` includes, at any depth, and their contents."""
-    files: dict[Path, bytes] = {}
-    waiting = [(_decoded(data), top)]
-    for including, beside in waiting:
-        for _, name in _INCLUDE.findall(including.replace("\\", "/")):
-            paths = [(folder / name).resolve() for folder in (top, beside) if os.path.isfile(folder / name)]
-            if paths and paths[0] not in files:
-                files[paths[0]] = data = paths[0].read_bytes()
-                waiting.append((_decoded(data), paths[0].parent))
-    return files
-
-
-def _recoded(files: dict[Path, bytes]) -> dict[str, bytes]:
-    """Stand-ins for those that are not UTF-8."""
-    names = [path.name.lower() for path in files]  # MuJoCo takes a stand-in for any file of its name.
-    return {
-        path.name: recoded
-        for path, data in files.items()
-        if (recoded := _decoded(data).encode()) != data.removeprefix(codecs.BOM_UTF8)
-        and names.count(path.name.lower()) == 1
-    }

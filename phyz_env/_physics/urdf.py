@@ -3,13 +3,14 @@
 The text is edited rather than parsed, so that whatever MuJoCo tolerates still loads and its line numbers stay true.
 """
 
-import codecs
 import html
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
+
+from phyz_env._physics.encodings import plain_obj
 
 
 def element_pattern(names: str) -> re.Pattern[str]:
@@ -112,7 +113,7 @@ def _read_mesh(path: Path, kind: str) -> tuple[str, bytes]:
     if suffix not in (".stl", ".obj", ".msh"):
         raise ValueError(f"the {kind} mesh {path} must be converted to STL or OBJ")
     if suffix == ".obj":
-        return suffix, data.removeprefix(codecs.BOM_UTF8)  # MuJoCo would skip the first line, which may be a vertex.
+        return suffix, plain_obj(data)
     is_binary = len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")
     if suffix != ".stl" or is_binary or not (corners := _VERTEX.findall(data)):
         return suffix, data

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._physics.fittings import Fittings
-from phyz_env._physics.load import Source, mujoco_warnings, urdf_of
+from phyz_env._physics.load import Source, urdf_of
+from phyz_env._physics.messages import mujoco_warnings
 from phyz_env._physics.urdf import element_pattern, plain_urdf, with_meshes
 
 _LINK, _VISUAL = element_pattern("link"), element_pattern("visual")

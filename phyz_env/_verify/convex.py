@@ -9,7 +9,8 @@ from gymnasium.spaces import Box
 from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._physics.fittings import Fittings
 from phyz_env._physics.hulls import colliding_hulls
-from phyz_env._physics.load import Source, mujoco_warnings
+from phyz_env._physics.load import Source
+from phyz_env._physics.messages import mujoco_warnings
 from phyz_env._physics.narrow import NarrowPhases
 from phyz_env._program.task_stages import control_bounds
 from phyz_env._verify.compare import MEDIAN_BOUND, Row, state_errors, step_reference

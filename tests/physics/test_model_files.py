@@ -125,6 +125,31 @@ def test_includes_are_found_beside_the_file(encoding, tmp_path, monkeypatch):
     assert load_model(find_model("robot/scene.xml")).nu == 1
 
 
+def with_feet(folder, encodings):
+    """The file of a model with a tetrahedron for each OBJ. The first has sides of 0.3, and the second of 0.6."""
+    parts = []
+    for k, (name, encoding) in enumerate(encodings.items(), 1):
+        obj = "v 0 0 0|v S 0 0|v 0 S 0|v 0 0 S|f 1 3 2|f 1 2 4|f 1 4 3|f 2 3 4".replace("S", str(0.3 * k))
+        written(folder / "meshes" / name, obj.replace("|", "\r\n").encode(encoding))
+        body = f'<body><freejoint/><geom type="mesh" mesh="{k}"/></body>'
+        parts.append(f'<asset><mesh name="{k}" file="{name}"/></asset><worldbody>{body}</worldbody>')
+    written(folder / "feet.xml", f"<mujoco>{''.join(parts)}</mujoco>")
+    return written(folder / "robot.xml", '<mujoco><compiler meshdir="meshes"/><include file="feet.xml"/></mujoco>')
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_obj_keeps_its_first_vertex(encoding, tmp_path):
+    model = load_model(with_feet(tmp_path, {"left/foot.obj": encoding, "right/toe.obj": "utf-8"}))
+    np.testing.assert_allclose(model.body_mass[1:], [4.5, 36], rtol=1e-6)
+
+
+def test_an_obj_never_stands_in_for_another_of_its_name(tmp_path):
+    model = load_model(with_feet(tmp_path, {"left/foot.obj": "utf-8", "right/foot.obj": "utf-8"}))
+    np.testing.assert_allclose(model.body_mass[1:], [4.5, 36], rtol=1e-6)
+    with pytest.raises(ValueError, match=r"left.foot\.obj as UTF-8 without a byte-order mark"):
+        load_model(with_feet(tmp_path, {"left/foot.obj": "utf-8-sig", "right/foot.obj": "utf-8"}))
+
+
 def test_a_urdf_with_effort_limits_and_visual_meshes_moves_as_in_mujoco(tmp_path):
     path = written(tmp_path / "arm.urdf", URDF)
     assert_within_bounds(verify(str(path), None, states=300, per_kind=PER_KIND, actuation="joints"), {"hinge limit"})

@@ -97,9 +97,10 @@ def test_meshes_of_one_name_stay_apart_and_may_be_text(tmp_path):
     np.testing.assert_allclose(m.body_mass[1:3], [4.5, 36], rtol=1e-6)
 
 
-def test_an_obj_with_a_byte_order_mark_keeps_its_first_vertex(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_obj_with_a_byte_order_mark_keeps_its_first_vertex(encoding, tmp_path):
     lines = [f"v {x} {y} {z}" for x, y, z in CORNERS * 0.3] + [f"f {a + 1} {b + 1} {c + 1}" for a, b, c in FACES]
-    written(tmp_path / "foot.obj", "\r\n".join(lines).encode("utf-8-sig"))
+    written(tmp_path / "foot.obj", "\r\n".join(lines).encode(encoding))
     m = compiled(written(tmp_path / "leg.urdf", robot(second=mesh("foot.obj"))))
     assert m.body("thigh").mass == pytest.approx(4.5)
 
