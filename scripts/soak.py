@@ -24,6 +24,7 @@ import numpy as np
 import phyz_env
 from phyz_env import PhyzVectorEnv, Policy
 from phyz_env._env.policy import policy_names
+from phyz_env._files import replacing
 from phyz_env._tasks import TASKS
 from phyz_env.compute import MLP, Tensor, default_device
 from phyz_env.compute._batch import Batch
@@ -179,9 +180,8 @@ def soak_task(task: str, args: argparse.Namespace, deadline: float) -> None:
                 done: Record = soak.run(chunk)
                 done |= {"steps": chunk * args.num_envs, "seconds": time.perf_counter() - start}
                 record |= {name: record[name] + value for name, value in done.items()}
-                partial = args.out / f"{task}.partial"
-                partial.write_text(json.dumps(records, indent=1))
-                partial.replace(args.out / f"{task}.json")
+                with replacing(args.out / f"{task}.json") as draft:
+                    draft.write_text(json.dumps(records, indent=1))
                 due, chunk = due - chunk, max(1, min(4 * chunk, int(chunk * SECONDS_PER_REPORT / done["seconds"])))
 
 

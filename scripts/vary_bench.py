@@ -12,11 +12,10 @@ from env_bench import load, ours
 
 from phyz_env import PhyzVectorEnv
 from phyz_env._physics.pairs import colliding_geoms
-from phyz_env._verify.compare import state_errors
+from phyz_env._verify.compare import MEDIAN_BOUND, TAIL_BOUND, state_errors
 from phyz_env._verify.reference import BareReference
 from phyz_env.compute import default_device
 
-MEDIAN, TAIL = 1e-5, 1e-3
 EPISODE_STEPS = 200  # for both envs, so that even a model without a task pays for its resets
 _COMPARED, _STEPS_BEFORE = 1000, 30
 
@@ -86,7 +85,7 @@ def measure(name: str, worlds: int) -> bool:
     )
     for envs in (plain, varied):
         envs.close()
-    return bool(median <= MEDIAN and tail <= TAIL)
+    return bool(median <= MEDIAN_BOUND and tail <= TAIL_BOUND)
 
 
 def main() -> int:

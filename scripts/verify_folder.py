@@ -6,7 +6,6 @@ Files that another includes are left out. The exit status is 1 if any model is r
 import argparse
 import json
 import multiprocessing
-import os
 import re
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from env_bench.startup import keep_shaders_in
 
 from phyz_env import PhyzVectorEnv, UnsupportedModelError
 from phyz_env._cli.options import add_env_arguments, at_least
@@ -40,7 +40,6 @@ MEASURED = ("Median", "99th percentile", "Worst row", "Cold start, s", "Physics 
 CONVEX = ("Fed MuJoCo's contacts", "Depth, mm", "Normal", "ccd_tolerance moves MuJoCo by")  # all 99th percentiles
 
 _ROOT = re.compile(rb"<(mujoco|robot)[\s>]")
-_CACHE_VARIABLES = ("__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR")  # NVIDIA's and Mesa's
 _TIMED_SECONDS = 1.0
 _STEPS_PER_ACTION = 10
 _CONVEX_SHARE = 4  # The parts of the test of convex contact take one in so many states.
@@ -163,7 +162,7 @@ def faults(rows: list[compare.Row]) -> list[str]:
 
 
 def work(job: Job, path: Path, args: argparse.Namespace, clock: Lock, cache: str, pipe: Connection) -> None:
-    os.environ.update(dict.fromkeys(_CACHE_VARIABLES, cache))
+    keep_shaders_in(cache)
     try:
         for cells in job(path, args, clock):
             pipe.send(cells)

@@ -13,7 +13,7 @@ from phyz_env._env.rendering import IfPresent
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._files import checked_path, replacing, writing
 from phyz_env._render.grid import grid_shape, tiled
-from phyz_env._tasks.finding import find_task
+from phyz_env._tasks.finding import over_env_keywords
 
 _MODULES = {".mp4": ("imageio", "imageio_ffmpeg"), ".gif": ("imageio",)}
 _FRAME_RATE = 30
@@ -30,7 +30,7 @@ def video_keywords(keywords: dict[str, Any], worlds: int) -> dict[str, Any]:
             raise ValueError(f"--set cannot set {name} together with --video")
     side = max(_SMALLEST_TILE, min(_LARGEST_TILE, _GRID_WIDTH // grid_shape(worlds)[1] // 8 * 8))
     defaults: dict[str, Any] = {"width": side, "height": side, "shadows": True, "antialias": True}
-    chosen = {**(find_task(keywords["task"]).env_keywords if keywords["task"] else {}), **keywords}
+    chosen = over_env_keywords(keywords["task"], keywords)
     free = chosen.get("default_camera_config")
     if "camera_id" not in chosen and not (isinstance(free, Mapping) and "type" in free):
         defaults["camera_name"] = IfPresent(["track", "side"])

@@ -99,14 +99,8 @@ class Dynamics:
     def acceleration(self) -> Vector:
         return self._latest.get()[self.model.nq + self.model.nv :]
 
-    def split(self, q: Vector, low: Vector) -> tuple[Vector, Vector]:
-        """The base and offset of positions whose wide coordinates have the low-order words `low`."""
-        base, offset = zeros(len(q)), q.copy()
-        base[self.wide], offset[self.wide] = q[self.wide], low
-        return base, offset
-
     def base(self) -> Vector:
-        return self.split(self._base.get(), zeros(len(self.wide)))[0]
+        return self.skeleton.split(self._base.get(), zeros(len(self.wide)))[0]
 
     def data(self, base: Vector, just_reset: Scalar = False) -> Data:
         now = State(self._offset.get(), self._velocity.get())

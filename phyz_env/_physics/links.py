@@ -146,3 +146,9 @@ class Skeleton:
             if link.translates_tree or (link.type == HINGE and not self.model.jnt_limited[j]):
                 wide += range(link.q, link.q + (3 if link.type == FREE else 1))
         return wide
+
+    def split(self, q: Vector, low: Vector) -> tuple[Vector, Vector]:
+        """The base and offset of positions whose wide coordinates have the low-order words `low`."""
+        wide, base, offset = self.wide_coordinates(), zeros(len(q)), q.copy()
+        base[wide], offset[wide] = q[wide], low
+        return base, offset

@@ -70,7 +70,7 @@ class TaskStages:
         return recall(self._memory["controls"]) if self.rules.controls else self._action()
 
     def stored_position(self) -> tuple[Vector, Vector]:
-        return self._dynamics.split(load("q", self._model.nq), recall(self._memory["low"]))
+        return self._dynamics.skeleton.split(load("q", self._model.nq), recall(self._memory["low"]))
 
     def begin_step(self) -> None:
         """Runs `control`, once for each step. It changes only the buffers, from which the physics then starts."""
@@ -113,7 +113,7 @@ class TaskStages:
         access = Access("", m, posed, state, memory, writable, random=Random(self._draws, may_repeat=True))
         self.rules.reset(access, self._parameters())
         self._keep(access)
-        base, offset = dynamics.split(state["qpos"], zeros(len(dynamics.wide)))
+        base, offset = dynamics.skeleton.split(state["qpos"], zeros(len(dynamics.wide)))
         dynamics.start(base, offset, state["qvel"], state["ctrl"])
         dynamics.set_extra_state(state)
         dynamics.clear_lag()

@@ -100,9 +100,8 @@ class _World:
     def __init__(self, skeleton: Skeleton, q: Vector, low: Vector, mocap_pos: Vector, mocap_quat: Vector) -> None:
         skeleton.mocap_pos.set(mocap_pos)
         skeleton.mocap_quat.set(mocap_quat)
-        wide, still = skeleton.wide_coordinates(), zeros(skeleton.model.nv)
-        base, offset = zeros(len(q)), q.copy()
-        base[wide], offset[wide] = q[wide], low
+        base, offset = skeleton.split(q, low)
+        still = zeros(skeleton.model.nv)
         state = State(offset, still)
         self._skeleton, self._kinematics = skeleton, Kinematics(skeleton, base, offset)
         self._data = Data(skeleton, base, state, lambda: state, still)

@@ -107,12 +107,17 @@ def model_of(task: Task) -> Any:
     return task.xml_file
 
 
+def over_env_keywords(task: GivenTask | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords, and those of the task's `env_keywords` that they lack."""
+    return {**({} if task is None else find_task(task).env_keywords), **keywords}
+
+
 def with_env_keywords(init: Callable[P, None]) -> Callable[P, None]:
     """Lets the task's `env_keywords` stand in for those that an env's constructor is not given."""
 
     @wraps(init)
     def filled(*args: P.args, **keywords: P.kwargs) -> None:
         task: Any = keywords.get("task")
-        init(*args, **{**({} if task is None else find_task(task).env_keywords), **keywords})
+        init(*args, **over_env_keywords(task, keywords))
 
     return filled

@@ -25,7 +25,7 @@ class FloatWorld:
     def step(self, q: Any, v: Any, ctrl: Any, **extra_state: Any) -> Data:
         """One physics step. Gives what a task would read afterwards."""
         dynamics = self._dynamics
-        base, offset = dynamics.split(vector(q), zeros(len(dynamics.wide)))
+        base, offset = dynamics.skeleton.split(vector(q), zeros(len(dynamics.wide)))
         dynamics.start(base, offset, vector(v), vector(ctrl))
         for name, variables in dynamics.extra_state.items():
             variables.set(np.ravel(extra_state.get(name, variables.get())))

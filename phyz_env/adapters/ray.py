@@ -33,7 +33,7 @@ from phyz_env._gpu.device import Device
 from phyz_env._gpu.errors import GpuError
 from phyz_env._observations import Observations, batched_box, batched_space
 from phyz_env._physics.load import GivenModel, is_xml, resolve_model
-from phyz_env._tasks.finding import GivenTask, find_task, names_task
+from phyz_env._tasks.finding import GivenTask, names_task, over_env_keywords
 from phyz_env.adapters._shards import Reply, Shard, join, join_infos, join_rollouts
 
 try:
@@ -95,7 +95,7 @@ class RayVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         edges = [self.num_envs * k // count for k in range(count + 1)]
         self.shards = tuple(itertools.starmap(range, itertools.pairwise(edges)))
         task: Any = id if names_task(id) else keywords.get("task")
-        fitted = {**({} if task is None else find_task(task).env_keywords), **keywords}
+        fitted = over_env_keywords(task, keywords)
         id = id if names_task(id) else _portable(id, fitted)
         if "xml_file" in keywords:
             keywords["xml_file"] = _portable(keywords["xml_file"], fitted)

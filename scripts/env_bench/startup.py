@@ -12,7 +12,10 @@ from phyz_env.compute import default_device
 
 from .load import make
 
-_CACHE_VARIABLES = ("__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR")  # NVIDIA's and Mesa's
+
+def keep_shaders_in(folder: str) -> None:
+    """Moves the caches of NVIDIA's driver and of Mesa, if no device is open yet."""
+    os.environ["__GL_SHADER_DISK_CACHE_PATH"] = os.environ["MESA_SHADER_CACHE_DIR"] = folder
 
 
 def measure(name: str) -> dict[str, float]:
@@ -26,7 +29,7 @@ def measure(name: str) -> dict[str, float]:
 
 
 def _first_step(name: str, cache: str) -> tuple[float, float]:
-    os.environ.update(dict.fromkeys(_CACHE_VARIABLES, cache))
+    keep_shaders_in(cache)
     start = time.perf_counter()
     default_device()
     opened = time.perf_counter()

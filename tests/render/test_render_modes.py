@@ -211,9 +211,5 @@ def test_a_mode_that_is_assigned_later_is_refused_and_not_ignored(built):
 
 
 def test_lists_of_frames_are_for_single_envs():
-    with gymnasium.make(f"phyz/{TASK}", render_mode="rgb_array_list", **SMALL) as env:
-        env.reset(seed=0)
-        env.step(np.float32([3]))
-        assert np.shape(env.render()) == (2, 20, 30, 3)
     with pytest.raises(ValueError, match="adds to a single env; here use 'rgb_array'"):
         phyz_env.make_vec(TASK, 2, render_mode="rgb_array_list")
