@@ -1,5 +1,7 @@
 """Writes the frames of `rollout --video` to a file, through imageio."""
 
+import signal
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -46,13 +48,32 @@ def filming(path: str) -> Iterator["Video"]:
         raise ValueError(f"--video must end in .mp4 or .gif, got {path!r}")
     if missing := [name for name in _MODULES[kind] if not find_spec(name)]:
         raise ImportError(f"--video needs {missing[0]}: install phyz-env with its extra [video]")
-    with replacing(path, kind) as draft:
+    with replacing(path, kind) as draft, _removed_if_terminated(draft):
         video = Video(path, draft)
         try:
             yield video
             video.finish()
         finally:
             video.close()
+
+
+@contextmanager
+def _removed_if_terminated(draft: Path) -> Iterator[None]:
+    """SIGTERM still ends the process, but removes the draft first."""
+
+    def terminate(*_: Any) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        draft.unlink(missing_ok=True)
+        signal.raise_signal(signal.SIGTERM)
+
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class Video:

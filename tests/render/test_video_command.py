@@ -1,5 +1,9 @@
 """`phyz-env rollout --video`."""
 
+import os
+import signal
+import subprocess
+import sys
 from contextlib import closing
 
 import imageio.v2 as imageio
@@ -118,6 +122,21 @@ def test_ctrl_c_leaves_an_earlier_video_as_it_was(tmp_path, monkeypatch, name):
     monkeypatch.setattr(rollout._Episodes, "add", interrupt)
     (tmp_path / name).write_text("earlier")
     assert main(["rollout", TASK, *SMALL, "--video", name]) == 130
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.gif"])
+def test_sigterm_leaves_an_earlier_video_and_no_draft(tmp_path, name):
+    program = f"""
+import signal
+from phyz_env._cli import main, video
+video.Video.finish = lambda _: signal.raise_signal(signal.SIGTERM)
+main({["rollout", TASK, *SMALL, "--video", name]})
+"""
+    (tmp_path / name).write_text("earlier")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, timeout=300)
+    assert done.returncode == -signal.SIGTERM, done.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
