@@ -41,7 +41,7 @@ def report(command):
 
 
 def start(*arguments, cwd, **streams):
-    environment = os.environ | {"PYTHONPATH": str(Path(phyz_env.__file__).parents[1])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(phyz_env.__file__).parents[1]), *sys.path])}
     environment.pop("PYTHONWARNINGS", None)
     return subprocess.Popen([sys.executable, "-m", "phyz_env", *arguments], cwd=cwd, env=environment, **streams)
 
