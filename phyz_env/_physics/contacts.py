@@ -21,6 +21,8 @@ from phyz_env._trace.graph import U32, Scalar, Vector
 from phyz_env._trace.memory import Table, lookup, loop, variable, when
 from phyz_env._trace.ops import equal, vector, where, zeros
 
+_STIFF = 200.0  # MuJoCo's default contact has a stiffness of 5, or of 19 without friction.
+
 
 class LinkTables:
     """What a contact looks up about a link: one slot for each link and each tree that measures its position.
@@ -70,6 +72,7 @@ class ContactRows(Rows):
         width = max((pair.condim for pair in pairs), default=1)
         elliptic = width > 1 and collision.skeleton.model.cone == ELLIPTIC
         super().__init__(name, length, Cone(width) if elliptic else Pyramid(width))
+        self.stiff = elliptic or any(pair.stiffness > _STIFF for pair in pairs)
         self.count = variable(f"{name}_count", U32)
         self._first_contact = variable(f"{name}_first_contact", U32)
         self._first_pair = 0 if grounded else len(collision.pairs) - len(pairs)

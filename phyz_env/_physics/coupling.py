@@ -20,9 +20,12 @@ from phyz_env._physics.rows import Rows
 from phyz_env._physics.spatial import join
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.memory import Table, loop
-from phyz_env._trace.ops import any_of, maximum, vector, where, zeros
+from phyz_env._trace.ops import any_of, maximum, minimum, vector, where, zeros
 
-_TOLERANCE = 1e-11  # on a squared norm, relative to its start
+_TOLERANCE = 1e-11  # on the error's squared norm under W, relative to its start
+# That start grows with the stiffness. The same norm bounds the accelerations' error under the mass matrix, so it must
+# also be small beside the work that the forces have done, which does not grow.
+_WORK_TOLERANCE = 1e-11
 _MAX_ROUNDS = 500
 _TINY = 1e-30
 
@@ -80,13 +83,13 @@ class Coupling:
         result = loop(
             0,
             rounds,
-            lambda _, values: self._round(tree, values[0], values[1], values[2:]),
-            [initial, 0.0, *tree.rates],
-            until=lambda values: values[0] <= initial * _TOLERANCE,
+            lambda _, values: self._round(tree, values[0], values[1], values[2], values[3:]),
+            [initial, 0.0, 0.0, *tree.rates],
+            until=lambda values: values[0] <= minimum(initial * _TOLERANCE, values[2] * _WORK_TOLERANCE),
         )
-        return result[2:]
+        return result[3:]
 
-    def _round(self, tree: Articulated, size: Scalar, momentum: Scalar, rates: Vector) -> Vector:
+    def _round(self, tree: Articulated, size: Scalar, momentum: Scalar, work: Scalar, rates: Vector) -> Vector:
         contacts, pushes = self._contacts, {rows: partial(part.push, momentum) for rows, part in self._vectors.items()}
         on_links = contacts.link_forces(pushes[contacts], self._link_count) if contacts else zeros(self._link_count, 6)
         at_joints = sum((rows.joint_forces(pushes[rows]) for rows in self._dense), zeros(len(rates)))
@@ -94,7 +97,7 @@ class Coupling:
         self._links.set_motions(motions, contacts.link_keys)
         step = size / maximum(self._sum(_Vectors.measure, change), size)  # Only rounding could make it longer than 1.
         left = self._sum(_Vectors.advance, step)
-        return join(np.array([left, left / size], object), rates + change * step)
+        return join(np.array([left, left / size, work + size * step], object), rates + change * step)
 
     def _sum(self, term: Callable[[_Vectors, Scalar, Scalar], Scalar], argument: Scalar) -> Scalar:
         def add(part: _Vectors, row: Scalar, total: Vector) -> Vector:

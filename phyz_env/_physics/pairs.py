@@ -29,6 +29,7 @@ class Pair:
     scales: tuple[Scalar, ...]  # of the five frictional axes; 0 for those beyond condim
     slope: Scalar  # of an elliptic cone
     softness: Softness
+    stiffness: float  # the most that a row's weight can be, in units of the mass that it moves
 
     @property
     def grounded(self) -> bool:
@@ -71,6 +72,8 @@ def _pair(skeleton: Skeleton, a: int, b: int, surface: Surfaces) -> Pair:
     links = skeleton.body_link[m.geom_bodyid[a]], skeleton.body_link[m.geom_bodyid[b]]
     inverse_mass = m.body_invweight0[m.geom_bodyid[a], 0] + m.body_invweight0[m.geom_bodyid[b], 0]
     condim, friction = int(surface.condim), surface.friction.tolist()
+    softness = Softness.of(m, surface.solref, surface.solimp, grip_inverse_mass(m, condim, friction[0], inverse_mass))
+    impedance = softness.least + max(softness.rise, 0.0)
     return Pair(
         (a, b),
         links,
@@ -80,7 +83,8 @@ def _pair(skeleton: Skeleton, a: int, b: int, surface: Surfaces) -> Pair:
         condim,
         tuple(grip_scales(m, condim, friction)),
         grip_slope(m, friction[0]),
-        Softness.of(m, surface.solref, surface.solimp, grip_inverse_mass(m, condim, friction[0], inverse_mass)),
+        softness,
+        float(softness.mass * inverse_mass * impedance / (1.0 - impedance)),
     )
 
 

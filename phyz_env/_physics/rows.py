@@ -17,6 +17,8 @@ class Rows(ABC):
     Residuals outlast an evaluation, as the next one's guess at which rows push.
     """
 
+    stiff = False  # Whether a residual near the size of rounding can still make a force that matters.
+
     def __init__(self, name: str, length: int, law: Law) -> None:
         self.name, self.length, self.law = name, length, law
         self.weight = Table(f"{name}_weight", length, law.weight_count, fold=False)

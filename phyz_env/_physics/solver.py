@@ -15,7 +15,6 @@ from phyz_env._physics.coupling import Coupling
 from phyz_env._physics.dense import DenseFrictionRows, DenseLimitRows, DenseRows, EqualityRows
 from phyz_env._physics.friction import FrictionRows
 from phyz_env._physics.kinematics import Kinematics
-from phyz_env._physics.laws import Cone
 from phyz_env._physics.limits import LimitRows
 from phyz_env._physics.line_search import search_line
 from phyz_env._physics.rows import Rows, over_rows
@@ -25,7 +24,7 @@ from phyz_env._trace.ops import vector, where
 
 # A row whose residual is zero to within rounding would otherwise switch on and off for ever.
 _SLACK = 4e-6
-# A stiff cone turns even that much into a force that matters. So one more step is taken to reach this share of it.
+# A stiff row turns even that much into a force that matters. So one more step is taken to reach this share of it.
 _POLISH = 0.003
 
 
@@ -100,11 +99,11 @@ class Solver:
             new = rows.residual[row] = rows.acceleration(row, rates) - target
             slack = (sum(abs(target)) + 1.0) * _SLACK
             wrong = partial(rows.law.switches, rows.weight[row], old, new)
-            rough = switched[1] | wrong(slack * _POLISH) if isinstance(rows.law, Cone) else switched[1]
+            rough = switched[1] | wrong(slack * _POLISH) if rows.stiff else switched[1]
             return vector([switched[0] | wrong(slack), rough])
 
         wrong, rough = over_rows(self._rows, update, [np.False_] * 2)
-        if not any(isinstance(rows.law, Cone) for rows in self._rows):
+        if not any(rows.stiff for rows in self._rows):
             return wrong
         polished = self._polishing.load()
         self._polishing.store(where(wrong, np.False_, np.True_))

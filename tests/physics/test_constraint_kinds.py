@@ -7,10 +7,11 @@ import mujoco
 import numpy as np
 import pytest
 from physics.internals import FloatWorld, floats
-from physics.parity import PER_KIND
+from physics.parity import PER_KIND, assert_within_bounds
 
 from phyz_env import PhyzVectorEnv
 from phyz_env._physics.mixing import surfaces
+from phyz_env._verify.compare import verify
 from phyz_env._verify.reference import converge
 
 FOLDER = Path(__file__).parent / "constraints"
@@ -90,6 +91,19 @@ def assert_steps_match(m, count, every):
 @pytest.mark.parametrize(("name", "changes", "kinds"), CASES.values(), ids=CASES)
 def test_in_float64(name, changes, kinds):
     assert assert_steps_match(compiled(text_of(name, changes)), 120, 7) >= kinds
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind"),
+    [
+        ({}, "capsule-capsule contact"),
+        ({"<option": '<option cone="elliptic" impratio="100"', "capsule": "box", "1e-4": "1e-5"}, "box-box contact"),
+    ],
+    ids=["pyramidal", "elliptic"],
+)
+def test_the_solver_does_not_stop_early_on_stiff_contacts_between_links(changes, kind):
+    report = verify(text_of("fingers", changes), None, states=1000, per_kind=PER_KIND, frame_skip=4)
+    assert_within_bounds(report, {kind, "hinge limit"})
 
 
 @pytest.mark.parametrize("fricmix", [0, 1, 2])
