@@ -30,7 +30,9 @@ fn any_going(going: bool) -> bool {
 fn solve() {
     var going = true;
     for (var steps = 1u; steps <= MAX_NEWTON_STEPS; steps++) {
-        if going || !LOCKSTEP {
+        // Old lavapipe goes on computing for a world that has left the loop, with 0 for whatever it loads, and keeps
+        // the results unless a branch that it cannot remove encloses them.
+        if select(going || !LOCKSTEP, opaque_index(u32(going)) != 0u, CAPPED) {
             newton_step();
             going = rows_switch() && steps < MAX_NEWTON_STEPS;
         }

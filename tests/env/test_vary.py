@@ -120,6 +120,7 @@ def test_worlds_match_mujoco_after_a_reset_and_an_autoreset(states, layout, mode
     assert_array_equal(values(envs, "actuator_gainprm")[..., 0], -values(envs, "actuator_biasprm")[..., 1])
 
 
+@pytest.mark.loop_cap
 def test_worlds_match_mujoco_after_a_write_but_not_with_stale_constants(states):
     envs = sensors_env(KICKER, len(states[0]), vary=EVERYTHING, layout="free")
     envs.reset(seed=0)
