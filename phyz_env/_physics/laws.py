@@ -9,6 +9,7 @@ from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import any_of, clip, dot, inverse_sqrt, maximum, sqrt, sum_of_squares, vector, where, zeros
 
 _TINY = 1e-30
+_FRICTION_SHARE = 0.02
 
 
 class Law(ABC):
@@ -36,6 +37,10 @@ class Law(ABC):
     @abstractmethod
     def switches(self, weights: Vector, old: Vector, new: Vector, slack: Scalar) -> Scalar:
         """Whether the linear model at `old` is wrong for `new`, by more than `slack` of residual."""
+
+    def misses_friction(self, weights: Vector, old: Vector, new: Vector, slack: Scalar) -> Scalar:
+        """Whether a contact pushes by more than `slack`, and that model is wrong by a fair share of its friction."""
+        return np.False_
 
     def first_guess(self, target: Vector) -> Vector:
         """The residual to start a new row from: that of no acceleration."""
@@ -126,6 +131,12 @@ class Cone(Law):
     def switches(self, weights: Vector, old: Vector, new: Vector, slack: Scalar) -> Scalar:
         unit = vector([1.0, weights[1]])
         return any_of(abs(error) > slack for error in self.force(unit, new) - self.modelled_force(unit, old, new))
+
+    def misses_friction(self, weights: Vector, old: Vector, new: Vector, slack: Scalar) -> Scalar:
+        unit = vector([1.0, weights[1]])
+        force = self.force(unit, new)
+        errors, allowed = force - self.modelled_force(unit, old, new), force[0] * weights[1] * _FRICTION_SHARE
+        return (force[0] > slack) & any_of(abs(error) > allowed for error in errors[1:])
 
     def _slip(self, slope: Scalar, residual: Vector) -> tuple[Scalar, Vector, Scalar]:
         """The size and the direction of the residual's frictional part, and whether the contact sticks."""

@@ -18,7 +18,7 @@ from phyz_env._physics.kinematics import Kinematics
 from phyz_env._physics.limits import LimitRows
 from phyz_env._physics.line_search import search_line
 from phyz_env._physics.rows import Rows, over_rows
-from phyz_env._trace.graph import BOOL, Scalar, Vector
+from phyz_env._trace.graph import U32, Scalar, Vector
 from phyz_env._trace.memory import Variables, variable, when
 from phyz_env._trace.ops import vector, where
 
@@ -26,6 +26,8 @@ from phyz_env._trace.ops import vector, where
 _SLACK = 4e-6
 # A stiff row turns even that much into a force that matters. So one more step is taken to reach this share of it.
 _POLISH = 0.003
+# All the friction of a cone can hide in the slack. While that is wrong, up to so many such steps are taken in a row.
+_POLISH_STEPS = 8
 
 
 class Solver:
@@ -46,7 +48,7 @@ class Solver:
         self._rows: list[Rows] = [self._limits, self._friction, *self._dense, *self.contact_rows]
         # Full steps nearly always converge within a few, unless the law is curved. They can cycle.
         self.full_steps = 1 if any(rows and rows.law.curved for rows in self._rows) else 6
-        self._polishing = variable("polishing", BOOL)
+        self._polishing = variable("polishing", U32)
         self.rates = Variables("joint_acceleration", skeleton.model.nv)  # along the links' axes
 
     def prepare(self, kinematics: Kinematics, v: Vector) -> None:
@@ -59,7 +61,7 @@ class Solver:
         if self._coupled:
             self._coupled.prepare(first, last - first)
         self._limits.prepare(kinematics.q, v)
-        self._polishing.store(np.False_)
+        self._polishing.store(np.uint32(0))
         self._friction.prepare(kinematics.to_links(v))
         for rows in self._dense:
             rows.prepare(kinematics, v)
@@ -100,14 +102,15 @@ class Solver:
             slack = (sum(abs(target)) + 1.0) * _SLACK
             wrong = partial(rows.law.switches, rows.weight[row], old, new)
             rough = switched[1] | wrong(slack * _POLISH) if rows.stiff else switched[1]
-            return vector([switched[0] | wrong(slack), rough])
+            slipping = switched[2] | rows.law.misses_friction(rows.weight[row], old, new, slack)
+            return vector([switched[0] | wrong(slack), rough, slipping])
 
-        wrong, rough = over_rows(self._rows, update, [np.False_] * 2)
+        wrong, rough, slipping = over_rows(self._rows, update, [np.False_] * 3)
         if not any(rows.stiff for rows in self._rows):
             return wrong
         polished = self._polishing.load()
-        self._polishing.store(where(wrong, np.False_, np.True_))
-        return wrong | where(polished, np.False_, rough)
+        self._polishing.store(where(wrong, np.uint32(0), polished + np.uint32(1)))
+        return wrong | (rough & (polished < where(slipping, np.uint32(_POLISH_STEPS), np.uint32(1))))
 
     def shorten_step(self, first: Scalar) -> None:
         """Takes the residuals to the least cost along the latest step, which rules out cycles."""

@@ -17,6 +17,7 @@ from phyz_env._verify.reference import converge
 FOLDER = Path(__file__).parent / "constraints"
 # One foot is as stiff as legged robots' often are.
 ELLIPTIC = {'impratio="3"': 'impratio="100" cone="elliptic"', 'priority="1"': 'priority="1" solimp="0.015 1 0.01"'}
+STIFF_CONES = {"<option": '<option cone="elliptic" impratio="100"', "capsule": "box", "1e-4": "1e-5"}
 # A file, changes to its text, and the kinds of row that must push, with their states.
 CASES = {
     "rubbing": (
@@ -93,17 +94,30 @@ def test_in_float64(name, changes, kinds):
     assert assert_steps_match(compiled(text_of(name, changes)), 120, 7) >= kinds
 
 
-@pytest.mark.parametrize(
-    ("changes", "kind"),
-    [
-        ({}, "capsule-capsule contact"),
-        ({"<option": '<option cone="elliptic" impratio="100"', "capsule": "box", "1e-4": "1e-5"}, "box-box contact"),
-    ],
-    ids=["pyramidal", "elliptic"],
-)
-def test_the_solver_does_not_stop_early_on_stiff_contacts_between_links(changes, kind):
-    report = verify(text_of("fingers", changes), None, states=1000, per_kind=PER_KIND, frame_skip=4)
-    assert_within_bounds(report, {kind, "hinge limit"})
+def test_stiff_pyramids_between_links():
+    report = verify(text_of("fingers", {}), None, states=1000, per_kind=PER_KIND, frame_skip=4)
+    assert_within_bounds(report, {"capsule-capsule contact", "hinge limit"})
+
+
+def test_stiff_cones_between_links():
+    """Conjugate gradients that stop at a share of their first error leave ten times as much here."""
+    report = verify(text_of("fingers", STIFF_CONES), None, states=100, per_kind=2000)
+    assert_within_bounds(report, {"box-box contact", "hinge limit"})
+    assert report.rows[0].tail <= 7e-5
+
+
+def test_a_cone_that_slides_too_fast_for_its_friction_to_show_in_the_residual():
+    q = [-0.1585951, 1.167205, 0.8173617, 0.16017187, 1.7771835, 0.0936962]
+    v = [61.248207, -179.29283, -57.070526, 6.644196, -171.57338, -46.873833]
+    ctrl = [0.35640448, -0.21455364, 0.36191648, 0.1848546, 0.3584506, -0.27331907]
+    m = compiled(text := text_of("fingers", STIFF_CONES))
+    d, envs = mujoco.MjData(m), PhyzVectorEnv(text)
+    d.qpos, d.qvel, d.ctrl = np.float32([q, v, ctrl])
+    mujoco.mj_step(m, d)
+    assert pushing(d) == {"contact_elliptic cone"}
+    envs.reset()
+    envs.world_state.upload(q=q, v=v)
+    np.testing.assert_allclose(envs.step([ctrl])[0][0, 6:], d.qvel, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("fricmix", [0, 1, 2])
