@@ -20,12 +20,11 @@ from phyz_env._physics.rows import Rows
 from phyz_env._physics.spatial import join
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.memory import Table, loop
-from phyz_env._trace.ops import any_of, maximum, minimum, vector, where, zeros
+from phyz_env._trace.ops import any_of, maximum, vector, where, zeros
 
-_TOLERANCE = 1e-11  # on the error's squared norm under W, relative to its start
-# That start grows with the stiffness. The same norm bounds the accelerations' error under the mass matrix, so it must
-# also be small beside the work that the forces have done, which does not grow.
-_WORK_TOLERANCE = 1e-11
+# On the error's squared norm under W, which bounds that of the accelerations under the mass matrix. It is relative to
+# the work that the forces have done, and not to the first error, since that grows with the stiffness.
+_TOLERANCE = 1e-11
 _MAX_ROUNDS = 500
 _TINY = 1e-30
 
@@ -85,7 +84,7 @@ class Coupling:
             rounds,
             lambda _, values: self._round(tree, values[0], values[1], values[2], values[3:]),
             [initial, 0.0, 0.0, *tree.rates],
-            until=lambda values: values[0] <= minimum(initial * _TOLERANCE, values[2] * _WORK_TOLERANCE),
+            until=lambda values: values[0] <= values[2] * _TOLERANCE,
         )
         return result[3:]
 
