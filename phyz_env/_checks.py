@@ -19,10 +19,14 @@ def as_float32(value: ArrayLike, name: str) -> NDArray[np.float32]:
         array = np.asarray(value)
     except ValueError:
         raise ValueError(f"{name} must be an array, but its rows differ in length") from None
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, got {array.dtype}")
+    check_real(array, name)
     with np.errstate(over="ignore"):
         return np.asarray(array, np.float32, order="C")
+
+
+def check_real(array: NDArray[Any], name: str) -> None:
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, got {array.dtype}")
 
 
 def whole_number(value: Any, name: str, least: int) -> int:

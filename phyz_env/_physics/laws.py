@@ -129,14 +129,19 @@ class Cone(Law):
         return where(sticks, -residual, join(vector([push]), direction * (-slope * push))) * weights[0]
 
     def switches(self, weights: Vector, old: Vector, new: Vector, slack: Scalar) -> Scalar:
-        unit = vector([1.0, weights[1]])
-        return any_of(abs(error) > slack for error in self.force(unit, new) - self.modelled_force(unit, old, new))
+        _, errors = self._force_and_errors(weights[1], old, new)
+        return any_of(abs(error) > slack for error in errors)
 
     def misses_friction(self, weights: Vector, old: Vector, new: Vector, slack: Scalar) -> Scalar:
-        unit = vector([1.0, weights[1]])
-        force = self.force(unit, new)
-        errors, allowed = force - self.modelled_force(unit, old, new), force[0] * weights[1] * _FRICTION_SHARE
+        force, errors = self._force_and_errors(weights[1], old, new)
+        allowed = force[0] * weights[1] * _FRICTION_SHARE
         return (force[0] > slack) & any_of(abs(error) > allowed for error in errors[1:])
+
+    def _force_and_errors(self, slope: Scalar, old: Vector, new: Vector) -> tuple[Vector, Vector]:
+        """At a weight of 1: the force at `new`, and what the linear model at `old` lacks of it."""
+        unit = vector([1.0, slope])
+        force = self.force(unit, new)
+        return force, force - self.modelled_force(unit, old, new)
 
     def _slip(self, slope: Scalar, residual: Vector) -> tuple[Scalar, Vector, Scalar]:
         """The size and the direction of the residual's frictional part, and whether the contact sticks."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._checks import check_real
 from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._operands import as_constant
 
@@ -45,8 +46,7 @@ def on_host(data: Any, name: str) -> NDArray[Any]:
 
 def reals(data: Any, name: str) -> NDArray[Any]:
     array = on_host(data, name)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, got {array.dtype}")
+    check_real(array, name)
     return array
 
 

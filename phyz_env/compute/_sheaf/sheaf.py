@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from phyz_env._checks import LARGEST
 from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._batch import Batch
@@ -21,7 +22,6 @@ from phyz_env.compute._sheaf.routing import Routing
 from phyz_env.compute._sheaf.spectrum import Spectrum, spectrum
 
 _MAX_DIM = 512
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _ENDS = ("largest", "smallest")
 
 
@@ -130,7 +130,7 @@ class Sheaf:
         sharpness = checks.finite(beta, "beta")
         if beta < 0:
             raise ValueError(f"beta must not be negative, got {beta}")
-        limit = _FLOAT32_MAX if max_energy is None else checks.finite(max_energy, "max_energy")
+        limit = LARGEST if max_energy is None else checks.finite(max_energy, "max_energy")
         build = partial(operators.attention, beta=sharpness, max_energy=limit)
         return self._call("attention", build, (self.num_edges,), x, out, batch)
 
