@@ -25,7 +25,9 @@ def assert_recorded(shape):
         frames = np.array(list(reader.iter_data()), int)
         assert reader.get_meta_data()["fps"] == 25
     assert frames.shape[1:] == (*shape, 3)
-    assert abs(frames[3] - frames[0]).max() > 40  # The cart has moved.
+    # Every world's cart has moved. The pole falls in the third step, whose frame may show the next episode's start.
+    change = abs(frames[2] - frames[0]).reshape(shape[0] // VIEW["height"], VIEW["height"], -1, VIEW["width"], 3)
+    assert change.max(axis=(1, 3, 4)).min() > 40
 
 
 def test_record_video_on_a_single_env():
@@ -50,6 +52,7 @@ def test_record_video_on_a_vector_env(count, first_only, shape):
 
 def test_sb3s_recorder_tiles_the_rendered_worlds():
     envs = VecVideoRecorder(VecMonitor(SB3VecEnv(TASK, 4096, **VIEW)), "videos", lambda step: step == 0, video_length=4)
+    envs.seed(0)
     envs.reset()
     for _ in range(5):
         envs.step(np.full((4096, 1), 3.0))
