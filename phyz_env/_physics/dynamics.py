@@ -24,7 +24,6 @@ class Dynamics:
     def __init__(self, model: Model, max_contacts: int | None = None, *, joint_actuation: bool = False) -> None:
         m = self.model = model
         self.skeleton = Skeleton(model)
-        self.wide = self.skeleton.wide_coordinates()
         self.collision = Collision(self.skeleton, max_contacts)
         self.shaders = ("env/numeric", *self.collision.narrow_phases.shaders, "physics/collide", "physics/dynamics")
         self.solver = Solver(self.collision)
@@ -100,7 +99,7 @@ class Dynamics:
         return self._latest.get()[self.model.nq + self.model.nv :]
 
     def base(self) -> Vector:
-        return self.skeleton.split(self._base.get(), zeros(len(self.wide)))[0]
+        return self.skeleton.split(self._base.get())[0]
 
     def data(self, base: Vector, just_reset: Scalar = False) -> Data:
         now = State(self._offset.get(), self._velocity.get())

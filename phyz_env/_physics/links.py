@@ -95,6 +95,7 @@ class Skeleton:
             self._add_link(j, joints, frames)
         self.links += [Link(MOCAP, WORLD, m.njnt + k, Frame.identity(), 0, (), 1.0, False, k) for k in range(m.nmocap)]
         self._body_frame = [_relative(frames[link], bodies[b]) for b, link in enumerate(self.body_link)]
+        self.wide = self._wide_coordinates()
 
     def _add_link(self, j: int, joints: list[tuple[int, Frame]], frames: dict[int, Frame]) -> None:
         m = self.model
@@ -139,7 +140,7 @@ class Skeleton:
         local = Frame(IDENTITY if quaternion is None else rotation_of(quaternion), position)
         return _relative(Frame.identity(), self._body_frame[body] @ local)
 
-    def wide_coordinates(self) -> list[int]:
+    def _wide_coordinates(self) -> list[int]:
         """The positions that grow without bound: each tree's translation, and hinges without limits."""
         wide: list[int] = []
         for j, link in enumerate(self.links):
@@ -147,8 +148,8 @@ class Skeleton:
                 wide += range(link.q, link.q + (3 if link.type == FREE else 1))
         return wide
 
-    def split(self, q: Vector, low: Vector) -> tuple[Vector, Vector]:
+    def split(self, q: Vector, low: Vector | float = 0.0) -> tuple[Vector, Vector]:
         """The base and offset of positions whose wide coordinates have the low-order words `low`."""
-        wide, base, offset = self.wide_coordinates(), zeros(len(q)), q.copy()
-        base[wide], offset[wide] = q[wide], low
+        base, offset = zeros(len(q)), q.copy()
+        base[self.wide], offset[self.wide] = q[self.wide], low
         return base, offset

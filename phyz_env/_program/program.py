@@ -140,7 +140,7 @@ class _Stages:
         self.draws = Draws(model, options.variation, self.memory)
         self._model, self._task, self._options = self.draws.model, task, options
         self.dynamics = Dynamics(self._model, options.max_contacts, joint_actuation=options.joint_actuation)
-        self.memory.add("low", len(self.dynamics.wide))
+        self.memory.add("low", len(self.dynamics.skeleton.wide))
         for name, variables in self.dynamics.extra_state.items():
             self.memory.add(name, len(variables))
         joints, clip_actions = options.joint_actuation, options.clip_actions
@@ -232,7 +232,7 @@ class _Stages:
     def _store_state(self, base: Vector, data: Data) -> Scalar:
         """Gives the bits of the state's largest magnitude."""
         q, offset, low = data.qpos.copy(), data.now.offset, []
-        for k in self.dynamics.wide:  # Knuth's two-sum: what rounding takes from base + offset.
+        for k in self.dynamics.skeleton.wide:  # Knuth's two-sum: what rounding takes from base + offset.
             q[k] = opaque(q[k])
             taken = opaque(q[k] - base[k])
             low.append(opaque(base[k] - opaque(q[k] - taken)) + opaque(offset[k] - taken))

@@ -113,7 +113,7 @@ class TaskStages:
         access = Access("", m, posed, state, memory, writable, random=Random(self._draws, may_repeat=True))
         self.rules.reset(access, self._parameters())
         self._keep(access)
-        base, offset = dynamics.skeleton.split(state["qpos"], zeros(len(dynamics.wide)))
+        base, offset = dynamics.skeleton.split(state["qpos"])
         dynamics.start(base, offset, state["qvel"], state["ctrl"])
         dynamics.set_extra_state(state)
         dynamics.clear_lag()

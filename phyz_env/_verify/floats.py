@@ -9,7 +9,7 @@ from phyz_env._physics.data import Data
 from phyz_env._physics.dynamics import Dynamics
 from phyz_env._physics.model import Model
 from phyz_env._trace.graph import Vector
-from phyz_env._trace.ops import vector, zeros
+from phyz_env._trace.ops import vector
 
 _MAX_NEWTON_STEPS = 100  # as in dynamics.wgsl
 
@@ -25,7 +25,7 @@ class FloatWorld:
     def step(self, q: Any, v: Any, ctrl: Any, **extra_state: Any) -> Data:
         """One physics step. Gives what a task would read afterwards."""
         dynamics = self._dynamics
-        base, offset = dynamics.skeleton.split(vector(q), zeros(len(dynamics.wide)))
+        base, offset = dynamics.skeleton.split(vector(q))
         dynamics.start(base, offset, vector(v), vector(ctrl))
         for name, variables in dynamics.extra_state.items():
             variables.set(np.ravel(extra_state.get(name, variables.get())))
