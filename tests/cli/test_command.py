@@ -10,6 +10,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from children import child_environment
 
 import phyz_env
 from phyz_env._cli import main, rollout, verify
@@ -41,7 +42,7 @@ def report(command):
 
 
 def start(*arguments, cwd, **streams):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(phyz_env.__file__).parents[1]), *sys.path])}
+    environment = child_environment()
     environment.pop("PYTHONWARNINGS", None)
     return subprocess.Popen([sys.executable, "-m", "phyz_env", *arguments], cwd=cwd, env=environment, **streams)
 

@@ -1,13 +1,12 @@
 """Interrupts, forks, threads, lack of memory, a lost device and a GPU's limits, as an env meets them."""
 
-import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from children import child_environment
 from env.faults import POLICY, TASK, push, started
 from env.lockstep import assert_same_bits, every_mode, random_actions, step_and_reset
 from wgpu.classes import GPUValidationError
@@ -18,8 +17,6 @@ from phyz_env._gpu.adapters import AdapterInfo
 from phyz_env._physics.load import GYMNASIUM_MODELS, load_model
 from phyz_env._render import renderer
 from phyz_env.compute import Device, DeviceLostError, LimitError, OutOfMemoryError, default_device
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +37,7 @@ ROOT = Path(__file__).parents[2]
     ],
 )
 def test_the_process_survives(fault, route):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests"), *sys.path])}
+    environment = child_environment()
     command = [sys.executable, "-m", "env.faults", fault, route]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, done.stderr

@@ -1,6 +1,5 @@
 """`phyz-env rollout --video`."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import imageio.v2 as imageio
 import imageio_ffmpeg
 import numpy as np
 import pytest
+from children import child_environment
 from render.sight import GALLERY
 
 import phyz_env
@@ -134,7 +134,7 @@ video.Video.finish = lambda _: signal.raise_signal(signal.SIGTERM)
 main({["rollout", TASK, *SMALL, "--video", name]})
 """
     (tmp_path / name).write_text("earlier")
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = child_environment()
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, timeout=300)
     assert done.returncode == -signal.SIGTERM, done.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
