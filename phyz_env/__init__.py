@@ -6,7 +6,7 @@ from phyz_env._env.resident import Resident
 from phyz_env._env.rollout import Rollout
 from phyz_env._env.single import PhyzEnv
 from phyz_env._env.vector import PhyzVectorEnv
-from phyz_env._physics.support import UnsupportedModelError
+from phyz_env._load.unsupported import UnsupportedModelError
 
 __all__ = ["PhyzEnv", "PhyzVectorEnv", "Policy", "Resident", "Rollout", "UnsupportedModelError", "make_vec"]
 

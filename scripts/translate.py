@@ -25,8 +25,8 @@ from phyz_env._assets import SHADERS, shader
 from phyz_env._gpu.pipelines import Pipeline, layout_entry, limits_needed
 from phyz_env._gpu.queue import Launch
 from phyz_env._gpu.reflect import Module
-from phyz_env._physics.dynamics import Dynamics
-from phyz_env._physics.load import load_model, model_names, resolve_model
+from phyz_env._load.load import load_model, model_names, resolve_model
+from phyz_env._physics.forward import Dynamics
 from phyz_env._tasks import TASKS
 from phyz_env._verify.posed import pair_kernel
 from phyz_env.compute import Device, Restriction, Sheaf, default_device, pack_chw

@@ -11,7 +11,7 @@ import numpy as np
 from env_bench import load, ours
 
 from phyz_env import PhyzVectorEnv
-from phyz_env._physics.pairs import colliding_geoms
+from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._verify.compare import MEDIAN_BOUND, TAIL_BOUND, state_errors
 from phyz_env._verify.reference import BareReference
 from phyz_env.compute import default_device

@@ -25,10 +25,10 @@ from env_bench.startup import keep_shaders_in
 from phyz_env import PhyzVectorEnv, UnsupportedModelError
 from phyz_env._cli.options import add_env_arguments, at_least
 from phyz_env._env.arguments import checked_fittings
-from phyz_env._physics.encodings import included_files
-from phyz_env._physics.load import Source, compile_model, resolve_model
-from phyz_env._physics.messages import mujoco_warnings
-from phyz_env._physics.support import check_supported
+from phyz_env._load.encodings import included_files
+from phyz_env._load.load import Source, compile_model, resolve_model
+from phyz_env._load.messages import mujoco_warnings
+from phyz_env._load.unsupported import check_supported
 from phyz_env._verify import compare
 from phyz_env._verify.convex import verify_convex
 from phyz_env._verify.posed import searched_pairs

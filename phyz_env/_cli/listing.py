@@ -5,9 +5,9 @@ from pathlib import Path
 
 from phyz_env._assets import MODELS
 from phyz_env._env.policy import policy_names
-from phyz_env._physics.load import compile_model, find_model, model_names
+from phyz_env._load.load import compile_model, find_model, model_names
 from phyz_env._tasks import TASK_IDS
-from phyz_env._tasks.finding import find_task
+from phyz_env._tasks.resolve import find_task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

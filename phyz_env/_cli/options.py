@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from phyz_env._checks import suggestion
-from phyz_env._physics.load import find_model, model_names
+from phyz_env._load.load import find_model, model_names
 from phyz_env._tasks import TASK_IDS, plain_id
-from phyz_env._tasks.finding import names_task
+from phyz_env._tasks.resolve import names_task
 
 TARGET_HELP = "a task such as Ant-v5 or module:Class, a built-in model such as pendulum, or an MJCF or URDF file"
 

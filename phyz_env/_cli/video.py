@@ -15,7 +15,7 @@ from phyz_env._env.rendering import IfPresent
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._files import checked_path, replacing, writing
 from phyz_env._render.grid import grid_shape, tiled
-from phyz_env._tasks.finding import over_env_keywords
+from phyz_env._tasks.resolve import over_env_keywords
 
 _MODULES = {".mp4": ("imageio", "imageio_ffmpeg"), ".gif": ("imageio",)}
 _FRAME_RATE = 30

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from phyz_env._checks import as_float32, checked_value, whole_number
 from phyz_env._gpu.tensor import Tensor
-from phyz_env._physics.fittings import Fittings
+from phyz_env._load.edits import ModelEdits
 
 MAX_FRAME_SKIP = 1000
 
@@ -43,14 +43,14 @@ def checked_dtype(dtype: Any) -> np.dtype[Any]:
     raise ValueError(f"dtype must be float32 or float64, got {dtype!r}")
 
 
-def checked_fittings(keywords: Mapping[str, Any]) -> Fittings:
+def checked_fittings(keywords: Mapping[str, Any]) -> ModelEdits:
     """What an env's keywords add to its model."""
     actuation, gains = keywords.get("actuation", "actuators"), keywords.get("servo_gains")
     if actuation not in ("actuators", "joints", "motors", "servos"):
         raise ValueError(f"actuation must be 'actuators', 'joints', 'motors' or 'servos', got {actuation!r}")
     if (actuation == "servos") != (gains is not None):
         raise ValueError("actuation='servos' and servo_gains=(kp, kd) must be given together")
-    return Fittings(
+    return ModelEdits(
         checked_value("floating_base", keywords.get("floating_base", False), False),
         checked_value("ground", keywords.get("ground", False), False),
         actuation if actuation in ("motors", "servos") else None,

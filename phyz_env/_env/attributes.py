@@ -13,7 +13,7 @@ from phyz_env._env.parameters import Parameters
 from phyz_env._env.streams import Streams
 from phyz_env._env.varied_values import VariedValues
 from phyz_env._env.worlds import Worlds
-from phyz_env._program.variation import FIELDS
+from phyz_env._program.randomisation.variation import FIELDS
 from phyz_env._tasks.base import Task, switches
 
 _MOST_STEPS = 2**31 - 1

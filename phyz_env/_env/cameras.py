@@ -17,13 +17,13 @@ from phyz_env._gpu.commands import Command, join
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.host import copy_into, fresh_array
 from phyz_env._gpu.tensor import Tensor
+from phyz_env._load.edits import ModelEdits
+from phyz_env._load.load import Source
 from phyz_env._observations import Observations, as_space, each, entries, one_by_one
-from phyz_env._physics.constants import CENTRE_FIELDS
-from phyz_env._physics.fittings import Fittings
-from phyz_env._physics.load import Source
 from phyz_env._physics.model import Model
-from phyz_env._program.draws import VARIED
-from phyz_env._program.layout import Status
+from phyz_env._physics.set_const import CENTRE_FIELDS
+from phyz_env._program.buffers import Status
+from phyz_env._program.randomisation.draws import VARIED
 from phyz_env._render.camera import camera_names, choose_camera
 from phyz_env._render.renderer import Frames, Poses, Renderer
 from phyz_env._render.visuals import appearance
@@ -52,7 +52,7 @@ class Cameras:
     """Refuses what cannot be drawn as it is built, which is before the env compiles its kernel."""
 
     def __init__(
-        self, wanted: Rendering, device: Device, source: Source, fittings: Fittings, model: Model, count: int
+        self, wanted: Rendering, device: Device, source: Source, fittings: ModelEdits, model: Model, count: int
     ) -> None:
         shown = appearance(source, fittings, model.compiled)
         compiled = shown.compiled
@@ -79,7 +79,7 @@ class Cameras:
     ) -> Resident:
         """Has each step and reset draw the observed frames. Gives `resident` with those in their places."""
         self._count, self._dt = worlds.count, dt
-        rows = {name: range(field.row, field.row + field.width) for name, field in worlds.program.memory.items()}
+        rows = {name: range(field.row, field.row + field.width) for name, field in worlds.program.state.items()}
         varied = {name: (VARIED + name, masks[name]) for name in CENTRE_FIELDS if name in masks}
         self._poses = Poses(worlds.state.q, worlds._memory, rows, worlds.result("status", np.uint32), varied)
         if not (channels := self.wanted.observed):

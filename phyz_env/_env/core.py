@@ -25,7 +25,7 @@ from phyz_env._gpu.device import Device
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, single_space
 from phyz_env._tasks.base import task_id
-from phyz_env._tasks.gymnasium_task import info_dtypes, observation_structure
+from phyz_env._tasks.gymnasium.base import info_dtypes, observation_structure
 
 if TYPE_CHECKING:
     from phyz_env._env.cameras import Cameras
@@ -198,7 +198,7 @@ def _worlds(settings: Settings, device: Device) -> Worlds:
         device,
         settings.model,
         settings.task,
-        replace(settings.options, capped=capped, lockstep=lockstep),
+        replace(settings.options, split_step=capped, lockstep=lockstep),
         label=settings.source.name,
         count=settings.count,
         frame_skip=settings.frame_skip,

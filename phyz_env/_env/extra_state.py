@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._env.worlds import Worlds
-from phyz_env._program.layout import DIVERGED_STATE
+from phyz_env._program.buffers import DIVERGED_STATE
 from phyz_env._program.task_stages import KEPT
 
 _ENTRY_SHAPES = {"act": (-1,), "mocap_pos": (-1, 3), "mocap_quat": (-1, 4)}
@@ -15,7 +15,7 @@ _ENTRY_SHAPES = {"act": (-1,), "mocap_pos": (-1, 3), "mocap_quat": (-1, 4)}
 
 class ExtraState:
     def __init__(self, worlds: Worlds) -> None:
-        self._worlds, memory = worlds, worlds.program.memory
+        self._worlds, memory = worlds, worlds.program.state
         self.shapes = {
             name: np.empty(memory[name].width).reshape(shape).shape
             for name, shape in _ENTRY_SHAPES.items()

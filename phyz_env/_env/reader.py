@@ -15,7 +15,7 @@ from phyz_env._env.worlds import Worlds
 from phyz_env._gpu.errors import LOOPS_CUT, GpuError
 from phyz_env._gpu.host import fresh_array, fresh_copy
 from phyz_env._observations import Observations, final_obs, packed
-from phyz_env._program.layout import Status
+from phyz_env._program.buffers import Status
 from phyz_env._program.program import FINAL, INFO
 from phyz_env._tasks.base import ACTION_DTYPE
 

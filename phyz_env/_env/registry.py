@@ -7,10 +7,10 @@ import gymnasium
 from gymnasium.envs.registration import ENV_ID_RE, EnvSpec
 
 from phyz_env._env.vector import PhyzVectorEnv
-from phyz_env._physics.load import model_names
+from phyz_env._load.load import model_names
 from phyz_env._tasks import NAMESPACE, TASK_IDS, plain_id
 from phyz_env._tasks.base import task_id
-from phyz_env._tasks.finding import GivenTask, find_task
+from phyz_env._tasks.resolve import GivenTask, find_task
 
 _VECTOR_ENTRY_POINT = "phyz_env:PhyzVectorEnv"
 _IGNORED = ("disable_env_checker", "copy", "shared_memory", "context", "daemon")

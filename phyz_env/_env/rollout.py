@@ -19,7 +19,7 @@ from phyz_env._gpu.host import fresh_copy
 from phyz_env._gpu.receipt import Receipt
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, chosen_entry, each, entries, packed
-from phyz_env._program.layout import Status
+from phyz_env._program.buffers import Status
 from phyz_env._program.program import FINAL
 from phyz_env.compute._mlp import MLP
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from phyz_env._env import identity
 from phyz_env._env.checkpoint import Checkpoint, stored_seeds
 from phyz_env._env.core import Core
-from phyz_env._program.draws import RECOMPUTED
+from phyz_env._program.randomisation.draws import RECOMPUTED
 from phyz_env.compute._rows import Part
 
 _TRANSIENT = ("partial", "faults", "requested")  # They hold nothing between steps, and not every adapter has them.

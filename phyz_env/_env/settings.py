@@ -12,16 +12,16 @@ from gymnasium.vector import AutoresetMode
 from phyz_env._checks import checked_value, whole_number
 from phyz_env._env import arguments
 from phyz_env._env.rendering import Rendering, checked_rendering
-from phyz_env._physics.fittings import Fittings
-from phyz_env._physics.load import Snapshot, Source, load_model, resolve_model
+from phyz_env._load.edits import ModelEdits
+from phyz_env._load.load import CompiledModel, Source, load_model, resolve_model
 from phyz_env._physics.model import Model
 from phyz_env._program.program import Options
-from phyz_env._program.validity import Validity
-from phyz_env._program.variation import checked_variation
+from phyz_env._program.randomisation.validity import Validity
+from phyz_env._program.randomisation.variation import checked_variation
 from phyz_env._tasks.bare import Bare
 from phyz_env._tasks.base import Task
-from phyz_env._tasks.finding import made_task, model_of, names_task
-from phyz_env._tasks.gymnasium_task import GymnasiumTask
+from phyz_env._tasks.gymnasium.base import GymnasiumTask
+from phyz_env._tasks.resolve import made_task, model_of, names_task
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Settings:
     dtype: np.dtype[Any]
     rendering: Rendering | None
     source: Source
-    fittings: Fittings
+    fittings: ModelEdits
     model: Model
     validity: Validity
     options: Options  # but for those that depend on the device
@@ -50,7 +50,7 @@ class Settings:
 
     def portable(self, spec: EnvSpec | None) -> EnvSpec | None:
         """Gymnasium copies and pickles a spec, so one must not hold the caller's `MjSpec` or `MjModel`."""
-        if spec is None or not isinstance(self.source, Snapshot) or isinstance(spec.kwargs.get("xml_file"), str):
+        if spec is None or not isinstance(self.source, CompiledModel) or isinstance(spec.kwargs.get("xml_file"), str):
             return spec
         return replace(spec, kwargs=spec.kwargs | {"xml_file": self.source})
 
@@ -80,7 +80,7 @@ def checked_settings(named: Mapping[str, Any], others: Mapping[str, Any]) -> Set
     given = model_of(task) if xml_file is None else xml_file
     source = resolve_model(given, fittings, gymnasium_first=isinstance(task, GymnasiumTask))
     model = load_model(source, fittings)
-    if isinstance(source, Snapshot):
+    if isinstance(source, CompiledModel):
         keywords["xml_file"] = source
     elif not source.is_absolute():
         keywords["xml_file"] = source = source.absolute()

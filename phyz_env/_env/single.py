@@ -20,9 +20,9 @@ from phyz_env._env.locking import between_calls, exclusive
 from phyz_env._env.reader import Info
 from phyz_env._env.rendering import RENDER_MODES, check_same_mode
 from phyz_env._env.vector import PhyzVectorEnv
+from phyz_env._load.load import GivenModel
 from phyz_env._observations import Observations, each
-from phyz_env._physics.load import GivenModel
-from phyz_env._program.draws import DRAW_STREAM
+from phyz_env._program.randomisation.draws import DRAW_STREAM
 from phyz_env._program.seeding import set_stream, stream_of
 
 
@@ -95,7 +95,7 @@ class PhyzEnv(Env[Any, Any], Resumable):
         if self._forwards(name) and name not in vars(self):
             self._envs.set_attr(name, [value])
             return
-        if name == "np_random" and DRAW_STREAM in self._core.worlds.program.memory:  # It starts the draws afresh.
+        if name == "np_random" and DRAW_STREAM in self._core.worlds.program.state:  # It starts the draws afresh.
             self._envs.set_attr(name, [value])
         super().__setattr__(name, self._core.settings.portable(value) if name == "spec" else value)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._env.worlds import Worlds
-from phyz_env._program.draws import DRAW_STREAM
+from phyz_env._program.randomisation.draws import DRAW_STREAM
 from phyz_env._program.seeding import Words, seeded_streams, set_stream, stream_of
 
 _UNKNOWN_SEED = -1  # Gymnasium's mark for a generator that was assigned
@@ -46,7 +46,7 @@ class Streams:
     def _start(self, streams: Words, worlds: list[int] | None = None) -> None:
         """The model's values have a stream of their own: the same cycle of 2^128 numbers, from an unrelated place."""
         for name, words in (("stream", streams), (DRAW_STREAM, streams[:, [3, 2, 1, 0, 4, 5, 6, 7]])):
-            if name in self._worlds.program.memory:
+            if name in self._worlds.program.state:
                 if worlds is not None:
                     words, chosen = self._worlds.read(name), words
                     words[worlds] = chosen

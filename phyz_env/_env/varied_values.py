@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._env.worlds import Worlds
-from phyz_env._physics.constants import INERTIAL_FIELDS
-from phyz_env._program.draws import DRAW_BOUNDS, VARIED
-from phyz_env._program.validity import Numbers, Validity
+from phyz_env._physics.set_const import INERTIAL_FIELDS
+from phyz_env._program.randomisation.draws import DRAW_BOUNDS, VARIED
+from phyz_env._program.randomisation.validity import Numbers, Validity
 
 
 class VariedValues:

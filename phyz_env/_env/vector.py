@@ -24,10 +24,10 @@ from phyz_env._env.rollout import Rollout
 from phyz_env._env.settings import checked_settings
 from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._gpu.tensor import Tensor
+from phyz_env._load.load import GivenModel
 from phyz_env._observations import Observations, batched_box, batched_space
-from phyz_env._physics.load import GivenModel
-from phyz_env._program.variation import Vary
-from phyz_env._tasks.finding import GivenTask, with_env_keywords
+from phyz_env._program.randomisation.variation import Vary
+from phyz_env._tasks.resolve import GivenTask, with_env_keywords
 from phyz_env.compute._mlp import MLP
 from phyz_env.compute._world_state import WorldState
 

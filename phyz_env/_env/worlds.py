@@ -22,9 +22,9 @@ from phyz_env._gpu.pool import STAGING
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, entries, packed
 from phyz_env._physics.model import Model
-from phyz_env._program.draws import STALE
-from phyz_env._program.layout import WORLDS_PER_BLOCK
+from phyz_env._program.buffers import WORLDS_PER_BLOCK
 from phyz_env._program.program import FLAG_FIELDS, Options, Program, build_program
+from phyz_env._program.randomisation.draws import STALE
 from phyz_env._tasks import TASKS
 from phyz_env._tasks.bare import Bare
 from phyz_env._tasks.base import Task, switches
@@ -87,7 +87,7 @@ class Worlds:
         self._apart = device.info._has_watchdog and (count > self._safe_count or self._substeps < frame_skip)
         with _sign_of_life(label):
             self.program = program = _program(model, task, options)
-            sizes = {"the results": program.results.rows, "the state": max(program.memory.rows, model.nq)}
+            sizes = {"the results": program.results.rows, "the state": max(program.state.rows, model.nq)}
             check_fits(device, count, sizes, WORLDS_PER_BLOCK)
             self._kernel = device._kernel(program.source, label="step", trusted=True)
             seen = [program.results[name] for name in program.observations.values()]
@@ -172,7 +172,7 @@ class Worlds:
 
     def outdate_constants(self) -> None:
         """Has every world work out again what follows from its varied values, before it next uses them."""
-        if STALE in self.program.memory:
+        if STALE in self.program.state:
             self.write(STALE, np.ones(self.count, np.uint32))
 
     def release(self) -> None:
@@ -195,7 +195,7 @@ class Worlds:
         return self._results._view(4 * rows.start * self.stride, len(rows) * self.stride, np.float32)
 
     def _memory_rows(self, name: str, dtype: DTypeLike) -> Tensor:
-        field = self.program.memory[name]
+        field = self.program.state[name]
         return self._memory._view(4 * field.row * self.stride, (field.width, self.stride), dtype)
 
     def _plan(self) -> None:
@@ -233,7 +233,7 @@ class Worlds:
     def _try_room_to_work(self) -> None:
         """So that an env which was built can also be stepped."""
         rows = self.program.results.rows - (0 if self._same_step else len(self.final_rows))
-        nbytes = 4 * max(rows, self.program.memory.rows) * self.stride + _SPARE_BYTES
+        nbytes = 4 * max(rows, self.program.state.rows) * self.stride + _SPARE_BYTES
         self.device.pool._give_back(self.device.pool._take(nbytes, STAGING, pooled=False), False)
 
     def _permanent(self, shape: ShapeLike) -> Tensor:
@@ -246,7 +246,7 @@ class Worlds:
         state = self.state = WorldState(self.count, model.nq, model.nv, nu, device=device)
         self._owned = [state.ctrl, state.q, state.v, state.qdd]
         self._table = self._permanent(program.table.shape)
-        self._memory = self._permanent((program.memory.rows, self.stride))
+        self._memory = self._permanent((program.state.rows, self.stride))
         self._results = self._permanent((program.results.rows, self.stride))
         self._per_dispatch = launch.worlds_per_dispatch(device, program, self.count)
         self._scratch = self._permanent(max(1, program.scratch_words * self._per_dispatch))
@@ -254,7 +254,7 @@ class Worlds:
 
         memory = {
             name: Part(self._memory_rows(name, np.uint32), field.width, (1, self.stride))
-            for name, field in program.memory.items()
+            for name, field in program.state.items()
         }
         state._parts |= memory
         for name, field in program.results.items():

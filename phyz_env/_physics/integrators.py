@@ -4,16 +4,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from phyz_env._physics.actuators import Actuation
-from phyz_env._physics.articulated import Articulated
-from phyz_env._physics.forces import joint_damping
-from phyz_env._physics.implicit import implicit_acceleration
-from phyz_env._physics.kinematics import Kinematics
+from phyz_env._physics.derivative import implicit_acceleration
 from phyz_env._physics.model import BALL, FREE, IMPLICIT_FAST, Model, enabled
+from phyz_env._physics.smooth.actuation import Actuation
+from phyz_env._physics.smooth.articulated import Articulated
+from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.smooth.passive import joint_damping
 from phyz_env._physics.spatial import cross, quaternion_product, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.memory import Variables, lookup
 from phyz_env._trace.ops import maximum, same, sin_cos, sqrt, sum_of_squares, vector, where, zeros
+from phyz_env._trace.variables import Variables, lookup
 
 
 class Point(NamedTuple):

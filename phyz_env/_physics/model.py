@@ -7,7 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from phyz_env._physics.hulls import colliding_hulls
+from phyz_env._physics.collision.mesh import colliding_hulls
 
 FREE, BALL, SLIDE, HINGE = range(4)
 PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)

@@ -107,18 +107,18 @@ def point_force(force: Vector, position: Vector) -> Vector:
 
 
 @dataclass(frozen=True)
-class Frame:
+class Transform:
     """A child frame as seen from its parent."""
 
     rotation: Vector
     position: Vector
 
     @staticmethod
-    def identity() -> "Frame":
-        return Frame(IDENTITY, zeros(3))
+    def identity() -> "Transform":
+        return Transform(IDENTITY, zeros(3))
 
-    def __matmul__(self, child: "Frame") -> "Frame":
-        return Frame(self.rotation @ child.rotation, self.point(child.position))
+    def __matmul__(self, child: "Transform") -> "Transform":
+        return Transform(self.rotation @ child.rotation, self.point(child.position))
 
     def point(self, local: Vector) -> Vector:
         return self.position + self.rotation @ local

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._physics.constants import INERTIAL_FIELDS, at_rest, derived_constants
 from phyz_env._physics.model import Model
+from phyz_env._physics.set_const import INERTIAL_FIELDS, at_rest, derived_constants
 from phyz_env._trace.graph import Node, Scalar, Trace, Vector, active_trace
-from phyz_env._trace.memory import variable
 from phyz_env._trace.ops import where
+from phyz_env._trace.variables import variable
 
 DERIVED = "derived"
 

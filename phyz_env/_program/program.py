@@ -9,20 +9,18 @@ from numpy.typing import NDArray
 
 from phyz_env._assets import shader
 from phyz_env._observations import entries
-from phyz_env._physics.constants import CENTRE_FIELDS
-from phyz_env._physics.data import Data
-from phyz_env._physics.dynamics import Dynamics
+from phyz_env._physics.data.data import Data
+from phyz_env._physics.forward import Dynamics
 from phyz_env._physics.model import Model
-from phyz_env._program.draws import VARIED, Draws
-from phyz_env._program.layout import DIVERGED_STATE, Layout, Status
-from phyz_env._program.places import load, recall, remember, result, store
+from phyz_env._physics.set_const import CENTRE_FIELDS
+from phyz_env._program.buffers import DIVERGED_STATE, Fields, Status, load, load_field, result, store, store_field
+from phyz_env._program.randomisation.draws import VARIED, Draws
+from phyz_env._program.randomisation.variation import Variation
 from phyz_env._program.seeding import ziggurat_table
 from phyz_env._program.task_stages import TaskStages
-from phyz_env._program.variation import Variation
 from phyz_env._tasks.base import Task
-from phyz_env._tasks.rules import Named
+from phyz_env._tasks.methods import Named
 from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
-from phyz_env._trace.memory import Place, loop
 from phyz_env._trace.ops import (
     from_bits,
     magnitude_bits,
@@ -32,6 +30,7 @@ from phyz_env._trace.ops import (
     vector,
     where,
 )
+from phyz_env._trace.variables import Place, loop
 from phyz_env._trace.wgsl import print_constants, print_trace
 
 FINAL = "final "  # begins the name of a same-step copy of a result
@@ -51,7 +50,7 @@ class Options:
     max_contacts: int | None = None
     joint_actuation: bool = False
     clip_actions: bool = False
-    capped: bool = False  # A step takes several dispatches, as the driver cuts long loops short or has a watchdog.
+    split_step: bool = False  # A step takes several dispatches, as the driver cuts long loops short or has a watchdog.
     lockstep: bool | None = False  # None leaves it to the size of the dynamics.
     variation: Variation = dataclasses.field(default_factory=Variation)
     final_poses: bool = False  # A same-step reset first keeps the pose that ended the episode, to be drawn.
@@ -61,8 +60,8 @@ class Options:
 class Program:
     source: str
     table: NDArray[np.uint32]
-    memory: Layout
-    results: Layout
+    state: Fields
+    results: Fields
     blocks: dict[str, int]  # of the observation
     observations: dict[str | None, str]  # each entry's field of the results; the key None stands for a plain Box
     reset_info: tuple[str, ...]  # reported by steps too
@@ -103,18 +102,18 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         "WORKGROUP_SIZE": _LOCKSTEP_WORKGROUP if lockstep else _FREE_WORKGROUP,
         "LOCKSTEP": lockstep,
         "SCRATCH_WORDS": printed.scratch_words,
-        "CAPPED": options.capped,
+        "SPLIT_STEP": options.split_step,
         "RESET_NEEDS_FORCES": stages.needs_forces,
         "STEPS_DRAW": stages.task.steps_draw,
     }
     constants |= {f"STATUS_{flag.name}": flag.value for flag in Status}
-    constants |= {f"MEMORY_{name.upper()}": stages.memory[name].row for name in _Stages.COUNTERS}
+    constants |= {f"STATE_{name.upper()}": stages.state[name].row for name in _Stages.COUNTERS}
     constants |= {f"RESULT_{name.upper()}": stages.results[name].row for name in ("status", *FLAG_FIELDS)}
     shaders = map(shader, (*stages.dynamics.shaders, "env/random", "env/loop_guard", "env/step"))
     return Program(
         "\n".join([print_constants(constants), *shaders, printed.text]),
         np.array(trace.table, np.uint32),
-        stages.memory,
+        stages.state,
         stages.results,
         stages.blocks,
         stages.observations,
@@ -134,36 +133,36 @@ class _Stages:
     COUNTERS = ("stream", "elapsed", "ended", "requested", "faults")
 
     def __init__(self, model: Model, task: Task, options: Options) -> None:
-        self.memory, self.results = Layout(), Layout()
+        self.state, self.results = Fields(), Fields()
         for name in self.COUNTERS:
-            self.memory.add(name, 8 if name == "stream" else 1)
-        self.draws = Draws(model, options.variation, self.memory)
+            self.state.add(name, 8 if name == "stream" else 1)
+        self.draws = Draws(model, options.variation, self.state)
         self._model, self._task, self._options = self.draws.model, task, options
         self.dynamics = Dynamics(self._model, options.max_contacts, joint_actuation=options.joint_actuation)
-        self.memory.add("low", len(self.dynamics.skeleton.wide))
+        self.state.add("low", len(self.dynamics.skeleton.wide))
         for name, variables in self.dynamics.extra_state.items():
-            self.memory.add(name, len(variables))
+            self.state.add(name, len(variables))
         joints, clip_actions = options.joint_actuation, options.clip_actions
-        self.task = TaskStages(task, self.dynamics, self.memory, joints=joints, clip_actions=clip_actions)
-        if options.capped:
-            self.memory.add("partial", model.nq + model.nv + model.na)
+        self.task = TaskStages(task, self.dynamics, self.state, joints=joints, clip_actions=clip_actions)
+        if options.split_step:
+            self.state.add("partial", model.nq + model.nv + model.na)
 
     def load_state(self) -> None:
         m, extra_state = self._model, self.dynamics.extra_state
         base, offset = self.task.stored_position()
-        v, extra = load("v", m.nv), {name: recall(self.memory[name]) for name in extra_state}
-        if self._options.capped:
+        v, extra = load("v", m.nv), {name: load_field(self.state[name]) for name in extra_state}
+        if self._options.split_step:
             resume, whole = Place("settings.resume", U32).load() > 0, [*offset, *v, *extra.get("act", ())]
-            resumed = where(resume, recall(self.memory["partial"]), vector(whole))
+            resumed = where(resume, load_field(self.state["partial"]), vector(whole))
             offset, v, extra["act"] = np.split(resumed, [m.nq, m.nq + m.nv])
         self.dynamics.start(base, offset, v, self.task.controls())
         self.dynamics.set_extra_state(extra)
 
     def store_partial(self) -> None:
         """The buffers keep the state from before the step, for the task to read."""
-        if self._options.capped:
+        if self._options.split_step:
             data = self.dynamics.data(self.dynamics.base())
-            remember(self.memory["partial"], [*data.now.offset, *data.now.velocity, *data.act])
+            store_field(self.state["partial"], [*data.now.offset, *data.now.velocity, *data.act])
 
     def report(self, resetting: Scalar, first_round: Scalar) -> Scalar:
         """Stores the state and the results, and gives the status of a step."""
@@ -185,7 +184,7 @@ class _Stages:
         self.observations = {key: "observation" if key is None else f"observation {key}" for key in seen}
         outputs |= {self.observations[key]: values for key, values in seen.items()}
         largest_output = maximum(self._store_outputs(outputs), magnitude_bits([earned]))
-        inputs = [*self.task.raw_action(), *(self.task.controls() if self.task.rules.controls else ())]
+        inputs = [*self.task.action(), *(self.task.controls() if self.task.rules.controls else ())]
         largest_output = maximum(largest_output, where(resetting, np.uint32(0), magnitude_bits(inputs)))
         diverged = (self._store_state(base, after) > to_bits(DIVERGED_STATE)) | (
             largest_output > to_bits(_DIVERGED_OUTPUT)
@@ -212,9 +211,9 @@ class _Stages:
                 "mocap_quat",
                 *(VARIED + name for name in CENTRE_FIELDS),
             )  # Cameras track these.
-            pose = {name: recall(self.memory[name]) for name in names if name in self.memory}
+            pose = {name: load_field(self.state[name]) for name in names if name in self.state}
             for name, values in (pose | {"q": load("q", self._model.nq)}).items():
-                remember(self.memory.add(FINAL + name, len(values)), values)
+                store_field(self.state.add(FINAL + name, len(values)), values)
 
     def _store_outputs(self, outputs: Named) -> Scalar:
         """Lays out and fills the results. Gives the bits of their largest magnitude."""
@@ -239,14 +238,14 @@ class _Stages:
         acceleration = self.dynamics.acceleration()
         for buffer, values in (("q", q), ("v", data.qvel), ("qdd", acceleration)):
             store(buffer, values)
-        remember(self.memory["low"], low)
-        if "lag" in self.memory:
-            remember(self.memory["lag"], data.lagging.offset - offset)
+        store_field(self.state["low"], low)
+        if "lag" in self.state:
+            store_field(self.state["lag"], data.lagging.offset - offset)
         return magnitude_bits([*q, *data.qvel, *acceleration, *self._store_extra_state()])
 
     def _store_extra_state(self) -> list[Scalar]:
         """Gives what it stored."""
         stored = {name: variables.get() for name, variables in self.dynamics.extra_state.items()}
         for name, values in stored.items():
-            remember(self.memory[name], values)
+            store_field(self.state[name], values)
         return [x for values in stored.values() for x in values]

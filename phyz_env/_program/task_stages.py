@@ -9,24 +9,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._physics.data import Data, State
-from phyz_env._physics.dynamics import Dynamics
+from phyz_env._physics.data.data import Data, State
+from phyz_env._physics.forward import Dynamics
 from phyz_env._physics.model import Model
-from phyz_env._program.layout import Layout
-from phyz_env._program.places import MEMORY, load, recall, remember, store
+from phyz_env._program.buffers import STATE, Fields, load, load_field, store, store_field
 from phyz_env._tasks.access import Access
 from phyz_env._tasks.base import Task, parameters
+from phyz_env._tasks.methods import Named, Outcome, Rules
 from phyz_env._tasks.random import Random
-from phyz_env._tasks.rules import Named, Outcome, Rules
 from phyz_env._trace.graph import F32, Scalar, Vector, pure
-from phyz_env._trace.memory import ColdVariables, Place
 from phyz_env._trace.ops import clip, same, vector, where, zeros
+from phyz_env._trace.variables import ColdVariables, Place
 
-PARAMETER, KEPT = "parameter ", "memory "  # begin the names of the task's own fields of the worlds' memory
+PARAMETER, KEPT = "parameter ", "memory "  # begin the names of the task's own fields of the worlds' state
 _MOCAP = {"mocap_pos": 3, "mocap_quat": 4}
 
 
-class Report(NamedTuple):
+class TaskReport(NamedTuple):
     observation: Named | Vector
     info: Named
     outcome: Outcome
@@ -42,20 +41,20 @@ def control_bounds(m: Model, joint_actuation: bool) -> NDArray[np.float32]:
 
 
 class TaskStages:
-    """Adds its fields to `memory`."""
+    """Adds its own to the state's `fields`."""
 
-    def __init__(self, task: Task, dynamics: Dynamics, memory: Layout, *, joints: bool, clip_actions: bool) -> None:
-        self._dynamics, self._model, self._memory = dynamics, dynamics.model, memory
+    def __init__(self, task: Task, dynamics: Dynamics, fields: Fields, *, joints: bool, clip_actions: bool) -> None:
+        self._dynamics, self._model, self._fields = dynamics, dynamics.model, fields
         self._joints, self._clip_actions = joints, clip_actions
         bounds = control_bounds(self._model, joints)
         self.rules, self._controls = Rules(task, self._model, bounds), bounds.shape[1]
         self._parameter_names = list(given := parameters(task))
         for name, value in given.items():
-            memory.add(PARAMETER + name, *np.shape(value))
+            fields.add(PARAMETER + name, *np.shape(value))
         for name, shape in self.rules.memory.items():
-            memory.add(KEPT + name, *shape)
+            fields.add(KEPT + name, *shape)
         if self.rules.controls:
-            memory.add("controls", self._controls)
+            fields.add("controls", self._controls)
         self._draws, self._step_randoms = itertools.count(1), list[Random]()
 
     @property
@@ -63,14 +62,14 @@ class TaskStages:
         """Whether more than `reset` takes from the world's stream."""
         return any(random._used for random in self._step_randoms)
 
-    def raw_action(self) -> Vector:
-        return load("ctrl", self.rules.action_bounds.shape[1])
+    def action(self) -> Vector:
+        return load("action", self.rules.action_bounds.shape[1])
 
     def controls(self) -> Vector:
-        return recall(self._memory["controls"]) if self.rules.controls else self._action()
+        return load_field(self._fields["controls"]) if self.rules.controls else self._clipped_action()
 
     def stored_position(self) -> tuple[Vector, Vector]:
-        return self._dynamics.skeleton.split(load("q", self._model.nq), recall(self._memory["low"]))
+        return self._dynamics.skeleton.split(load("q", self._model.nq), load_field(self._fields["low"]))
 
     def begin_step(self) -> None:
         """Runs `control`, once for each step. It changes only the buffers, from which the physics then starts."""
@@ -79,21 +78,25 @@ class TaskStages:
         access = self._before()
         state = access.state
         state |= {name: self._stored(name).reshape(-1, width) for name, width in _MOCAP.items()}
-        state |= {"ctrl": self.controls(), "action": self._action(), "xfrc_applied": zeros(self._model.nbody, 6)}
+        state |= {
+            "ctrl": self.controls(),
+            "action": self._clipped_action(),
+            "xfrc_applied": zeros(self._model.nbody, 6),
+        }
         state |= _clock(_elapsed())
         old = {name: values.copy() for name, values in state.items()}
         writable = ("qvel", "xfrc_applied", "memory", *_MOCAP)
         access = replace(access, memory=self._kept(), writable=writable, random=self._step_random())
-        remember(self._memory["controls"], self.rules.control(access, self._parameters()))
+        store_field(self._fields["controls"], self.rules.control(access, self._parameters()))
         self._keep(access)
         if not all(map(same, old["qvel"], state["qvel"])):
             store("v", state["qvel"])
         for name in _MOCAP:
             if not all(map(same, old[name].flat, state[name].flat)):
-                remember(self._memory[name], state[name].flat)
+                store_field(self._fields[name], state[name].flat)
         for body, wrench in enumerate(state["xfrc_applied"]):
             if not all(same(x, 0.0) for x in wrench):
-                remember(self._memory.add(self._dynamics.apply_force_to(body), 6), wrench)
+                store_field(self._fields.add(self._dynamics.apply_force_to(body), 6), wrench)
 
     def reset_state(self) -> None:
         m, dynamics, key = self._model, self._dynamics, self.rules.keyframe
@@ -118,19 +121,19 @@ class TaskStages:
         dynamics.set_extra_state(state)
         dynamics.clear_lag()
         if self.rules.controls:
-            remember(self._memory["controls"], state["ctrl"])
+            store_field(self._fields["controls"], state["ctrl"])
         else:
             self._first_controls = ColdVariables("first_controls", self._controls)
             self._first_controls.set(state["ctrl"])
 
-    def report(self, after: Data, base: Vector, resetting: Scalar) -> Report:
+    def report(self, after: Data, base: Vector, resetting: Scalar) -> TaskReport:
         """Runs the methods that follow the physics. A world that was just reset runs all, and keeps only some."""
         rules, values, extra = self.rules, self._parameters(), self._dynamics.extra_state
         state = {"qpos": after.qpos, "qvel": after.qvel, "act": after.act, "xfrc_applied": zeros(self._model.nbody, 6)}
         state |= {name: (extra[name].get() if name in extra else zeros(0)).reshape(-1, n) for name, n in _MOCAP.items()}
         for body, variables in self._dynamics.skeleton.xfrc_applied.items():
             state["xfrc_applied"][body] = variables.get()
-        action = self._action()
+        action = self._clipped_action()
         state |= {"action": action, "ctrl": self.controls() if rules.controls else action} | _clock(_elapsed() + 1.0)
         step = Access("", self._model, lambda: after, state, self._kept(), stepped=True, previous=self._before(base))
         judge: Callable[[], Outcome] = cache(lambda: rules.judge(step, values))
@@ -145,7 +148,7 @@ class TaskStages:
         observation = rules.observe(replace(seen, random=self._step_random()), values)
         info = rules.info(seen, values)
         needs_forces = after.needs_forces or bool(seen.solver_reads)
-        report = Report(observation, info, judge(), needs_forces)
+        report = TaskReport(observation, info, judge(), needs_forces)
         for name in _MOCAP.keys() & extra.keys() if rules.updates else ():  # Only now, since poses are found lazily.
             extra[name].set(seen.state[name].ravel())
         return report
@@ -170,20 +173,20 @@ class TaskStages:
         now = State(offset, load("v", m.nv))
 
         def lagging() -> State:
-            lag = self._memory.get("lag") or self._memory.add("lag", m.nq)
-            return State(now.offset + recall(lag), now.velocity)
+            lag = self._fields.get("lag") or self._fields.add("lag", m.nq)
+            return State(now.offset + load_field(lag), now.velocity)
 
         data = Data(self._dynamics.skeleton, stored_base if base is None else base, now, lagging, zeros(m.nv))
         data.act = self._stored("act")
         state = {"qpos": data.qpos, "qvel": data.qvel.copy(), "act": data.act}
         return Access("world.previous", m, lambda: data, state)
 
-    def _action(self) -> Vector:
-        action = self.raw_action()
+    def _clipped_action(self) -> Vector:
+        action = self.action()
         return vector(clip(action, *self.rules.action_bounds.astype(object))) if self._clip_actions else action
 
     def _stored(self, name: str) -> Vector:
-        return recall(self._memory[name]).reshape(self._memory[name].shape) if name in self._memory else zeros(0)
+        return load_field(self._fields[name]).reshape(self._fields[name].shape) if name in self._fields else zeros(0)
 
     def _parameters(self) -> Named:
         return {name: self._stored(PARAMETER + name) for name in self._parameter_names}
@@ -193,7 +196,7 @@ class TaskStages:
 
     def _keep(self, access: Access) -> None:
         for name, values in (access.memory or {}).items():
-            remember(self._memory[KEPT + name], values.flat)
+            store_field(self._fields[KEPT + name], values.flat)
 
     def _step_random(self, skip: Scalar = False) -> Random:
         self._step_randoms.append(Random(self._draws, skip=skip))
@@ -201,7 +204,7 @@ class TaskStages:
 
 
 def _elapsed() -> Scalar:
-    return pure("f32", F32, Place("memory[at(MEMORY_ELAPSED)]", MEMORY.kind).load())
+    return pure("f32", F32, Place("state[at(STATE_ELAPSED)]", STATE.kind).load())
 
 
 def _clock(steps: Scalar) -> Named:

@@ -12,17 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._assets import shader
-from phyz_env._physics.data import Data, State
-from phyz_env._physics.kinematics import Kinematics
-from phyz_env._physics.links import Skeleton
+from phyz_env._physics.data.data import Data, State
+from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._physics.spatial import cross, quaternion_of
-from phyz_env._program.layout import DIVERGED_STATE
-from phyz_env._program.places import MEMORY, load
+from phyz_env._program.buffers import DIVERGED_STATE, STATE, load
 from phyz_env._render.camera import TARGET, TARGET_CENTRE, TRACK, TRACK_CENTRE, Camera, Mount
 from phyz_env._render.scene import Scene
 from phyz_env._trace.graph import U32, Scalar, Trace, Vector
-from phyz_env._trace.memory import Place
 from phyz_env._trace.ops import from_bits, magnitude_bits, maximum, norm, to_bits, vector, where, zeros
+from phyz_env._trace.variables import Place
 from phyz_env._trace.wgsl import print_trace
 
 _CAMERA_ENTRIES = 3
@@ -47,7 +46,7 @@ def placing_source(
 ) -> str:
     """`rows` says where the worlds' memory has "low", "mocap_pos" and "mocap_quat", and any "final" copies with q's."""
 
-    def place_links() -> Scalar:
+    def kinematics() -> Scalar:
         state = {name: _recall(name, rows) for name in ("low", "mocap_pos", "mocap_quat")}
         state |= {name: _recall(name, rows) for name, _ in varied.values()}
         state["q"] = load("q", skeleton.model.nq)
@@ -62,12 +61,12 @@ def placing_source(
 
     trace = Trace()
     with trace.recording():
-        trace.stage(place_links)
+        trace.stage(kinematics)
     return "\n".join([*map(shader, ("env/numeric", "render/scene", "render/place")), print_trace(trace).text])
 
 
 def _recall(name: str, rows: Mapping[str, Sequence[int]]) -> Vector:
-    return vector(from_bits(MEMORY.load(row)) for row in rows.get(name, ()))
+    return vector(from_bits(STATE.load(row)) for row in rows.get(name, ()))
 
 
 def _with_entries(skeleton: Skeleton, own: Mapping[str, tuple[NDArray[np.bool_], Vector]]) -> Skeleton:

@@ -11,8 +11,8 @@ from phyz_env._gpu.commands import Command, join, join_apart
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.errors import LimitError
 from phyz_env._gpu.tensor import Tensor
-from phyz_env._physics.links import Skeleton
 from phyz_env._physics.model import Model
+from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._render.camera import Camera
 from phyz_env._render.placing import Varied, placing_source, scene_entries
 from phyz_env._render.scene import Scene

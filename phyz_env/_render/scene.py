@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._physics.links import Skeleton
 from phyz_env._physics.model import BOX, CAPSULE, CYLINDER, HFIELD, MESH, PLANE, SPHERE
+from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._physics.spatial import quaternion_of
 from phyz_env._render.camera import Mount, light_mount
 from phyz_env._render.geometry import Geometry, texture_density

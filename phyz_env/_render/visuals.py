@@ -9,10 +9,10 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._physics.fittings import Fittings
-from phyz_env._physics.load import Source, urdf_of
-from phyz_env._physics.messages import mujoco_warnings
-from phyz_env._physics.urdf import element_pattern, plain_urdf, with_meshes
+from phyz_env._load.edits import ModelEdits
+from phyz_env._load.load import Source, urdf_of
+from phyz_env._load.messages import mujoco_warnings
+from phyz_env._load.urdf import element_pattern, plain_urdf, with_meshes
 
 _LINK, _VISUAL = element_pattern("link"), element_pattern("visual")
 _NAME = re.compile(r"""\bname\s*=\s*(["'])(.*?)\1""")
@@ -27,7 +27,7 @@ class Appearance(NamedTuple):
     geom_ids: NDArray[np.intp]  # for each of its geoms, the simulated model's geom that it stands for
 
 
-def appearance(source: Source, fittings: Fittings, simulated: Any) -> Appearance:
+def appearance(source: Source, fittings: ModelEdits, simulated: Any) -> Appearance:
     """A link shows its visual elements if MuJoCo can read them all, and otherwise its collision shapes."""
     plain = Appearance(simulated, np.arange(simulated.ngeom))
     if (urdf := urdf_of(source)) is None:
@@ -63,7 +63,7 @@ def _warn(source: Source, links: str, error: Exception) -> None:
     warnings.warn(f"{source}: frames show the collision shapes of {links}, not the visual ones: {cause}", stacklevel=1)
 
 
-def _compile(text: str, path: Path, fittings: Fittings | None = None) -> Any:
+def _compile(text: str, path: Path, fittings: ModelEdits | None = None) -> Any:
     """Each geom's user data is the number of its link, from 1, since MuJoCo fuses links that are fixed together."""
     text, files = with_meshes(_keeping_visuals(text), path.parent.resolve(), "visual")
     with mujoco_warnings():
@@ -78,7 +78,7 @@ def _compile(text: str, path: Path, fittings: Fittings | None = None) -> Any:
                 geom.userdata = [number]
                 if dressed and geom.group != _VISUAL_GROUP:
                     geom.group = _HIDDEN_GROUP
-        return (fittings or Fittings()).compile(spec)
+        return (fittings or ModelEdits()).compile(spec)
 
 
 def _keeping_visuals(text: str) -> str:

@@ -1,11 +1,11 @@
 """The built-in tasks, by their ids."""
 
-from phyz_env._tasks.ant import Ant
-from phyz_env._tasks.arms import Pusher, Reacher
-from phyz_env._tasks.gymnasium_task import GymnasiumTask
-from phyz_env._tasks.humanoids import Humanoid, HumanoidStandup
-from phyz_env._tasks.pendulums import InvertedDoublePendulum, InvertedPendulum
-from phyz_env._tasks.runners import HalfCheetah, Hopper, Swimmer, Walker2d
+from phyz_env._tasks.gymnasium.ant import Ant
+from phyz_env._tasks.gymnasium.arms import Pusher, Reacher
+from phyz_env._tasks.gymnasium.base import GymnasiumTask
+from phyz_env._tasks.gymnasium.humanoids import Humanoid, HumanoidStandup
+from phyz_env._tasks.gymnasium.pendulums import InvertedDoublePendulum, InvertedPendulum
+from phyz_env._tasks.gymnasium.runners import HalfCheetah, Hopper, Swimmer, Walker2d
 
 NAMESPACE = "phyz"
 

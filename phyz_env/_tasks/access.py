@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from phyz_env._physics.data import Data
+from phyz_env._physics.data.data import Data
 from phyz_env._physics.model import Model
+from phyz_env._tasks.array import Traced
 from phyz_env._tasks.random import Random
-from phyz_env._tasks.traced import Traced
 from phyz_env._trace.graph import Vector
 
 _KEEP_IT = "update can keep it in world.memory for the next step"

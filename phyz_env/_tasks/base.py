@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from phyz_env._checks import checked_value, is_parameter, suggestion
-from phyz_env._tasks.traced import USE_MEMORY, in_scope
+from phyz_env._tasks.array import USE_MEMORY, in_scope
 
 if TYPE_CHECKING:
     from phyz_env._tasks.world import World

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from phyz_env._checks import suggestion
-from phyz_env._physics.contact_sensors import ContactSensors
+from phyz_env._physics.data.contact_sensors import ContactSensors
 from phyz_env._physics.model import BALL, FREE
-from phyz_env._physics.objects import BODY, GEOM, INERTIAL, SITE, Object, Objects
+from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL, SITE, Object, Objects
 from phyz_env._tasks.access import Access
-from phyz_env._tasks.traced import read_only
+from phyz_env._tasks.array import read_only
 
 
 class View:

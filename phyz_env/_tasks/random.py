@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from phyz_env._tasks.scalars import as_condition
-from phyz_env._tasks.traced import Traced, numbers, scope, unwrap
+from phyz_env._tasks.array import Traced, numbers, scope, unwrap
+from phyz_env._tasks.ufuncs import as_condition
 from phyz_env._trace.graph import F32, Scalar, Vector
-from phyz_env._trace.memory import call, loop, variable
 from phyz_env._trace.ops import vector, where
+from phyz_env._trace.variables import call, loop, variable
 
 MOST_VALUES = 16_384  # in a draw, an observation, or a world's memory: the kernel has a statement for each
 _MOST_REJECTIONS = 200

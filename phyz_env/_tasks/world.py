@@ -7,11 +7,11 @@ import numpy as np
 
 from phyz_env._checks import suggestion
 from phyz_env._physics.model import Model
-from phyz_env._physics.tendons import is_fixed
+from phyz_env._physics.smooth.tendons import is_fixed
 from phyz_env._tasks.access import Access
+from phyz_env._tasks.array import USE_MEMORY, Traced, in_scope, read_only, unwrap
 from phyz_env._tasks.elements import Actuator, Body, Geom, Joint, Site, View
 from phyz_env._tasks.random import Random
-from phyz_env._tasks.traced import USE_MEMORY, Traced, in_scope, read_only, unwrap
 from phyz_env._trace.ops import zeros
 
 

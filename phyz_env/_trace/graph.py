@@ -24,7 +24,7 @@ class Node:
 
     __slots__ = ("args", "block", "detail", "id", "kind", "op")
 
-    def __init__(self, op: str, kind: str, args: tuple[Scalar, ...], detail: Any, block: Block) -> None:
+    def __init__(self, op: str, kind: str, args: tuple[Scalar, ...], detail: Any, block: Scope) -> None:
         self.op, self.kind, self.args, self.detail, self.block = op, kind, args, detail, block
         block.trace.count += 1
         self.id = block.trace.count
@@ -93,12 +93,12 @@ class Node:
 
 
 @dataclass(eq=False)
-class Block:
+class Scope:
     """The body of a function or of a loop: nodes in the order they were made."""
 
     trace: Trace
     stage: Stage
-    parent: Block | None = None
+    parent: Scope | None = None
     owner: Node | None = None  # the loop
     nodes: list[Node] = field(default_factory=list)
     interned: dict[tuple[Any, ...], Node] = field(default_factory=dict)
@@ -110,7 +110,7 @@ class Stage:
 
     name: str
     parameters: dict[str, str]
-    body: Block = field(init=False)
+    body: Scope = field(init=False)
     result: Scalar = None
 
 
@@ -122,7 +122,7 @@ class Trace:
         self.table: list[int] = []
         self.private_words = 0  # that the hand-written shaders declare
         self.count = 0
-        self.block: Block
+        self.block: Scope
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -135,7 +135,7 @@ class Trace:
     def stage(self, function: Callable[..., Scalar], name: str | None = None, /, **parameters: str) -> None:
         """Records a call of `function` as a WGSL function of its name, with parameters of the given kinds."""
         stage = Stage(name or function.__name__, parameters)
-        self.block = stage.body = Block(self, stage)
+        self.block = stage.body = Scope(self, stage)
         self.stages.append(stage)
         stage.result = function(*(Node("name", kind, (), key, self.block) for key, kind in parameters.items()))
 
@@ -145,7 +145,7 @@ def active_trace() -> Trace | None:
     return _active.get()
 
 
-def current_block() -> Block:
+def current_block() -> Scope:
     trace = _active.get()
     if trace is None:
         raise RuntimeError("a traced value was used after its trace ended")
@@ -156,7 +156,7 @@ def pure(op: str, kind: str, *args: Scalar) -> Node:
     """An operation without side effects, shared with an equal one that is still in scope."""
     block = current_block()
     key = (op, kind, *args)  # 1.0, 1 and True are equal as keys.
-    scope: Block | None = block
+    scope: Scope | None = block
     while scope is not None:
         if (known := scope.interned.get(key)) is not None:
             return known

@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from phyz_env._trace.graph import Block, Node, Scalar, Trace
-from phyz_env._trace.memory import Place
+from phyz_env._trace.graph import Node, Scalar, Scope, Trace
+from phyz_env._trace.variables import Place
 
 
-def walk(block: Block) -> Iterator[Node]:
+def walk(block: Scope) -> Iterator[Node]:
     for node in block.nodes:
         yield node
         if node.op == "loop":
             yield from walk(node.detail.body)
 
 
-def operands(node: Node) -> Iterable[tuple[Scalar, Block]]:
+def operands(node: Node) -> Iterable[tuple[Scalar, Scope]]:
     """What a node reads, each with the block in which it reads it."""
     if node.op == "carried":
         assert node.block.owner is not None

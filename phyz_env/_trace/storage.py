@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 
 from phyz_env._trace.graph import Node
-from phyz_env._trace.memory import Place
+from phyz_env._trace.variables import Place
 
 # Private arrays are the quickest to reach, but NVIDIA's driver refuses a kernel with 4,096 words of them and of
 # spilled registers. Past this estimate of both, the indexed arrays move to the scratch buffer.
@@ -12,7 +12,7 @@ PRIVATE_WORDS = 3600
 _OPERATIONS_PER_SPILL = 30
 
 
-class Storage:
+class Allocation:
     """Indexed arrays of equal length become one array of structs, and all cold arrays one array.
 
     A compiler would otherwise keep some short arrays in registers, and index them by a chain of selects.

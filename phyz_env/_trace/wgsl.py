@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phyz_env._trace.graph import BOOL, F32, U32, Block, Node, Scalar, Stage, Trace
+from phyz_env._trace.graph import BOOL, F32, U32, Node, Scalar, Scope, Stage, Trace
 from phyz_env._trace.liveness import live_nodes, operands, walk
 from phyz_env._trace.ops import kind_of
-from phyz_env._trace.storage import Storage
+from phyz_env._trace.storage import Allocation
 
 _INFIX = {op: op for op in ("+", "-", "*", "/", "<", "<=", "==", "&", "|", ">>")} | {"anchored": "+"}
 _PREFIX = {"neg": "-", "!": "!"}
@@ -47,7 +47,7 @@ class _Printer:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._live = live_nodes(trace)
-        self._storage = Storage(self._live, trace.private_words)
+        self._storage = Allocation(self._live, trace.private_words)
         self._uses: Counter[Node] = Counter()
         self._named: set[Node] = set()  # read from another block, so never inlined
         self._shared: set[Node] = set()  # read by another stage, so kept in a private variable
@@ -64,7 +64,7 @@ class _Printer:
                     for operand, block in operands(node):
                         self._note_use(operand, block)
 
-    def _note_use(self, value: Scalar, block: Block) -> None:
+    def _note_use(self, value: Scalar, block: Scope) -> None:
         if isinstance(value, Node):
             self._uses[value] += 1
             if value.block is not block:
@@ -91,7 +91,7 @@ class _Printer:
             self._lines.append(f"  return {self._bare(stage.result, kind_of(stage.result))};")
         self._lines.append("}")
 
-    def _block(self, block: Block, indent: str) -> None:
+    def _block(self, block: Scope, indent: str) -> None:
         self._begin_stretch(indent)
         for node in block.nodes:
             if node not in self._live or node.op in ("index", "carried", "steady"):

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from phyz_env._env.policy import Policy, built_in, policy_names
 from phyz_env._env.vector import PhyzVectorEnv
-from phyz_env._physics.load import GivenModel, compile_model
-from phyz_env._physics.messages import mujoco_warnings
+from phyz_env._load.load import GivenModel, compile_model
+from phyz_env._load.messages import mujoco_warnings
 from phyz_env._verify.posed import searched_pairs
 from phyz_env._verify.reference import Array, BareReference, Reference, TaskReference
 from phyz_env._verify.states import Case, Sampler, draw_actions

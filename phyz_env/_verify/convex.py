@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from phyz_env._gpu.device import Device, resolve_device
-from phyz_env._physics.fittings import Fittings
-from phyz_env._physics.hulls import colliding_hulls
-from phyz_env._physics.load import Source
-from phyz_env._physics.messages import mujoco_warnings
-from phyz_env._physics.narrow import NarrowPhases
+from phyz_env._load.edits import ModelEdits
+from phyz_env._load.load import Source
+from phyz_env._load.messages import mujoco_warnings
+from phyz_env._physics.collision.mesh import colliding_hulls
+from phyz_env._physics.collision.narrowphase import NarrowPhases
 from phyz_env._program.task_stages import control_bounds
 from phyz_env._verify.compare import MEDIAN_BOUND, Row, state_errors, step_reference
 from phyz_env._verify.floats import FloatWorld
@@ -24,7 +24,7 @@ _LEAST_GAP = 5e-4  # Nearer than this, a vertex beside an edge gives a normal wh
 
 
 def verify_convex(
-    source: Source, fittings: Fittings, states: int, per_kind: int, *, seed: int = 0, gpu: int | str | None = None
+    source: Source, fittings: ModelEdits, states: int, per_kind: int, *, seed: int = 0, gpu: int | str | None = None
 ) -> list[Row]:
     """The errors of a physics step that is fed MuJoCo's contacts, and of each pair's depth, in mm, and normals.
 

@@ -5,17 +5,17 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from phyz_env._physics.data import Data
-from phyz_env._physics.dynamics import Dynamics
+from phyz_env._physics.data.data import Data
+from phyz_env._physics.forward import Dynamics
 from phyz_env._physics.model import Model
 from phyz_env._trace.graph import Vector
 from phyz_env._trace.ops import vector
 
-_MAX_NEWTON_STEPS = 100  # as in dynamics.wgsl
+_MAX_NEWTON_STEPS = 100  # as in forward.wgsl
 
 
 class FloatWorld:
-    """What step.wgsl and dynamics.wgsl do with the stages, in float64, fed MuJoCo's contacts."""
+    """What step.wgsl and forward.wgsl do with the stages, in float64, fed MuJoCo's contacts."""
 
     def __init__(self, m: Any, model: Model | None = None) -> None:
         self._m, self._scratch = m, mujoco.MjData(m)
@@ -31,9 +31,9 @@ class FloatWorld:
             variables.set(np.ravel(extra_state.get(name, variables.get())))
         dynamics.begin_substep()
         for stage in range(dynamics.integrator.stages):
-            dynamics.place_links()
+            dynamics.kinematics()
             self._collide(dynamics.data(base).qpos)
-            dynamics.prepare_rows()
+            dynamics.make_constraint()
             dynamics.smooth_forces()
             self._solve()
             dynamics.integrate(stage)
@@ -44,10 +44,10 @@ class FloatWorld:
         solver = self._dynamics.solver
         for steps in range(1, _MAX_NEWTON_STEPS):
             self._dynamics.newton_step()
-            if not solver.rows_switch():
+            if not solver.active_set_changed():
                 return True
             if steps >= solver.full_steps:
-                solver.shorten_step(steps == solver.full_steps)
+                solver.linesearch(steps == solver.full_steps)
         return False
 
     def _collide(self, q: Vector) -> None:
@@ -58,9 +58,9 @@ class FloatWorld:
         mujoco.mj_fwdPosition(m, d)
         numbers = {pair.geoms: k for k, pair in enumerate(collision.pairs)}
         listed = sorted(((numbers[tuple(c.geom)], c) for c in d.contact if not c.exclude), key=lambda entry: entry[0])
-        collision.tally.clear_tally()
+        collision.contact_index.clear_contact_index()
         for slot, (number, c) in enumerate(listed):
-            collision.tally.count_contact(number)
+            collision.contact_index.count_contact(number)
             pair = collision.pairs[number]
             position = c.pos - np.array(self._dynamics._kinematics.origins[pair.tree], float)
             values = [number << collision.key_bits, pair.margin - c.dist, *position, *c.frame[:6]]

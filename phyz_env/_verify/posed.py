@@ -9,13 +9,13 @@ from phyz_env._assets import shader
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.errors import LOOPS_CUT, GpuError
 from phyz_env._gpu.kernel import Kernel
-from phyz_env._physics.hulls import CUBE, add_hull, colliding_hulls
-from phyz_env._physics.mixing import surfaces
+from phyz_env._physics.collision.bounds import core_sizes, rounding
+from phyz_env._physics.collision.hfield import HeightField
+from phyz_env._physics.collision.mesh import CUBE, add_hull, colliding_hulls
+from phyz_env._physics.collision.mixing import surfaces
+from phyz_env._physics.collision.narrowphase import CONVEX, NarrowPhases, narrow_phase
+from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.model import HFIELD, MESH
-from phyz_env._physics.narrow import CONVEX, NarrowPhases, narrow_phase
-from phyz_env._physics.pairs import colliding_geoms
-from phyz_env._physics.shapes import core_sizes, rounding
-from phyz_env._physics.terrain import HeightField
 from phyz_env._trace.wgsl import print_constants
 from phyz_env._verify.reference import Array
 
@@ -28,7 +28,7 @@ def searched_pairs(m: Any) -> set[tuple[int, int]]:
 
 
 def pair_kernel(device: Device, phases: NarrowPhases) -> Kernel:
-    shaders = map(shader, [*phases.shaders, "env/loop_guard", "physics/posed_pairs"])
+    shaders = map(shader, [*phases.shaders, "env/loop_guard", "physics/collision/posed_pairs"])
     return device.kernel("".join([print_constants(phases.constants), *shaders]))
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.envs.registration import load_env_creator
 from numpy.typing import NDArray
 
-from phyz_env._physics.fittings import Fittings
-from phyz_env._physics.load import AS_IT_IS, Source, compile_model
+from phyz_env._load.edits import ModelEdits
+from phyz_env._load.load import NO_EDITS, Source, compile_model
 
 Array = NDArray[np.float64]
 Step = tuple[Array, float, bool, dict[str, Any]]  # observation, reward, terminated, info
@@ -25,7 +25,7 @@ def converge(model: Any) -> None:
 
 class BareReference:
     def __init__(
-        self, source: Source, frame_skip: int, fittings: Fittings = AS_IT_IS, *, joint_actuation: bool = False
+        self, source: Source, frame_skip: int, fittings: ModelEdits = NO_EDITS, *, joint_actuation: bool = False
     ) -> None:
         self.model = compile_model(source, fittings)
         self.data = mujoco.MjData(self.model)

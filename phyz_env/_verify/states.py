@@ -11,8 +11,8 @@ from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
 from phyz_env._env.policy import Policy
+from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.model import BALL, CAPSULE, CYLINDER, FREE, HFIELD, HINGE, PLANE, SLIDE, SPHERE
-from phyz_env._physics.pairs import colliding_geoms
 from phyz_env._verify.reference import Array, BareReference, Reference
 
 _EPISODE_STEPS = 150

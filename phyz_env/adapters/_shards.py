@@ -17,7 +17,7 @@ from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._gpu.host import copy_into, fresh_array
 from phyz_env._gpu.receipt import Receipt
 from phyz_env._observations import Observations, each, final_obs, gathered
-from phyz_env._tasks.finding import names_task
+from phyz_env._tasks.resolve import names_task
 
 DESCRIBED = (
     *("single_observation_space", "single_action_space", "metadata", "spec"),

@@ -31,9 +31,9 @@ from phyz_env._gpu.adapters import AdapterInfo
 from phyz_env._gpu.assigned import assigned_adapter
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.errors import GpuError
+from phyz_env._load.load import GivenModel, is_xml, resolve_model
 from phyz_env._observations import Observations, batched_box, batched_space
-from phyz_env._physics.load import GivenModel, is_xml, resolve_model
-from phyz_env._tasks.finding import GivenTask, names_task, over_env_keywords
+from phyz_env._tasks.resolve import GivenTask, names_task, over_env_keywords
 from phyz_env.adapters._shards import Reply, Shard, join, join_infos, join_rollouts
 
 try:

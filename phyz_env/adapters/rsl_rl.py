@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from phyz_env._observations import Observations, each
-from phyz_env._tasks.finding import GivenTask
+from phyz_env._tasks.resolve import GivenTask
 from phyz_env.adapters import _common
 from phyz_env.wrappers._base import Envs
 

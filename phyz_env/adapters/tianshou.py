@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from phyz_env._env.reader import Info, Mask
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._observations import Observations, each, one_by_one
-from phyz_env._tasks.finding import GivenTask
+from phyz_env._tasks.resolve import GivenTask
 from phyz_env.adapters import _common
 from phyz_env.wrappers._base import Envs, is_ours
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import phyz_env
-from phyz_env._physics.load import find_model
+from phyz_env._load.load import find_model
 from phyz_env._verify.reference import BareReference
 from phyz_env._verify.states import Sampler
 

@@ -2,12 +2,12 @@
 //
 // Traced from the model and the task (program.py): the constants in capitals that are not declared here,
 // `vary_model`, `begin_step`, `load_state`, `reset_state`, `store_partial`, `begin_substep`, `integrate`, `report`,
-// `sense`, `clear_report` and `keep_final_report`. `memory` and `results` are tables of named fields (layout.py).
+// `sense`, `clear_report` and `keep_final_report`. `state` and `results` are tables of named fields (buffers.py).
 
 struct Settings {
     first_world: u32,  // of this dispatch
     worlds: u32,
-    stride: u32,  // words in a row of `memory` or `results`
+    stride: u32,  // words in a row of `state` or `results`
     command: u32,
     autoreset: u32,
     time_limit: u32,  // 0 for none
@@ -27,11 +27,11 @@ const SAME_STEP = 1u;
 
 @group(0) @binding(0) var<uniform> settings: Settings;
 @group(0) @binding(1) var<storage, read> table: array<u32>;
-@group(0) @binding(2) var<storage, read> ctrl: array<f32>;
+@group(0) @binding(2) var<storage, read> action: array<f32>;
 @group(0) @binding(3) var<storage, read_write> q: array<f32>;
 @group(0) @binding(4) var<storage, read_write> v: array<f32>;
 @group(0) @binding(5) var<storage, read_write> qdd: array<f32>;
-@group(0) @binding(6) var<storage, read_write> memory: array<u32>;
+@group(0) @binding(6) var<storage, read_write> state: array<u32>;
 @group(0) @binding(7) var<storage, read_write> results: array<u32>;
 @group(0) @binding(8) var<storage, read_write> scratch: array<u32>;
 
@@ -60,20 +60,20 @@ fn within(row: u32, width: u32, k: u32) -> u32 {
 }
 
 fn four_words(row: u32) -> vec4u {
-    return vec4u(memory[at(row)], memory[at(row + 1u)], memory[at(row + 2u)], memory[at(row + 3u)]);
+    return vec4u(state[at(row)], state[at(row + 1u)], state[at(row + 2u)], state[at(row + 3u)]);
 }
 
 fn load_stream(needed: bool) {
     if needed {
-        stream_state = four_words(MEMORY_STREAM);
-        stream_increment = four_words(MEMORY_STREAM + 4u);
+        stream_state = four_words(STATE_STREAM);
+        stream_increment = four_words(STATE_STREAM + 4u);
     }
 }
 
 fn store_stream(needed: bool) {
     if needed {
         for (var k = 0u; k < 4u; k++) {
-            memory[at(MEMORY_STREAM + k)] = stream_state[k];
+            state[at(STATE_STREAM + k)] = stream_state[k];
         }
     }
 }
@@ -83,13 +83,13 @@ fn begin_episode() {
     reset_state();
     contacts_overflowed = false;
     store_stream(true);
-    memory[at(MEMORY_ELAPSED)] = 0u;
-    memory[at(MEMORY_ENDED)] = 0u;
+    state[at(STATE_ELAPSED)] = 0u;
+    state[at(STATE_ENDED)] = 0u;
 }
 
 fn faults() -> u32 {
     var status = select(0u, STATUS_CONTACT_OVERFLOW, contacts_overflowed);
-    if CAPPED && loops_were_cut(settings.zero) {
+    if SPLIT_STEP && loops_were_cut(settings.zero) {
         status |= STATUS_LOOPS_CUT;
     }
     return status;
@@ -97,10 +97,10 @@ fn faults() -> u32 {
 
 // Counts the step, and adds the time limit's flag to the task's.
 fn end_step(outcome: u32) -> u32 {
-    let elapsed = memory[at(MEMORY_ELAPSED)] + 1u;
+    let elapsed = state[at(STATE_ELAPSED)] + 1u;
     let late = settings.time_limit != 0u && elapsed >= settings.time_limit;
-    memory[at(MEMORY_ELAPSED)] = elapsed;
-    memory[at(MEMORY_ENDED)] = u32(late || (outcome & STATUS_TERMINATED) != 0u);
+    state[at(STATE_ELAPSED)] = elapsed;
+    state[at(STATE_ENDED)] = u32(late || (outcome & STATUS_TERMINATED) != 0u);
     return outcome | select(0u, STATUS_TRUNCATED, late);
 }
 
@@ -136,15 +136,15 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
     world = settings.first_world + min(slot, settings.worlds - 1u);
     scratch_start = slot / SCRATCH_BLOCK * SCRATCH_BLOCK * SCRATCH_WORDS + slot % SCRATCH_BLOCK;
 
-    let chosen = (settings.command & ONLY_REQUESTED) == 0u || memory[at(MEMORY_REQUESTED)] != 0u;
-    let due = settings.autoreset == NEXT_STEP && memory[at(MEMORY_ENDED)] != 0u;
+    let chosen = (settings.command & ONLY_REQUESTED) == 0u || state[at(STATE_REQUESTED)] != 0u;
+    let due = settings.autoreset == NEXT_STEP && state[at(STATE_ENDED)] != 0u;
     var busy = slot < settings.worlds && chosen;
     var resetting = (settings.command & RESET) != 0u || due;
     var status = 0u;
-    if CAPPED && resetting {
+    if SPLIT_STEP && resetting {
         busy &= settings.finish != 0u;
-    } else if CAPPED && settings.resume != 0u {
-        status = memory[at(MEMORY_FAULTS)];
+    } else if SPLIT_STEP && settings.resume != 0u {
+        status = state[at(STATE_FAULTS)];
     }
 
     // A second round is a same-step reset. Sharing the code keeps one copy of the dynamics in the kernel.
@@ -172,9 +172,9 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
             begin_episode();
         }
 
-        if busy && CAPPED && settings.finish == 0u {
+        if busy && SPLIT_STEP && settings.finish == 0u {
             store_partial();
-            memory[at(MEMORY_FAULTS)] = status | faults();
+            state[at(STATE_FAULTS)] = status | faults();
             busy = false;
         } else if busy {
             load_stream(STEPS_DRAW);

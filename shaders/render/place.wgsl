@@ -1,11 +1,11 @@
 // Lays out the scene of each frame from its world's state.
 //
-// `place_links` is traced from the model (placing.py). It stores the camera, the lights and the links,
+// `kinematics` is traced from the model (placing.py). It stores the camera, the lights and the links,
 // and says whether the state was sound.
 
 struct Settings {
     frames: u32,
-    stride: u32,  // words in a row of `memory`
+    stride: u32,  // words in a row of `state`
     entries: u32,  // in a scene
     lights: u32,
     shapes: u32,
@@ -17,7 +17,7 @@ struct Settings {
 @group(0) @binding(1) var<storage, read> shapes: array<Shape>;
 @group(0) @binding(2) var<storage, read> worlds: array<u32>;
 @group(0) @binding(3) var<storage, read> q: array<f32>;
-@group(0) @binding(4) var<storage, read> memory: array<u32>;
+@group(0) @binding(4) var<storage, read> state: array<u32>;
 @group(0) @binding(5) var<storage, read> status: array<u32>;
 @group(0) @binding(6) var<storage, read_write> scenes: array<vec4f>;
 
@@ -44,7 +44,7 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
         scenes[scene].w = SKIP;
         return;
     }
-    let sound = place_links();
+    let sound = kinematics();
     scenes[scene].w = select(BLANK, DRAW, sound);
 
     let first_shape = scene + CAMERA_ENTRIES + 2u * settings.lights;

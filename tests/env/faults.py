@@ -25,8 +25,8 @@ import phyz_env
 from phyz_env._env import launch, watchdog
 from phyz_env._gpu import native
 from phyz_env._gpu.adapters import AdapterInfo
-from phyz_env._physics.load import resolve_model
-from phyz_env._physics.messages import mujoco_warnings
+from phyz_env._load.load import resolve_model
+from phyz_env._load.messages import mujoco_warnings
 from phyz_env.compute import Device, DeviceLostError, GpuError, default_device
 
 TASK = "InvertedPendulum-v5"

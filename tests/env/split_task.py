@@ -3,7 +3,7 @@
 import numpy as np
 
 import phyz_env
-from phyz_env._tasks.pendulums import InvertedPendulum
+from phyz_env._tasks.gymnasium.pendulums import InvertedPendulum
 
 
 class Split(InvertedPendulum):

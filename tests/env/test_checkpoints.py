@@ -21,7 +21,7 @@ import phyz_env
 from phyz_env import PhyzVectorEnv, Policy
 from phyz_env._env import identity
 from phyz_env._env.checkpoint import Checkpoint
-from phyz_env._physics.load import GYMNASIUM_MODELS
+from phyz_env._load.load import GYMNASIUM_MODELS
 from phyz_env._physics.model import Model
 from phyz_env.adapters._shards import Shard
 from phyz_env.compute import default_device

@@ -14,7 +14,7 @@ from wgpu.classes import GPUValidationError
 import phyz_env
 from phyz_env._env import watchdog
 from phyz_env._gpu.adapters import AdapterInfo
-from phyz_env._physics.load import GYMNASIUM_MODELS, load_model
+from phyz_env._load.load import GYMNASIUM_MODELS, load_model
 from phyz_env._render import renderer
 from phyz_env.compute import Device, DeviceLostError, LimitError, OutOfMemoryError, default_device
 

@@ -8,14 +8,14 @@ import mujoco
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from physics.constraint.test_constraint_kinds import compiled, pushing, visit
 from physics.internals import sensors_env
-from physics.test_constraint_kinds import compiled, pushing, visit
 from physics.test_varied_physics import field_of
 from scipy import stats
 
 import phyz_env
-from phyz_env._program.draws import STALE
-from phyz_env._program.variation import FIELDS
+from phyz_env._program.randomisation.draws import STALE
+from phyz_env._program.randomisation.variation import FIELDS
 from phyz_env.tasks import Task
 
 KICKER = """

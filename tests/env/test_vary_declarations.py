@@ -11,8 +11,8 @@ from physics.parity import MODELS
 from phyz_env import PhyzVectorEnv
 from phyz_env._physics.model import Model
 from phyz_env._program.program import Options, build_program
-from phyz_env._program.validity import Validity
-from phyz_env._program.variation import checked_variation
+from phyz_env._program.randomisation.validity import Validity
+from phyz_env._program.randomisation.variation import checked_variation
 from phyz_env._tasks.bare import Bare
 
 
@@ -138,6 +138,6 @@ def test_the_code_for_contacts_does_not_grow_with_the_pairs():
     def selects(count):
         m = model_of((MODELS / "crowd.xml").read_text().replace('count="18"', f'count="{count}"'))
         source = program(m, {"geom_friction": {"names": list(range(0, m.ngeom, 2))}, "body_mass": {}}).source
-        return re.search(r"fn prepare_rows.*?\n}", source, re.DOTALL)[0].count("select(")
+        return re.search(r"fn make_constraint.*?\n}", source, re.DOTALL)[0].count("select(")
 
     assert selects(40) == selects(18)

@@ -19,7 +19,8 @@ LAYERS = {
     "_gpu": "_assets",
     "compute": "_gpu _checks",
     "_physics": "_trace _assets _checks",
-    "_tasks": "_physics",
+    "_load": "_physics",
+    "_tasks": "_load",
     "tasks": "_tasks",
     "_program": "_tasks _observations",
     "_render": "_program _gpu",
@@ -36,7 +37,7 @@ LAYERS = {
 ANNOTATIONS = {
     *((f"_gpu.{name}", "_gpu.device") for name in ("arena", "commands", "kernel", "readback", "tensor")),
     *((f"_gpu.{name}", "_gpu.tensor") for name in ("arena", "commands")),
-    ("_physics.sensors", "_physics.data"),
+    ("_physics.data.sensors", "_physics.data.data"),
 }
 DEVICE_BATCH = ("_gpu.device", "compute._batch")  # The public method `Device.batch` imports this when it is called.
 

@@ -5,15 +5,15 @@ from unittest import mock
 import numpy as np
 
 from phyz_env import PhyzVectorEnv
-from phyz_env._physics import coupling
-from phyz_env._physics.actuators import Actuation
-from phyz_env._physics.articulated import Articulated
-from phyz_env._physics.dynamics import Dynamics
-from phyz_env._physics.forces import fluid_forces, spring_damper_forces
-from phyz_env._physics.kinematics import Kinematics
-from phyz_env._physics.links import Skeleton
+from phyz_env._physics.constraint import cg
+from phyz_env._physics.forward import Dynamics
 from phyz_env._physics.model import Model
-from phyz_env._physics.smooth import inertial_forces, link_inertias
+from phyz_env._physics.smooth.actuation import Actuation
+from phyz_env._physics.smooth.articulated import Articulated
+from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.smooth.passive import fluid_forces, spring_damper_forces
+from phyz_env._physics.smooth.rne import inertial_forces, link_inertias
+from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._program.program import Options, build_program
 from phyz_env._tasks.bare import Bare
 from phyz_env._trace.ops import vector, zeros
@@ -48,8 +48,8 @@ def smooth_stages(m, q, v, ctrl):
 
 
 class FloatWorld(verification.FloatWorld):
-    @mock.patch.object(coupling, "_TOLERANCE", 1e-24)  # The kernel's suit float32.
-    @mock.patch("phyz_env._physics.solver._SLACK", 1e-10)
+    @mock.patch.object(cg, "_TOLERANCE", 1e-24)  # The kernel's suit float32.
+    @mock.patch("phyz_env._physics.constraint.solver._SLACK", 1e-10)
     def _solve(self):
         assert super()._solve(), "the solver did not converge"
 

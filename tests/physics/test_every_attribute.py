@@ -9,7 +9,7 @@ import pytest
 from physics.internals import FloatWorld, floats
 
 from phyz_env import UnsupportedModelError
-from phyz_env._physics.support import check_supported
+from phyz_env._load.unsupported import check_supported
 from phyz_env._verify.reference import converge
 
 # At STATE the hinge is past its limit, and the limb presses on the floor and on the ball.

@@ -5,7 +5,7 @@ import pytest
 from physics.parity import MODELS, PER_KIND, assert_within_bounds, sample
 
 from phyz_env import PhyzVectorEnv
-from phyz_env._physics.load import model_names
+from phyz_env._load.load import model_names
 from phyz_env._verify.compare import state_errors, step_ours, step_reference, verify
 
 BUILT_IN = {

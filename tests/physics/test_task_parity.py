@@ -10,7 +10,7 @@ from gymnasium.envs.registration import load_env_creator
 from physics.parity import PER_KIND, assert_within_bounds
 
 import phyz_env
-from phyz_env._physics.load import GYMNASIUM_MODELS
+from phyz_env._load.load import GYMNASIUM_MODELS
 from phyz_env._verify.compare import verify
 
 HINGE, SLIDE = "hinge limit", "slide limit"

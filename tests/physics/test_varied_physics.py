@@ -3,13 +3,13 @@
 import mujoco
 import numpy as np
 import pytest
+from physics.constraint.test_constraint_kinds import ELLIPTIC, compiled, text_of, visit
 from physics.internals import FloatWorld, floats
 from physics.parity import MODELS
-from physics.test_constraint_kinds import ELLIPTIC, compiled, text_of, visit
 
 from phyz_env._physics.model import Model
 from phyz_env._physics.varied import VariedModel
-from phyz_env._program.variation import FIELDS, checked_variation
+from phyz_env._program.randomisation.variation import FIELDS, checked_variation
 from phyz_env._verify.reference import converge
 
 INERTIAL = ["body_mass", "body_inertia", "body_ipos", "dof_armature"]

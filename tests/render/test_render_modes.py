@@ -196,7 +196,7 @@ import sys, phyz_env
 envs = phyz_env.make_vec("{TASK}", 2, autoreset_mode="SameStep", camera_name="unused")
 envs.reset()
 assert not [name for name in sys.modules if name.startswith(("phyz_env._render", "rendercanvas", "imageio"))]
-assert not [name for name in envs._worlds.program.memory if name.startswith("final")]
+assert not [name for name in envs._worlds.program.state if name.startswith("final")]
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -8,9 +8,9 @@ import pytest
 from phyz_env._assets import shader
 from phyz_env._trace import ops
 from phyz_env._trace.graph import U32, Trace, anchored
-from phyz_env._trace.memory import Place, Table, Variables, lookup, loop, variable, when
 from phyz_env._trace.ops import where
 from phyz_env._trace.storage import PRIVATE_WORDS
+from phyz_env._trace.variables import Place, Table, Variables, lookup, loop, variable, when
 from phyz_env._trace.wgsl import print_trace
 from phyz_env.compute import default_device
 

@@ -1,0 +1,143 @@
+"""Finds a model and has MuJoCo compile it."""
+
+import copy
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import gymnasium
+import mujoco
+
+from phyz_env._assets import MODELS
+from phyz_env._checks import suggestion
+from phyz_env._load.edits import ModelEdits
+from phyz_env._load.encodings import decoded, stand_ins
+from phyz_env._load.messages import mujoco_warnings
+from phyz_env._load.unsupported import check_supported
+from phyz_env._load.urdf import is_urdf, prepared_urdf
+from phyz_env._physics.model import Model
+
+GYMNASIUM_MODELS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
+NO_EDITS = ModelEdits()
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledModel:
+    """A model that has no file, as it was when given. Unlike an `MjSpec`, this can be copied and pickled."""
+
+    compiled: Any  # an MjModel, with the edits
+    name: str
+    edits: ModelEdits
+    urdf: tuple[str, Path] | None = None  # its text, and the file from which its meshes are found
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __deepcopy__(self, memo: Any) -> "CompiledModel":
+        return self
+
+
+Source: TypeAlias = Path | CompiledModel
+GivenModel: TypeAlias = str | os.PathLike[str] | mujoco.MjModel | mujoco.MjSpec | CompiledModel
+
+
+def model_names() -> list[str]:
+    return sorted(path.stem for path in MODELS.glob("*.xml"))
+
+
+def find_model(name: str | os.PathLike[str], *, gymnasium_first: bool = False) -> Path:
+    """A path, a model of ours by name, or one of Gymnasium's by file name, as its `xml_file` takes them."""
+    if not isinstance(name, str | os.PathLike):
+        raise TypeError(
+            f"a model must be a path or a name, XML text, an MjModel or an MjSpec, got {type(name).__name__}"
+        )
+    text = os.fspath(name)
+    candidates = [Path(os.path.expanduser(text))]
+    if isinstance(name, str) and not text.startswith((".", "~")):
+        candidates += [MODELS / f"{text}.xml", MODELS / text]
+        candidates.insert(0 if gymnasium_first else len(candidates), GYMNASIUM_MODELS / text)
+    for path in candidates:
+        if os.path.isfile(path):
+            return path
+    if os.path.isdir(candidates[0]):
+        raise IsADirectoryError(f"the model {text!r} is a folder; name the XML file inside it")
+    raise FileNotFoundError(f"there is no model file {text!r}{suggestion(text, model_names(), 'the built-in models')}")
+
+
+def is_xml(model: Any) -> bool:
+    return isinstance(model, str) and model.lstrip("\ufeff \t\r\n").startswith("<")
+
+
+def resolve_model(model: GivenModel, edits: ModelEdits = NO_EDITS, *, gymnasium_first: bool = False) -> Source:
+    """The file that `model` names, or else a snapshot of it."""
+    if isinstance(model, mujoco.MjModel):
+        model = CompiledModel(copy.copy(model), "the MjModel", NO_EDITS)
+    if isinstance(model, CompiledModel):
+        if edits != model.edits:
+            raise ValueError(
+                f"{model} is already compiled; give a file, XML or an MjSpec to change floating_base or ground, "
+                "or to add motors or servos"
+            )
+        return model
+    if isinstance(model, mujoco.MjSpec):
+        with _compiling("the MjSpec"):
+            return CompiledModel(edits.compile(model.copy()), "the MjSpec", edits)
+    if isinstance(model, str) and is_xml(model):
+        text, path = model.lstrip("\ufeff"), Path.cwd() / "robot.xacro"
+        with _compiling("the XML string"):
+            compiled = _compile_text(text.encode(), path, edits)
+        return CompiledModel(compiled, "the XML string", edits, (text, path) if is_urdf(text) else None)
+    return find_model(model, gymnasium_first=gymnasium_first)
+
+
+def compile_model(source: Source, edits: ModelEdits = NO_EDITS) -> Any:
+    """An `MjModel` that is the caller's to change."""
+    if isinstance(source, CompiledModel):
+        return copy.copy(source.compiled)
+    with _compiling(str(source), quietly=source.parent == GYMNASIUM_MODELS):
+        return _compile_text(source.read_bytes(), source.absolute(), edits)
+
+
+def urdf_of(source: Source) -> tuple[str, Path] | None:
+    """The text and the path of a model that was given as URDF."""
+    if isinstance(source, CompiledModel):
+        return source.urdf
+    text = decoded(source.read_bytes())
+    return (text, source.absolute()) if is_urdf(text) else None
+
+
+def load_model(source: Source, edits: ModelEdits = NO_EDITS) -> Model:
+    compiled = compile_model(source, edits)
+    check_supported(compiled, str(source))
+    return Model(compiled)
+
+
+@contextmanager
+def _compiling(name: str, *, quietly: bool = False) -> Iterator[None]:
+    """Names the model in errors. MuJoCo's warnings become Python's."""
+    with mujoco_warnings() as messages:
+        try:
+            yield
+        except (ValueError, mujoco.FatalError) as error:
+            cause = " ".join([*messages, *str(error).split()]).replace(f"{name}.xml", name)  # as the stand-in is named
+            raise ValueError(f"cannot compile {name}: {cause}") from None
+    for message in [] if quietly else dict.fromkeys(messages):
+        warnings.warn(f"{name}: {message}", stacklevel=4)
+
+
+def _compile_text(data: bytes, path: Path, edits: ModelEdits) -> Any:
+    """Compiles the contents of a file at `path`, which need not exist."""
+    text = decoded(data)
+    if is_urdf(text):
+        text, files = prepared_urdf(text, path.parent.resolve(), path.name)
+    else:
+        files = stand_ins(data, path.parent)
+    stand_in = f"{path}.xml"  # MuJoCo picks its parser by the suffix.
+    files[stand_in] = text.encode()
+    if edits == NO_EDITS:
+        return mujoco.MjModel.from_xml_path(stand_in, files)
+    return edits.compile(mujoco.MjSpec.from_file(stand_in, include=files, assets=files))

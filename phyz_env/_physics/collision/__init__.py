@@ -1,0 +1,1 @@
+"""From geoms to contacts."""

@@ -1,0 +1,58 @@
+"""Height fields: their sizes, and their layout in the model's table, for hfield.wgsl and for rays."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._physics.collision.mesh import PRISM, add_hull, float_words
+from phyz_env._trace.graph import U32, Scalar, Trace, active_trace, pure
+from phyz_env._trace.ops import from_bits
+
+WIDEST_PATCH = 256  # cells along one side of what a geom covers
+_HEADER_WORDS = 6
+
+_addresses: WeakKeyDictionary[Trace, dict[int, int]] = WeakKeyDictionary()
+
+
+class HeightField:
+    """That of a geom, in a `Model` or an `MjModel`. Its pairs of numbers are along x and along y."""
+
+    def __init__(self, m: Any, geom: int) -> None:
+        self._index = k = int(m.geom_dataid[geom])
+        self.cells = np.array([m.hfield_ncol[k], m.hfield_nrow[k]]) - 1
+        self.half_size: NDArray[Any] = m.hfield_size[k, :2]
+        self.spacing = 2 * self.half_size / self.cells
+        self._scale, self.base = m.hfield_size[k, 2:].tolist()
+        self._data = m.hfield_data[m.hfield_adr[k] :][: (self.cells + 1).prod()]
+
+    def top(self) -> float:
+        return float(self._data.max()) * float(self._scale)
+
+    def cells_under(self, radius: float) -> int:
+        """The most cells in a row or a column that a ball can cover."""
+        return int(np.minimum(np.ceil(2 * radius / self.spacing) + 1, self.cells).max())
+
+    def add_to(self, table: list[int]) -> int:
+        """Appends a header and then the heights, row by row, and gives the header's address."""
+        hull = add_hull(table, PRISM)
+        start = len(table)
+        table += [*float_words([*self.spacing, self.base]), *self.cells.tolist(), hull]
+        table += float_words(self._data.astype(float) * self._scale)
+        return start
+
+    def address(self, trace: Trace) -> int:
+        """Contacts and rays share one copy."""
+        known = _addresses.setdefault(trace, {})
+        if self._index not in known:
+            known[self._index] = self.add_to(trace.table)
+        return known[self._index]
+
+    def height(self, column: Scalar, row: Scalar) -> Scalar:
+        """At a sample, which is given by two whole floats."""
+        at, trace = row * float(self.cells[0] + 1) + column, active_trace()
+        if trace is None:
+            return float(self._data[int(at)]) * self._scale
+        word = pure("min", U32, pure("u32", U32, at), np.uint32(len(self._data) - 1))
+        return from_bits(pure("table_word", U32, word + (self.address(trace) + _HEADER_WORDS)))

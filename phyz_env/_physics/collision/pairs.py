@@ -1,0 +1,104 @@
+"""The pairs of geoms that can collide, with the contact parameters that MuJoCo mixes for each."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._physics.collision.mixing import Surfaces, explicit_pairs, surfaces
+from phyz_env._physics.collision.narrowphase import narrow_phase
+from phyz_env._physics.constraint.impedance import Impedance
+from phyz_env._physics.model import ELLIPTIC, Model, enabled
+from phyz_env._physics.smooth.tree import WORLD, Skeleton
+from phyz_env._trace.graph import Scalar
+from phyz_env._trace.ops import where
+
+
+@dataclass(frozen=True)
+class Pair:
+    """With the file's friction and masses. Where those vary, contact_params.py gives a world's own."""
+
+    geoms: tuple[int, int]
+    links: tuple[int, int]
+    tree: int  # positions are measured from this tree's origin
+    narrow_phase: int
+    most_contacts: int
+    margin: Scalar
+    condim: int
+    scales: tuple[Scalar, ...]  # of the five frictional axes; 0 for those beyond condim
+    slope: Scalar  # of an elliptic cone
+    impedance: Impedance
+    stiffness: float  # the most that a row's weight can be, in units of the mass that it moves
+
+    @property
+    def grounded(self) -> bool:
+        return WORLD in self.links
+
+
+def colliding_geoms(m: Any) -> NDArray[np.intp]:
+    """The (n, 2) geoms that pass MuJoCo's filters or have a `<pair>`, each pair in MuJoCo's order."""
+    if not enabled(m, "constraint", "contact"):
+        return np.zeros((0, 2), np.intp)
+    geoms = np.flatnonzero(m.geom_contype | m.geom_conaffinity)
+    pairs = geoms[np.transpose(np.triu_indices(len(geoms), 1))]
+    bodies = m.geom_bodyid[pairs].astype(np.int64)
+    welds = m.body_weldid[bodies]
+    parents = m.body_weldid[m.body_parentid[welds]]
+    keep = (m.geom_contype[pairs] & m.geom_conaffinity[pairs[:, ::-1]]).any(axis=1)
+    keep &= welds[:, 0] != welds[:, 1]
+    if enabled(m, "filterparent"):
+        keep &= ~(welds.all(axis=1) & (parents == welds[:, ::-1]).any(axis=1))
+    keep &= ~np.isin((bodies << 16) + bodies[:, ::-1], m.exclude_signature).any(axis=1)
+    explicit = explicit_pairs(m)
+    explicit = explicit[np.not_equal(*m.body_weldid[m.geom_bodyid[explicit]].T)]
+    keep &= ~np.isin(pairs @ [m.ngeom, 1], np.sort(explicit) @ [m.ngeom, 1])
+    pairs = np.vstack([pairs[keep], explicit])
+    pairs = pairs[m.body_jntnum[m.body_weldid[m.geom_bodyid[pairs]]].any(axis=1)]  # One must be able to give way.
+    swapped = m.geom_type[pairs[:, 0]] > m.geom_type[pairs[:, 1]]
+    return np.where(swapped[:, None], pairs[:, ::-1], pairs)
+
+
+def contact_pairs(skeleton: Skeleton) -> list[Pair]:
+    """Pairs with the static world first, in the order of their moving link; then those of two moving links."""
+    geoms = colliding_geoms(skeleton.model)
+    mixed = zip(geoms.tolist(), *surfaces(skeleton.model.nominal, geoms), strict=True)
+    pairs = [_pair(skeleton, a, b, Surfaces(*parameters)) for (a, b), *parameters in mixed]
+    return sorted(pairs, key=lambda pair: max(pair.links) if pair.grounded else len(skeleton.links))
+
+
+def _pair(skeleton: Skeleton, a: int, b: int, surface: Surfaces) -> Pair:
+    m = skeleton.model.nominal
+    links = skeleton.body_link[m.geom_bodyid[a]], skeleton.body_link[m.geom_bodyid[b]]
+    inverse_mass = m.body_invweight0[m.geom_bodyid[a], 0] + m.body_invweight0[m.geom_bodyid[b], 0]
+    condim, friction = int(surface.condim), surface.friction.tolist()
+    impedance = Impedance.of(m, surface.solref, surface.solimp, contact_invweight(m, condim, friction[0], inverse_mass))
+    most = impedance.least + max(impedance.rise, 0.0)
+    return Pair(
+        (a, b),
+        links,
+        skeleton.tree_of(max(links)),
+        *narrow_phase(m, a, b),
+        float(surface.margin),
+        condim,
+        tuple(friction_scales(m, condim, friction)),
+        cone_mu(m, friction[0]),
+        impedance,
+        float(impedance.mass * inverse_mass * most / (1.0 - most)),
+    )
+
+
+def cone_mu(m: Model, sliding: Scalar) -> Scalar:
+    return sliding / m.impratio**0.5
+
+
+def friction_scales(m: Model, condim: Scalar, friction: list[Scalar]) -> list[Scalar]:
+    unit = cone_mu(m, friction[0]) if m.cone == ELLIPTIC else 1.0
+    return [where(condim > axis, coefficient / unit, 0.0) for axis, coefficient in enumerate(friction, 1)]
+
+
+def contact_invweight(m: Model, condim: Scalar, sliding: Scalar, of_bodies: Scalar) -> Scalar:
+    if m.cone == ELLIPTIC:
+        return of_bodies
+    slope = cone_mu(m, sliding)
+    return where(condim > 1, of_bodies * (2 * slope * slope * (1 + sliding * sliding)), of_bodies)

@@ -1,0 +1,1 @@
+"""MuJoCo's constraint rows (`efc`), and their solver."""

@@ -1,0 +1,1 @@
+"""What a task reads after `mj_step`."""

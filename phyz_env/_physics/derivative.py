@@ -1,0 +1,142 @@
+"""The acceleration of MuJoCo's implicitfast integrator, in which forces are taken at the step's final velocity.
+
+With B the rate at which forces fall with the velocity, it is a - inverse(M + h B) h B a. The articulated-body
+recursion solves that where B is diagonal. Any other tree has its matrix assembled, and eliminated from the leaves.
+All of it is along the links' axes.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from phyz_env._physics.model import FREE, SITE_TRANSMISSION, TENDON_TRANSMISSION
+from phyz_env._physics.smooth.actuation import Actuation
+from phyz_env._physics.smooth.articulated import Articulated
+from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.smooth.passive import fluid_damping, joint_damping, tension_and_damping
+from phyz_env._physics.smooth.tendons import joints_between, tendon_joints, tendon_paths
+from phyz_env._physics.smooth.tree import WORLD, Skeleton
+from phyz_env._physics.spatial import IDENTITY, cross, join, symmetric
+from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.ops import dot, same, vector, zeros
+
+
+def implicit_acceleration(
+    kinematics: Kinematics, inertias: list[Vector], v: Vector, a: Vector, actuation: Actuation | None
+) -> Vector:
+    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
+    rates, a = kinematics.to_links(v), kinematics.to_links(a)
+    B = _matrix_of(kinematics, fluid_damping(kinematics, kinematics.motions(rates)))
+    B[np.diag_indices(m.nv)] += joint_damping(m)
+    for damping, row in _dampers(kinematics, v, actuation):
+        dofs = _nonzero(row := kinematics.to_links(row))
+        B[np.ix_(dofs, dofs)] += symmetric(np.outer(row[dofs] * damping, row[dofs]))
+    trees = _trees(skeleton)
+    lone = {root for root, dofs in trees.items() if skeleton.links[root].type == FREE and len(dofs) == 6}
+    for root, dofs in trees.items():
+        if root in lone:
+            B[np.ix_(dofs, dofs[3:])] += _gyroscopic(inertias[root], rates[dofs[3:]])
+        else:  # MuJoCo keeps only the diagonal for a body whose mass matrix is one.
+            for dof in (dof for dof in dofs if m.dof_simplenum[dof]):
+                B[dof, :dof] = B[:dof, dof] = 0.0
+    B = B * m.timestep
+
+    force, armature = B @ a, vector(m.dof_armature)
+    change = Articulated(kinematics, inertias, armature + B.diagonal(), force).rates
+    coupled = {root: dofs for root, dofs in trees.items() if any(set(_nonzero(B[i])) - {i} for i in dofs)}
+    if coupled:
+        matrix = _matrix_of(kinematics, inertias) + B
+        matrix[np.diag_indices(m.nv)] += armature
+        for root, dofs in coupled.items():
+            change[dofs] = (_solve_lone if root in lone else _solve_tree)(matrix[np.ix_(dofs, dofs)], force[dofs])
+    return kinematics.from_links(a - change)
+
+
+def _nonzero(row: Vector) -> list[int]:
+    return [k for k, x in enumerate(row) if not same(x, 0.0)]
+
+
+def _trees(skeleton: Skeleton) -> dict[int, list[int]]:
+    trees = defaultdict(list)
+    for link in skeleton.links:
+        for dof, _ in link.dofs:
+            trees[link.tree].append(dof)
+    return trees
+
+
+def _dampers(kinematics: Kinematics, v: Vector, actuation: Actuation | None) -> Iterator[tuple[Scalar, Vector]]:
+    """The damping and the Jacobian of tendons and actuators. Those that span several branches stay explicit."""
+    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
+
+    def on_one_branch(joints: set[int]) -> bool:
+        return all(skeleton.common_ancestor(j, max(joints)) == j for j in joints)
+
+    for tendon, path in enumerate(tendon_paths(kinematics)):
+        if on_one_branch(tendon_joints(skeleton, tendon)):
+            yield tension_and_damping(m, tendon, path, v)[1], path.row
+    if actuation is None:
+        return
+    for k, (kind, (target, reference)) in enumerate(zip(m.actuator_trntype, m.actuator_trnid, strict=True)):
+        joints = tendon_joints(skeleton, target) if kind == TENDON_TRANSMISSION else set()
+        if kind == SITE_TRANSMISSION and reference >= 0:
+            joints = set(joints_between(skeleton, target, reference))
+        if on_one_branch(joints):
+            yield actuation.damping(k), actuation.transmissions[k].row
+
+
+def _matrix_of(kinematics: Kinematics, inertias: list[Vector]) -> Vector:
+    """The joint-space matrix of a symmetric 6x6 term on each link, by the composite-body recursion."""
+    links, nv = kinematics.skeleton.links, kinematics.skeleton.model.nv
+    matrix, composite = zeros(nv, nv), list(inertias)
+    for j, link in reversed(list(enumerate(links))):
+        if not _nonzero(composite[j].ravel()):
+            continue
+        for dof, axis in link.dofs:
+            force, above = composite[j][axis], j
+            while above != WORLD:
+                for other, component in links[above].dofs:
+                    matrix[dof, other] = matrix[other, dof] = force[component]
+                force, above = kinematics.transforms[above].force_to_parent(force), links[above].parent
+        if link.parent != WORLD:
+            composite[link.parent] = composite[link.parent] + kinematics.transforms[j].inertia_to_parent(composite[j])
+    return matrix
+
+
+def _gyroscopic(inertia: Vector, spin: Vector) -> Vector:
+    """The derivative by its spin of the force and the torque that keep a lone body turning."""
+    momentum = inertia[:, :3] @ spin
+    columns = (
+        join(*(cross(axis, momentum[part]) + cross(spin, inertia[part, k]) for part in (slice(3, 6), slice(3))))
+        for k, axis in enumerate(IDENTITY)
+    )
+    return vector(columns).T
+
+
+def _solve_tree(matrix: Vector, force: Vector) -> Vector:
+    """Eliminates a symmetric matrix from its last row up, which fills in none of a tree's zeros."""
+    A, x, factors = matrix.copy(), force.copy(), []
+    for k in reversed(range(len(x))):
+        above, mobility = _nonzero(A[k, :k]), 1.0 / A[k, k]
+        gain = A[k, above] * mobility
+        A[np.ix_(above, above)] -= np.outer(gain, A[k, above])
+        x[above] -= gain * x[k]
+        x[k] *= mobility
+        factors.append((k, above, gain))
+    for k, above, gain in reversed(factors):
+        x[k] -= dot(gain, x[above])
+    return x
+
+
+def _solve_lone(matrix: Vector, force: Vector) -> Vector:
+    """Solves a free body's unsymmetric system by blocks, which need no pivots."""
+    mobility = _inverse(matrix[:3, :3])
+    gain, free = mobility @ matrix[:3, 3:], mobility @ force[:3]
+    turn = _inverse(matrix[3:, 3:] - matrix[3:, :3] @ gain) @ (force[3:] - matrix[3:, :3] @ free)
+    return join(free - gain @ turn, turn)
+
+
+def _inverse(matrix: Vector) -> Vector:
+    scale = 1.0 / matrix.trace()  # The determinant of a small body's inertia would underflow.
+    x, y, z = matrix * scale
+    return vector([cross(y, z), cross(z, x), cross(x, y)]).T * (scale / dot(x, cross(y, z)))

@@ -1,0 +1,204 @@
+"""Actuators whose gain and bias are affine in their length and velocity, and their activations."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from phyz_env._physics.model import (
+    AFFINE,
+    BALL,
+    EXACT_FILTER,
+    FREE,
+    INTEGRATOR,
+    JOINT_TRANSMISSIONS,
+    SITE_TRANSMISSION,
+    TENDON_TRANSMISSION,
+    Model,
+    enabled,
+)
+from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.smooth.passive import gravity_compensation
+from phyz_env._physics.smooth.transmissions import constant_moment, transmission
+from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.ops import clip, dot, equal, nearest_integer, vector, where, zeros
+
+_TINY = 1e-15
+_ROUNDING = 2e-6  # Forces that were scaled to a tendon's limit add up to it only this nearly.
+
+
+def only_motors(m: Model) -> bool:
+    """Whether the actuators' forces follow from the controls alone, and so hold for a whole step."""
+    if m.na or m.actuator_gaintype.any() or m.actuator_biastype.any() or m.jnt_actgravcomp.any():
+        return False
+    return all(constant_moment(m, k) is not None for k in range(m.nu))
+
+
+def motor_forces(m: Model, ctrl: Vector) -> tuple[Vector, Vector]:
+    """MuJoCo's actuator_force and qfrc_actuator, where `only_motors` holds."""
+    if not _any_enabled(m):
+        return zeros(m.nu), zeros(m.nv)
+    forces = _with_force_limits(m, _controls(m, ctrl) * m.actuator_gainprm[:, 0])
+    total = sum((constant_moment(m, k) * force for k, force in enumerate(forces)), zeros(m.nv))
+    return forces, _with_joint_limits(m, total)
+
+
+class Actuation:
+    """The actuators in one state, under the names of `MjData`."""
+
+    def __init__(self, kinematics: Kinematics, v: Vector, ctrl: Vector, act: Vector) -> None:
+        m = self._model = kinematics.skeleton.model
+        self._kinematics, self._ctrl, self._act = kinematics, _controls(m, ctrl), act
+        self.transmissions = [transmission(kinematics, k) for k in range(m.nu)]
+        self.actuator_length = vector(path.length for path in self.transmissions)
+        self.actuator_velocity = vector(path.rate(v) for path in self.transmissions)
+
+    @cached_property
+    def act_dot(self) -> Vector:
+        m, rates = self._model, zeros(self._model.na)
+        for k in np.flatnonzero(m.actuator_dyntype).tolist():
+            at, rate = m.actuator_actadr[k], self._ctrl[k]
+            if m.actuator_dyntype[k] != INTEGRATOR:
+                rate = (_nearest_turn(m, k, rate, self._act[at]) - self._act[at]) / _time_constant(m, k)
+            rates[at] = rate
+        return rates
+
+    @cached_property
+    def actuator_force(self) -> Vector:
+        return _with_force_limits(self._model, self._wanted) if _any_enabled(self._model) else zeros(self._model.nu)
+
+    @cached_property
+    def qfrc_actuator(self) -> Vector:
+        m = self._model
+        if not enabled(m, "actuation"):
+            return zeros(m.nv)
+        total = gravity_compensation(self._kinematics, by_actuators=True)
+        for path, force in zip(self.transmissions, self.actuator_force, strict=True):
+            total = total + path.row * force
+        return _with_joint_limits(m, total)
+
+    def damping(self, k: int) -> Scalar:
+        """How fast an actuator's force falls with its velocity: not at all while a limit holds it."""
+        m, target = self._model, self._model.actuator_trnid[k, 0]
+        if not enabled(m, "actuation") or _in_disabled_group(m, k):
+            return 0.0
+        gain, bias = _gain_and_bias(m, k)
+        limited = [(self.actuator_force[k], m.actuator_forcerange[k])] if m.actuator_forcelimited[k] else []
+        if m.actuator_trntype[k] in JOINT_TRANSMISSIONS and _joint_is_limited(m, target):
+            limited.append((self.qfrc_actuator[m.jnt_dofadr[target]], m.jnt_actfrcrange[target]))
+        if m.actuator_trntype[k] == TENDON_TRANSMISSION and m.tendon_actfrclimited[target]:
+            shares, (low, high) = self.actuator_force[_on_tendon(m, target)], m.tendon_actfrcrange[target].tolist()
+            rounding = sum(abs(shares)) * _ROUNDING
+            limited.append((sum(shares), (low + rounding, high - rounding)))
+        damping = -(self._input(k) * gain[2] + bias[2])
+        for force, (low, high) in limited:
+            damping = where((force > low) & (force < high), damping, 0.0)
+        return damping
+
+    def advanced(self, start: Vector, rates: Vector) -> Vector:
+        """The activations one time step after `start`."""
+        m, act = self._model, start.copy()
+        for k in np.flatnonzero(m.actuator_dyntype).tolist() if enabled(m, "actuation") else ():
+            at = m.actuator_actadr[k]
+            act[at] = _next_activation(m, k, start[at], 0.0 if _in_disabled_group(m, k) else rates[at])
+            act[at] = _nearest_turn(m, k, act[at], self.actuator_length[k])
+        return act
+
+    @cached_property
+    def _wanted(self) -> Vector:
+        """The forces before any limit."""
+        m, forces = self._model, []
+        for k, state in enumerate(zip(self.actuator_length, self.actuator_velocity, strict=True)):
+            gain, bias = (dot((1.0, *state), terms) for terms in _gain_and_bias(m, k))
+            forces.append(_nearest_turn(m, k, self._input(k), state[0]) * gain + bias)
+        return vector(forces)
+
+    def _input(self, k: int) -> Scalar:
+        m, at = self._model, self._model.actuator_actadr[k]
+        if not m.actuator_dyntype[k]:
+            return self._ctrl[k]
+        return _next_activation(m, k, self._act[at], self.act_dot[at]) if m.actuator_actearly[k] else self._act[at]
+
+
+def _any_enabled(m: Model) -> bool:
+    return m.nu > 0 and enabled(m, "actuation")
+
+
+def _in_disabled_group(m: Model, k: int) -> bool:
+    group = int(m.actuator_group[k])
+    return 0 <= group <= 30 and bool(m.disableactuator >> group & 1)
+
+
+def _controls(m: Model, ctrl: Vector) -> Vector:
+    limited = m.actuator_ctrllimited & enabled(m, "clampctrl")
+    return vector(clip(x, *m.actuator_ctrlrange[k]) if limited[k] else x for k, x in enumerate(ctrl))
+
+
+def _gain_and_bias(m: Model, k: int) -> tuple[Vector, Vector]:
+    """Each as a constant, a factor of the length and a factor of the velocity."""
+    gain = m.actuator_gainprm[k, :3] if m.actuator_gaintype[k] == AFFINE else [m.actuator_gainprm[k, 0], 0.0, 0.0]
+    return vector(gain), vector(m.actuator_biasprm[k, :3]) if m.actuator_biastype[k] == AFFINE else zeros(3)
+
+
+def _time_constant(m: Model, k: int) -> float:
+    return max(float(m.actuator_dynprm[k, 0]), _TINY)
+
+
+def _next_activation(m: Model, k: int, act: Scalar, rate: Scalar) -> Scalar:
+    tau = _time_constant(m, k)
+    act = act + rate * (-tau * math.expm1(-m.timestep / tau) if m.actuator_dyntype[k] == EXACT_FILTER else m.timestep)
+    return clip(act, *m.actuator_actrange[k]) if m.actuator_actlimited[k] else act
+
+
+def _nearest_turn(m: Model, k: int, setpoint: Scalar, present: Scalar) -> Scalar:
+    """A servo on a rotation in space takes the short way round."""
+    period = _period(m, k)
+    if not period:
+        return setpoint
+    servo = equal(m.actuator_gainprm[k, 0], -m.actuator_biasprm[k, 1])
+    return where(servo, setpoint - nearest_integer((setpoint - present) / period) * period, setpoint)
+
+
+def _period(m: Model, k: int) -> float:
+    """The length of a full turn, for what may be a servo on a ball joint or between two sites' orientations."""
+    kind, (target, reference), gear = m.actuator_trntype[k], m.actuator_trnid[k], m.actuator_gear[k]
+    if kind == SITE_TRANSMISSION and reference >= 0 and not gear[:3].any():
+        axis = gear[3:]
+    elif kind in JOINT_TRANSMISSIONS and m.jnt_type[target] == BALL:
+        axis = gear[:3]
+    else:
+        return 0.0
+    servo = m.actuator_gaintype[k] != AFFINE and m.actuator_biastype[k] == AFFINE
+    return math.tau * math.hypot(*axis) if servo else 0.0
+
+
+def _on_tendon(m: Model, tendon: int) -> list[int]:
+    pulling = (m.actuator_trntype == TENDON_TRANSMISSION) & (m.actuator_trnid[:, 0] == tendon)
+    return [k for k in range(m.nu) if pulling[k] and not _in_disabled_group(m, k)]
+
+
+def _with_force_limits(m: Model, wanted: Vector) -> Vector:
+    forces = wanted.copy()
+    for tendon in np.flatnonzero(m.tendon_actfrclimited).tolist():
+        pulling = _on_tendon(m, tendon)
+        total = sum(forces[pulling], 0.0)
+        slack = abs(total) < _TINY
+        forces[pulling] *= where(slack, 1.0, clip(total, *m.tendon_actfrcrange[tendon]) / where(slack, 1.0, total))
+    for k in range(m.nu):
+        if _in_disabled_group(m, k):
+            forces[k] = 0.0
+        if m.actuator_forcelimited[k]:
+            forces[k] = clip(forces[k], *m.actuator_forcerange[k])
+    return forces
+
+
+def _joint_is_limited(m: Model, joint: int) -> bool:
+    return bool(m.jnt_actfrclimited[joint]) and m.jnt_type[joint] not in (FREE, BALL)
+
+
+def _with_joint_limits(m: Model, total: Vector) -> Vector:
+    total = total.copy()
+    for joint, dof in enumerate(m.jnt_dofadr):
+        if _joint_is_limited(m, joint):
+            total[dof] = clip(total[dof], *m.jnt_actfrcrange[joint])
+    return total

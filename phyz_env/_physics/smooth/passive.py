@@ -1,0 +1,129 @@
+"""The passive forces: springs, dampers, gravity compensation and the surrounding fluid."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from phyz_env._physics.model import BALL, FREE, Model, enabled
+from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.smooth.rne import inertial_frame
+from phyz_env._physics.smooth.tendons import Coordinate, is_fixed, tendon_paths
+from phyz_env._physics.smooth.tree import WORLD
+from phyz_env._physics.spatial import (
+    Transform,
+    conjugate,
+    join,
+    point_force,
+    quaternion_product,
+    rotation_vector,
+    unit_quaternion,
+)
+from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.ops import clip, inverse_sqrt, maximum, sqrt, vector, where, zeros
+
+
+def _joint_stretch(m: Model, q: Vector, joint: int) -> Vector:
+    """How far a joint is from its spring's rest, along its degrees of freedom."""
+    kind, at = m.jnt_type[joint], m.jnt_qposadr[joint]
+    end = at + {FREE: 3, BALL: 0}.get(kind, 1)
+    straight = q[at:end] - m.qpos_spring[at:end]
+    if kind not in (FREE, BALL):
+        return straight
+    turn = quaternion_product(conjugate(m.qpos_spring[end : end + 4]), unit_quaternion(q[end : end + 4]))
+    return join(straight, rotation_vector(turn))
+
+
+def joint_damping(m: Model) -> Vector:
+    return vector(m.dof_damping) if enabled(m, "damper") else zeros(m.nv)
+
+
+def tension_and_damping(m: Model, tendon: int, path: Coordinate, v: Vector) -> tuple[Scalar, Scalar]:
+    """A tendon's passive tension, and how fast that grows with its velocity."""
+    low, high = m.tendon_lengthspring[tendon]
+    stiffness = m.tendon_stiffness[tendon] if enabled(m, "spring") else 0.0
+    damping = m.tendon_damping[tendon] if enabled(m, "damper") else 0.0
+    spring = (path.length - clip(path.length, low, high)) * stiffness
+    damper = path.rate(v) * damping
+    if is_fixed(m, tendon) or not low == 0 < high:
+        return spring + damper, damping
+    # A cable only pulls. Its damper levels off at the spring's force, or at twice that while it lengthens.
+    spring = maximum(spring, 0.0)
+    most = where(damper > 0.0, spring * 2.0, spring)
+    share = most * inverse_sqrt(maximum(most * most + damper * damper, 1e-30))
+    return spring + damper * share, share * share * share * damping
+
+
+def spring_damper_forces(kinematics: Kinematics, v: Vector) -> Vector:
+    m = kinematics.skeleton.model
+    total = -(v * joint_damping(m))
+    for j, dof in enumerate(m.jnt_dofadr if enabled(m, "spring") else ()):
+        stretch = _joint_stretch(m, kinematics.q, j)
+        total[dof : dof + len(stretch)] -= stretch * m.jnt_stiffness[j]
+    for t, path in enumerate(tendon_paths(kinematics)):
+        total -= path.row * tension_and_damping(m, t, path, v)[0]
+    return total
+
+
+def _any_passive(m: Model) -> bool:
+    """Switching off both springs and dampers switches off every passive force."""
+    return enabled(m, "spring") or enabled(m, "damper")
+
+
+def gravity_compensation(kinematics: Kinematics, *, by_actuators: bool) -> Vector:
+    """MuJoCo's qfrc_gravcomp, at the joints that count it as actuator force or at the others."""
+    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
+    if not ((m.body_gravcomp > 0).any() and _any_passive(m)):  # MuJoCo ignores negative values by themselves.
+        return zeros(m.nv)
+    forces = [zeros(6) for _ in skeleton.links]
+    for b, link in enumerate(skeleton.body_link):
+        if link != WORLD:
+            lift = vector(m.gravity) @ kinematics.poses[link].rotation * -(m.body_mass[b] * m.body_gravcomp[b])
+            forces[link] += point_force(lift, inertial_frame(skeleton, b).position)
+    total = kinematics.from_links(kinematics.joint_forces(forces))
+    total[m.jnt_actgravcomp[m.dof_jntid] != by_actuators] = 0.0
+    return total
+
+
+class _Drag(NamedTuple):
+    """A body, taken as the box that has its inertia. The fluid resists its motion along each axis by itself."""
+
+    link: int
+    frame: Transform
+    motion: Vector  # through the fluid
+    viscous: Vector
+    quadratic: Vector
+
+
+def _drags(kinematics: Kinematics, motions: dict[int, Vector]) -> Iterator[_Drag]:
+    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
+    if not ((m.density > 0 or m.viscosity > 0) and _any_passive(m)):
+        return
+    for b, link in enumerate(skeleton.body_link):
+        if link == WORLD or (m.nominal.body_mass[b] < 1e-15 and not m.varies("body_mass")[b]):
+            continue
+        frame, inertia, mass = inertial_frame(skeleton, b), m.body_inertia[b], m.body_mass[b]
+        wind = join(zeros(3), m.wind @ kinematics.poses[link].rotation)
+        motion = frame.motion_to_child(motions[link] - wind)
+        x = sqrt(maximum(sum(inertia) - 2 * inertia, 1e-15) * where(mass < 1e-15, 0.0, 6 / maximum(mass, 1e-15)))
+        y, z, diameter = x[[1, 2, 0]], x[[2, 0, 1]], sum(x) / 3
+        viscous = vector([diameter * diameter * diameter] * 3 + [3 * diameter] * 3) * (math.pi * m.viscosity)
+        quadratic = join(x * (y * y * y * y + z * z * z * z) / 64, y * z / 2) * m.density
+        yield _Drag(link, frame, motion, viscous, quadratic)
+
+
+def fluid_forces(kinematics: Kinematics, motions: dict[int, Vector]) -> list[Vector]:
+    """The drag on each link."""
+    forces = [zeros(6) for _ in kinematics.skeleton.links]
+    for link, frame, motion, viscous, quadratic in _drags(kinematics, motions):
+        forces[link] -= frame.force_to_parent(motion * (viscous + quadratic * abs(motion)))
+    return forces
+
+
+def fluid_damping(kinematics: Kinematics, motions: dict[int, Vector]) -> list[Vector]:
+    """How fast each link's drag grows with its motion, as a 6x6 matrix."""
+    damping = [zeros(6, 6) for _ in kinematics.skeleton.links]
+    for link, frame, motion, viscous, quadratic in _drags(kinematics, motions):
+        damping[link] += frame.inertia_to_parent(np.diag(viscous + quadratic * abs(motion) * 2.0))
+    return damping

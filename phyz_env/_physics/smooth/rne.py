@@ -1,0 +1,92 @@
+"""Rigid inertias, and the forces that gravity and the motion itself call for."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from phyz_env._physics.model import BALL, FREE, HINGE
+from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.smooth.tree import WORLD, Skeleton
+from phyz_env._physics.spatial import IDENTITY, Transform, cross, join, point_inertia, skew, symmetric
+from phyz_env._trace.graph import Node, Vector
+from phyz_env._trace.ops import vector, zeros
+
+_UPPER = np.triu_indices(3)
+
+
+def inertial_frame(skeleton: Skeleton, body: int) -> Transform:
+    """A body's principal axes at its centre of mass, in its link."""
+    return skeleton.attached(body, skeleton.model.body_ipos[body], skeleton.model.body_iquat[body])
+
+
+def link_inertias(skeleton: Skeleton) -> list[Vector]:
+    """Each link's 6x6 inertia about its own origin. Where the bodies vary, a world keeps these ready."""
+    m = skeleton.model
+    return list(map(_unpacked, m.link_inertia)) if "link_inertia" in m.cells else summed_inertias(skeleton)
+
+
+def packed_inertia(inertia: Vector) -> Vector:
+    """The ten numbers of a rigid inertia: its rotational part, its first moment and its mass."""
+    return join(inertia[_UPPER], inertia[[2, 0, 1, 3], [4, 5, 3, 3]])
+
+
+def _unpacked(numbers: Vector) -> Vector:
+    inertia = zeros(6, 6)
+    inertia[_UPPER], inertia[:3, 3:], inertia[3:, 3:] = numbers[:6], skew(numbers[6:9]), IDENTITY * numbers[9]
+    return symmetric(inertia)
+
+
+def summed_inertias(skeleton: Skeleton) -> list[Vector]:
+    m = skeleton.model
+    inertias = [zeros(6, 6) for _ in skeleton.links]
+    for b, link in enumerate(skeleton.body_link):
+        if link != WORLD:
+            frame = inertial_frame(skeleton, b)
+            inertias[link] += point_inertia(IDENTITY * m.body_mass[b], frame.position)
+            inertias[link][:3, :3] += (frame.rotation * m.body_inertia[b]) @ frame.rotation.T
+    return [_without_rounding(inertia) for inertia in inertias]
+
+
+def _without_rounding(inertia: Vector) -> Vector:
+    """Clears what the compiler's eigenvectors leave of a true zero, so that it folds."""
+    if any(isinstance(x, Node) for x in inertia.flat):
+        return inertia
+    scale = abs(inertia.diagonal()) ** 0.5
+    return vector(
+        [0.0 if abs(x) < 1e-13 * scale[i] * scale[k] else x for k, x in enumerate(row)] for i, row in enumerate(inertia)
+    )
+
+
+def inertial_forces(kinematics: Kinematics, inertias: list[Vector], rates: Vector) -> list[Vector]:
+    """The force on each link that holds all joint accelerations at zero, against gravity too."""
+    forces = []
+    for (spin, spin_rate, acceleration), inertia in zip(unaccelerated_links(kinematics, rates), inertias, strict=True):
+        momentum = inertia[:, :3] @ spin
+        turning = join(cross(spin, momentum[:3]), cross(spin, momentum[3:]))
+        forces.append(inertia @ join(spin_rate, acceleration) + turning)
+    return forces
+
+
+def unaccelerated_links(kinematics: Kinematics, rates: Vector) -> Iterator[tuple[Vector, Vector, Vector]]:
+    """Each link's spin, its rate of change, and its acceleration less gravity, while no joint accelerates.
+
+    This is Newton-Euler with the plain acceleration of each link's origin, in which linear velocity does
+    not appear, so nothing cancels at high speed.
+    """
+    skeleton = kinematics.skeleton
+    state = {WORLD: (zeros(3), zeros(3), vector(-skeleton.model.gravity))}
+    for j, (link, local) in enumerate(zip(skeleton.links, kinematics.transforms, strict=True)):
+        spin, spin_rate, acceleration = state[link.parent]
+        p, R = local.position, local.rotation
+        acceleration = (acceleration + cross(spin_rate, p) + cross(spin, cross(spin, p))) @ R
+        spin, spin_rate = spin @ R, spin_rate @ R
+        own = zeros(6)
+        for dof, axis in link.dofs:
+            own[axis] = rates[dof]
+        if link.type in (HINGE, BALL):
+            spin_rate = spin_rate + cross(spin, own[:3])
+        elif link.type != FREE:
+            acceleration = acceleration + cross(spin, own[3:] * 2.0)
+        spin = spin + own[:3]
+        state[j] = spin, spin_rate, acceleration
+        yield state[j]

@@ -1,0 +1,1 @@
+"""The keyword `vary`: model fields that differ between worlds and episodes."""

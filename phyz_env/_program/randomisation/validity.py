@@ -1,0 +1,136 @@
+"""Which values a world's varied fields may take, and whether a reset could draw any others."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._load.unsupported import LEAST_FRICTION
+from phyz_env._physics.collision.mixing import GEOMETRIC_MEAN, explicit_numbers, standing_for, surfaces
+from phyz_env._physics.collision.pairs import colliding_geoms
+from phyz_env._physics.model import ELLIPTIC, FREE, Model
+from phyz_env._program.randomisation.variation import OFFSET, SCALE, Draw, Variation, label
+
+Numbers: TypeAlias = NDArray[np.float64]
+
+LARGEST = 1e10
+_LEAST_MASS = 1e-15  # and inertia: MuJoCo's own floor
+_ROUNDING = 1e-6  # What a world holds is float32, and may be written back.
+_SIGNED = ("body_ipos", "actuator_gainprm", "actuator_biasprm", "gravity")
+_SPARE = "spare inertia"  # by how much a body's two smaller moments exceed its largest
+
+
+class Validity:
+    """Building one checks the bounds that the worlds start with."""
+
+    def __init__(self, m: Model, variation: Variation) -> None:
+        self.model, self.variation, self._draws, self._masks = m, variation, variation.draws, variation.masks(m)
+        self._floors = {name: self._floor(name).ravel() for name in self._masks}
+        if self._draws:
+            self._check_effect()
+            self.check_bounds(np.array([[draw.bounds for draw in self._draws]]))
+
+    def check_values(self, name: str, values: Numbers, worlds: NDArray[np.intp]) -> None:
+        """`values` has the whole field for each of `worlds`."""
+        m, rows = self.model, values.reshape(len(values), -1)
+        nominal, floor = getattr(m, name).ravel(), self._floors[name]
+
+        def refuse(wrong: Any, rule: str) -> None:
+            for row, entry in np.argwhere(wrong)[:1]:
+                found = f"is {rows[row, entry]:g} in world {worlds[row]}"
+                raise ValueError(f"{label(m, name, entry)} {found}, but {rule.format(floor[entry], nominal[entry])}")
+
+        refuse(~(abs(rows) <= LARGEST), f"must be finite, and at most {LARGEST:g} in magnitude")
+        varied = self._masks[name].ravel()
+        refuse(~varied & ~np.isclose(rows, nominal, _ROUNDING, 0), "vary does not cover it, so it must stay {1:g}")
+        refuse(varied & (rows < floor - _ROUNDING * abs(floor)), "must be at least {0:g}")
+        if name == "body_inertia":
+            broken = values - np.roll(values, 1, 2) - np.roll(values, 2, 2) > _ROUNDING * values
+            refuse(varied & broken.reshape(rows.shape), "must not exceed the sum of the body's other two moments")
+        if name in ("dof_damping", "dof_armature"):  # The dynamics take these along the body's axes.
+            uneven = np.zeros(rows.shape, bool)
+            for dof in m.jnt_dofadr[m.jnt_type == FREE]:
+                uneven[:, dof : dof + 3] = rows[:, dof : dof + 3] != rows[:, [dof]]
+            refuse(uneven, "must be the same along a free joint's three translations")
+
+    def check_bounds(self, bounds: Numbers) -> None:
+        """`bounds` has (low, high) for each world and draw. Every entry's extremes are followed through the draws."""
+        for draw, (low, high) in zip(self._draws, bounds.transpose(1, 2, 0), strict=True):
+            wrong = ~((low <= high) & (low >= -LARGEST) & (high <= LARGEST)) | (draw.log & (low < 1 / LARGEST))
+            for k in np.flatnonzero(wrong)[:1]:
+                rule = f"{'0 < ' * draw.log}low <= high, within {LARGEST:g}"
+                raise ValueError(f"{draw.attribute} must have {rule}; got ({low[k]:g}, {high[k]:g})")
+        distinct = np.unique(bounds, axis=0)
+        spans: dict[tuple[str, int], Numbers] = {}
+        for draw, span in zip(self._draws, distinct.transpose(1, 2, 0), strict=True):
+            self._follow(draw, span, spans)
+
+    def _check_effect(self) -> None:
+        moved: set[tuple[str, int]] = set()
+        for draw in self._draws:
+            keys = {target[:2] for target in draw.targets}
+            if draw.operation == SCALE and not keys & moved and not any(self._nominal(*key) for key in keys):
+                raise ValueError(f"a scale would have no effect on {draw.key}, which is 0: give a range or an offset")
+            moved |= keys
+
+    def _follow(self, draw: Draw, span: Numbers, spans: dict[tuple[str, int], Numbers]) -> None:
+        def change(name: str, entry: int, operation: str, by: Numbers) -> tuple[Numbers, Numbers]:
+            old = spans.get((name, entry), np.full_like(span, self._nominal(name, entry)))
+            new = _product(old, by) if operation == SCALE else old + by if operation == OFFSET else by
+            spans[name, entry] = new
+            return old, new
+
+        def refuse(wrong: Any, outcome: str) -> None:
+            for low, high in span.T[wrong][:1]:
+                raise ValueError(f"{draw.attribute} ({low:g}, {high:g}) could {outcome}")
+
+        leader: Sequence[Numbers] = ()
+        for name, entry, sign, follows in draw.targets:
+            operation, by = draw.operation, span if sign > 0 or draw.operation == SCALE else -span[::-1]
+            if follows:
+                operation, by = SCALE, _product(leader[1], 1 / leader[0][::-1])
+            _, (low, high) = both = change(name, entry, operation, by)
+            leader = leader if follows else both
+            what, floor = label(self.model, name, entry), self._floors[name][entry]
+            refuse(low < floor * (1 - _ROUNDING), f"take {what} to {low.min():g}, but it must be at least {floor:g}")
+            refuse(np.maximum(-low, high) > LARGEST, f"take {what} beyond {LARGEST:g}")
+            if draw.key in ("actuator_kp", "actuator_kd"):
+                refuse((low if sign > 0 else -high) < 0, f"make the gain negative, in {what}")
+            if name == "body_inertia" and entry % 3 == 2:  # Each operation changes this as it does a moment.
+                spare = change(_SPARE, entry // 3, operation, by)[1][0]
+                refuse(spare < -_ROUNDING * high, f"break the triangle inequality, in {what}")
+
+    def _nominal(self, name: str, entry: int) -> float:
+        if name == _SPARE:
+            moments = self.model.body_inertia[entry]
+            return max(float(moments.sum() - 2 * moments.max()), 0.0)
+        return float(getattr(self.model, name).flat[entry])
+
+    def _floor(self, name: str) -> Numbers:
+        m = self.model
+        floor = np.full(getattr(m, name).shape, -np.inf if name in _SIGNED else 0.0)
+        if name in ("body_mass", "body_inertia"):
+            floor[getattr(m, name) > 0] = _LEAST_MASS
+        if name == "pair_friction" and m.cone != ELLIPTIC:
+            floor[m.pair_dim > 1, 0] = LEAST_FRICTION
+        if name == "geom_friction" and m.cone != ELLIPTIC:
+            floor[:, 0] = self._sliding_floor()
+        return floor
+
+    def _sliding_floor(self) -> Numbers:
+        """For each geom by itself, the friction that keeps all its pyramids at the least friction or above."""
+        m, pairs = self.model, colliding_geoms(self.model)
+        geoms = standing_for(m, pairs[(surfaces(m, pairs).condim > 1) & (explicit_numbers(m, pairs) < 0)])
+        sliding, floor = m.geom_friction[:, 0], np.zeros(m.ngeom)
+        floor[geoms] = np.minimum(sliding[geoms], LEAST_FRICTION)
+        if m.fricmix == GEOMETRIC_MEAN:
+            least = np.where(self._masks["geom_friction"][:, 0], floor, sliding)
+            np.maximum.at(floor, geoms, LEAST_FRICTION**2 / least[geoms[:, ::-1]])
+        return floor
+
+
+def _product(a: Numbers, b: Numbers) -> Numbers:
+    """Of two intervals, each with its two ends along the first axis."""
+    corners = (a[:, None] * b).reshape(4, -1)
+    return np.array([corners.min(axis=0), corners.max(axis=0)])
