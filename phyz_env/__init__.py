@@ -1,5 +1,6 @@
 """Gymnasium's MuJoCo tasks as one vector env that steps thousands of worlds on any GPU."""
 
+from phyz_env import _exports, _migrations
 from phyz_env._env.policy import Policy
 from phyz_env._env.registry import make_vec, register_tasks
 from phyz_env._env.resident import Resident
@@ -10,5 +11,7 @@ from phyz_env._load.unsupported import UnsupportedModelError
 
 __all__ = ["PhyzEnv", "PhyzVectorEnv", "Policy", "Resident", "Rollout", "UnsupportedModelError", "make_vec"]
 
+_exports.export(__name__, __all__)
+_migrations.register_moved_modules()
 register_tasks()
 del register_tasks

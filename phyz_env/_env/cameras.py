@@ -47,6 +47,9 @@ class _SomeFrames(tuple[Any, ...]):
             "the rest: pass render_worlds=range(num_envs) to draw all, or give RecordVideo record_first_only=True"
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (list(self),)
+
 
 class Cameras:
     """Refuses what cannot be drawn as it is built, which is before the env compiles its kernel."""

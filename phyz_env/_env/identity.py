@@ -35,7 +35,7 @@ def keywords_of(settings: Settings) -> dict[str, Any]:
     task, options = settings.task, settings.options
     keywords = {"task": None if isinstance(task, Bare) else task_id(task), "frame_skip": settings.frame_skip}
     keywords |= {"max_episode_steps": settings.time_limit, "autoreset_mode": settings.autoreset.value}
-    keywords |= changed_fields(options, "capped", "lockstep", "variation", "final_poses")
+    keywords |= changed_fields(options, "split_step", "lockstep", "variation", "final_poses")
     if keywords.pop("joint_actuation", False):
         keywords["actuation"] = "joints"
     if varied := options.variation.masks(settings.model):  # The bounds of the draws are state too.

@@ -85,7 +85,7 @@ def pickled(core: Core, checkpoint: Callable[[], Checkpoint]) -> dict[str, Any]:
 
 
 def unpickle(core: Core, state: dict[str, Any], restore: Callable[[Checkpoint], Any]) -> None:
-    """Takes what `pickled` gave out of `state`. The first release stored none."""
+    """Takes what `pickled` gave out of `state`."""
     if "_saved" not in state:
         return
     data, started, pending = state.pop("_saved")

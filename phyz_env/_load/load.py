@@ -5,8 +5,9 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import gymnasium
@@ -19,6 +20,7 @@ from phyz_env._load.encodings import decoded, stand_ins
 from phyz_env._load.messages import mujoco_warnings
 from phyz_env._load.unsupported import check_supported
 from phyz_env._load.urdf import is_urdf, prepared_urdf
+from phyz_env._migrations import model_fields
 from phyz_env._physics.model import Model
 
 GYMNASIUM_MODELS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
@@ -39,6 +41,10 @@ class CompiledModel:
 
     def __deepcopy__(self, memo: Any) -> "CompiledModel":
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the fields alone, and so names no private class. `resolve_model` converts them back."""
+        return SimpleNamespace, (), vars(self) | {"edits": asdict(self.edits)}
 
 
 Source: TypeAlias = Path | CompiledModel
@@ -74,6 +80,9 @@ def is_xml(model: Any) -> bool:
 
 def resolve_model(model: GivenModel, edits: ModelEdits = NO_EDITS, *, gymnasium_first: bool = False) -> Source:
     """The file that `model` names, or else a snapshot of it."""
+    if isinstance(model, SimpleNamespace) and hasattr(model, "compiled"):  # An unpickled CompiledModel.
+        fields = model_fields(model)
+        model = CompiledModel(edits=ModelEdits(**fields.pop("edits")), **fields)
     if isinstance(model, mujoco.MjModel):
         model = CompiledModel(copy.copy(model), "the MjModel", NO_EDITS)
     if isinstance(model, CompiledModel):

@@ -1,6 +1,7 @@
 """Compute utilities on the runtime that the environments use. Importing them opens no device."""
 
-from phyz_env._gpu.adapters import list_adapters
+from phyz_env import _exports
+from phyz_env._gpu.adapters import AdapterInfo, list_adapters
 from phyz_env._gpu.device import Device, default_device
 from phyz_env._gpu.errors import (
     DeviceLostError,
@@ -16,6 +17,7 @@ from phyz_env._gpu.errors import (
     ShaderError,
     TimeoutError,
 )
+from phyz_env._gpu.receipt import Receipt
 from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._image import pack_chw
 from phyz_env.compute._image_wrapper import PackCHW
@@ -25,6 +27,7 @@ from phyz_env.compute._world_state import Snapshot, WorldState
 
 __all__ = [
     "MLP",
+    "AdapterInfo",
     "Device",
     "DeviceLostError",
     "DeviceMismatchError",
@@ -35,6 +38,7 @@ __all__ = [
     "NotExecutedError",
     "OutOfMemoryError",
     "PackCHW",
+    "Receipt",
     "ReleasedError",
     "ResidencyError",
     "Restriction",
@@ -50,3 +54,5 @@ __all__ = [
     "list_adapters",
     "pack_chw",
 ]
+
+_exports.export(__name__, __all__)

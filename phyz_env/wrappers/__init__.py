@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from phyz_env import _exports
 from phyz_env.wrappers._episodes import RecordEpisodeStatistics
 from phyz_env.wrappers._normalize import NormalizeObservation, NormalizeReward
 
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
     from phyz_env.wrappers._torch import ToTorch as ToTorch
 
 __all__ = ["NormalizeObservation", "NormalizeReward", "RecordEpisodeStatistics"]
+
+_exports.export(__name__, __all__)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """What the wrappers share."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
@@ -24,7 +24,7 @@ def autoreset_mode(env: Envs) -> AutoresetMode:
 
 def is_ours(env: Envs) -> bool:
     """Whether every layer is this package's, so that none keeps or reuses an array that passes through it."""
-    ours = type(env).__module__.startswith("phyz_env.")
+    ours = type(env).__module__.partition(".")[0] == "phyz_env"
     return ours and (not isinstance(env, VectorWrapper) or is_ours(env.env))
 
 
@@ -116,6 +116,12 @@ class Turns:
 
     def __init__(self, count: int, mode: AutoresetMode) -> None:
         self._due = np.zeros(count, bool) if mode == AutoresetMode.NEXT_STEP else None
+
+    @classmethod
+    def from_state(cls, arrays: Arrays) -> Self:
+        turns = cls.__new__(cls)
+        turns.restore(arrays)
+        return turns
 
     def state(self) -> Arrays:
         return {} if self._due is None else {"due": self._due}

@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode
 from phyz_env._archive import Arrays
 from phyz_env._checks import whole_number
 from phyz_env._env.reader import Info, Mask, StepResult
+from phyz_env._migrations import wrapper_state
 from phyz_env.wrappers._base import Envs, Turns, Wrapper
 
 
@@ -68,12 +69,13 @@ class RecordEpisodeStatistics(Wrapper):
         return observations, rewards, terminated, truncated, info
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_clock": time.perf_counter()}
+        return vars(self) | {"_clock": time.perf_counter(), "_turns": self._turns.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """The clock of another process has another zero."""
-        now = time.perf_counter()
-        vars(self).update(state, _starts=state["_starts"] + (now - state.get("_clock", now)))
+        """Shifts the start times, since `perf_counter` has a different zero in each process."""
+        state = wrapper_state(state)
+        starts = state["_starts"] - state.pop("_clock") + time.perf_counter()
+        vars(self).update(state, _starts=starts, _turns=Turns.from_state(state["_turns"]))
 
     def _settings(self) -> dict[str, Any]:
         return {"buffer_length": self._kept}

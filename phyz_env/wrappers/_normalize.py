@@ -14,6 +14,7 @@ from phyz_env._archive import Arrays
 from phyz_env._env.reader import Info, Mask, StepResult
 from phyz_env._files import FilePath
 from phyz_env._gpu.host import fresh_array
+from phyz_env._migrations import wrapper_state
 from phyz_env._observations import Observations, as_space, batched_space, check_boxes, entries, one_by_one, packed
 from phyz_env.wrappers import _statistics
 from phyz_env.wrappers._base import Envs, Turns, Wrapper, final_rows, is_ours
@@ -71,9 +72,16 @@ class NormalizeObservation(Wrapper):
         """Takes the statistics that a wrapper with the same keywords saved."""
         _statistics.load(path, "observation", self.obs_rms, self._settings())
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        state["_latest"] = {key: one.latest for key, one in state.pop("_normalizers").items()}
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_normalizers" not in state:  # The first release knew one Box.
-            NormalizeObservation.__init__(self, state["env"], state["_epsilon"], clip=state["_clip"])
+        state = wrapper_state(state)
+        NormalizeObservation.__init__(self, state["env"], state["_epsilon"], clip=state["_clip"])
+        for key, latest in state.pop("_latest").items():
+            self._normalizers[key].latest = latest
         vars(self).update(state)
 
     def _settings(self) -> dict[str, float]:
@@ -219,6 +227,13 @@ class NormalizeReward(Wrapper):
     def load(self, path: FilePath) -> None:
         """Takes the statistics that a wrapper with the same keywords saved."""
         _statistics.load(path, "reward", self.return_rms, self._settings())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_turns": self._turns.state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = wrapper_state(state)
+        vars(self).update(state, _turns=Turns.from_state(state["_turns"]))
 
     def _settings(self) -> dict[str, float]:
         return {"gamma": self._gamma, "epsilon": self._epsilon, "clip": self._clip}

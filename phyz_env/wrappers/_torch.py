@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from phyz_env._env.reader import Info, Mask
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._gpu.host import copy_into, fresh_copy
+from phyz_env._migrations import wrapper_state
 from phyz_env._observations import Observations, check_boxes, each
 from phyz_env.wrappers._base import Envs, Wrapper, final_rows, is_ours
 
@@ -117,6 +118,8 @@ class ToTorch(Wrapper):
     the info stays in numpy. Dict observations become dicts of tensors.
     """
 
+    __module__ = "phyz_env.wrappers"
+
     def __init__(self, env: Envs, device: torch.device | str = "cpu") -> None:
         super().__init__(env)
         self._bridge = Bridge(env, device)
@@ -142,6 +145,14 @@ class ToTorch(Wrapper):
             return bridge.observations(array), *small, info
         observations, finals = bridge.with_finals(array, info)
         return observations, *small, info | {"final_obs": finals}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_bridge"} | {"_device": self.device}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = wrapper_state(state)
+        self._bridge = Bridge(state["env"], state.pop("_device"))
+        vars(self).update(state)
 
     def _shown(self, observations: Observations) -> Observations:
         return self._bridge.observations(observations)

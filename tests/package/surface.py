@@ -24,7 +24,7 @@ def signature(function):
 
 def members(name, value):
     yield name + signature(value)
-    ours = [cls for cls in getattr(value, "__mro__", ()) if cls.__module__.startswith("phyz_env.")]
+    ours = [cls for cls in getattr(value, "__mro__", ()) if cls.__module__.partition(".")[0] == "phyz_env"]
     names = {key for cls in ours for key in (*vars(cls), *inspect.get_annotations(cls)) if not key.startswith("_")}
     for key in sorted(names):
         if name.endswith(".Task") or key not in task_members(value):

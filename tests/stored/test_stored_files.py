@@ -4,7 +4,6 @@ The pickle, the first policy and the statistics are from release 0.1.0.
 """
 
 import pickle
-import pkgutil
 from pathlib import Path
 
 import gymnasium
@@ -89,14 +88,3 @@ def test_pickled_envs_are_new_ones_with_the_same_keywords():
     stack.env.env.update_running_mean = False
     assert_allclose(stack.reset(seed=0)[0], (start - MEAN) / np.sqrt(VAR), rtol=1e-4)
     assert_allclose(stack.step(np.zeros((3, 1)))[1], stack.env.return_rms.var**-0.5, rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        *("_env.policy:Policy", "_env.rollout:Rollout", "_gpu.adapters:AdapterInfo", "_gpu.receipt:Receipt"),
-        *("_physics.fittings:Fittings", "_physics.load:Snapshot", "wrappers._torch:Bridge", "wrappers._torch:ToTorch"),
-    ],
-)
-def test_the_classes_that_other_pickles_name_stay_where_they_were(name):
-    assert isinstance(pkgutil.resolve_name(f"phyz_env.{name}"), type)

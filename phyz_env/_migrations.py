@@ -1,0 +1,66 @@
+"""Every migration of data that an earlier release stored. Nothing else in the package knows an old name or layout."""
+
+import pkgutil
+import sys
+import time
+from functools import partial
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+_FIELDS_ONLY = "types:SimpleNamespace"  # The object is loaded as plain attributes, which its owner converts or drops.
+_GYMNASIUM = "phyz_env._tasks.gymnasium"
+
+# The modules that pickles of releases 0.1.0 to 0.2.1 name and that no longer exist, and where their classes are now.
+MOVED = {
+    "phyz_env._physics.fittings": {"Fittings": _FIELDS_ONLY},
+    "phyz_env._physics.load": {"Snapshot": _FIELDS_ONLY},
+    "phyz_env._physics.support": {"UnsupportedModelError": "phyz_env:UnsupportedModelError"},
+    "phyz_env._tasks.ant": {"Ant": f"{_GYMNASIUM}.ant:Ant"},
+    "phyz_env._tasks.arms": {name: f"{_GYMNASIUM}.arms:{name}" for name in ("Pusher", "Reacher")},
+    "phyz_env._tasks.gymnasium_task": {"GymnasiumTask": f"{_GYMNASIUM}.base:GymnasiumTask"},
+    "phyz_env._tasks.humanoids": {name: f"{_GYMNASIUM}.humanoids:{name}" for name in ("Humanoid", "HumanoidStandup")},
+    "phyz_env._tasks.misuse": {"TaskError": "phyz_env.tasks:TaskError"},
+    "phyz_env._tasks.pendulums": {
+        name: f"{_GYMNASIUM}.pendulums:{name}" for name in ("InvertedDoublePendulum", "InvertedPendulum")
+    },
+    "phyz_env._tasks.runners": {
+        name: f"{_GYMNASIUM}.runners:{name}" for name in ("HalfCheetah", "Hopper", "Swimmer", "Walker2d")
+    },
+}
+
+
+def register_moved_modules() -> None:
+    """Puts an alias for each old module into `sys.modules`, where `pickle` finds it after it has imported phyz_env."""
+    for name in MOVED:
+        alias = sys.modules[name] = ModuleType(name)
+        vars(alias)["__getattr__"] = partial(_moved_class, name)
+
+
+def _moved_class(module: str, name: str) -> Any:
+    if name not in MOVED[module]:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return pkgutil.resolve_name(MOVED[module][name])
+
+
+def model_fields(stored: SimpleNamespace) -> dict[str, Any]:
+    """The fields of a pickled `CompiledModel`, with `edits` as a dict. Up to 0.2.1 that field was named `fittings`."""
+    fields = dict(vars(stored))
+    if "fittings" in fields:
+        fields["edits"] = vars(fields.pop("fittings"))
+    return fields
+
+
+def wrapper_state(state: dict[str, Any]) -> dict[str, Any]:
+    """A pickled wrapper's state in the present layout. Up to 0.2.1 it held helper objects in place of their data."""
+    state = dict(state)
+    if not isinstance(turns := state.get("_turns", {}), dict):
+        state["_turns"] = turns.state()
+    if "_bridge" in state:
+        state["_device"] = state.pop("_bridge").device
+    if "_normalizers" in state:
+        state["_latest"] = {key: one.latest for key, one in state.pop("_normalizers").items()}
+    elif "obs_rms" in state:  # Release 0.1.0 kept no shifts, and it kept a normaliser's fields on the wrapper.
+        state = {"_latest": {}} | {key: x for key, x in state.items() if key not in ("_in_place", "_no_rows", "_fold")}
+    if "_starts" in state:  # Release 0.1.0 did not store the time of pickling.
+        state.setdefault("_clock", time.perf_counter())
+    return state
