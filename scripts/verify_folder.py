@@ -6,6 +6,7 @@ Files that another includes are left out. The exit status is 1 if any model is r
 import argparse
 import json
 import multiprocessing
+import os
 import re
 import sys
 import tempfile
@@ -20,7 +21,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from env_bench.startup import keep_shaders_in
+from bench.worker import caches_in
 
 from phyz_env import PhyzVectorEnv, UnsupportedModelError
 from phyz_env._cli.options import add_env_arguments, at_least
@@ -162,7 +163,7 @@ def faults(rows: list[compare.Row]) -> list[str]:
 
 
 def work(job: Job, path: Path, args: argparse.Namespace, clock: Lock, cache: str, pipe: Connection) -> None:
-    keep_shaders_in(cache)
+    os.environ.update(caches_in(cache))
     try:
         for cells in job(path, args, clock):
             pipe.send(cells)

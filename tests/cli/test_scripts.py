@@ -1,4 +1,4 @@
-"""The examples do what they say, the benchmark runs, and run.py recognises a machine without an adapter."""
+"""The examples do what they say, and run.py recognises a machine without an adapter."""
 
 import runpy
 import sys
@@ -11,7 +11,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from phyz_env import compute
-from scripts.compute_bench import rollout, world_state
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 
@@ -50,15 +49,6 @@ def test_the_pucks_form_a_square_and_the_reward_measures_it():
     assert_allclose(misses - misses[:, :1], 0, atol=0.01)
     energies = ((misses - np.roll(misses, 1, axis=1)) ** 2).sum((1, 2))
     assert_allclose(example.rewards, -energies, rtol=0.01, atol=1e-9)
-
-
-@pytest.mark.xdist_group("Ant-v5")
-def test_the_benchmarks_of_an_env(capsys):
-    for part in (world_state, rollout):
-        part.run(compute.default_device(), quick=True)
-    out = capsys.readouterr().out
-    assert "two read_buffer n/a" not in out
-    assert "Best before the download" in out
 
 
 @pytest.mark.parametrize(

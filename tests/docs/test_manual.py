@@ -149,7 +149,7 @@ def test_the_commands_parse(name):
         "phyz-env rollout Ant-v5 --worlds 3",
         "python scripts/run.py play Ant-v5",
         "python scripts/train_ppo.py Ant-v5 --seconds long",
-        "python -m scripts.compute_bench --slow",
+        "python -m scripts.bench compute --slow",
     ],
 )
 def test_a_wrong_command_would_be_noticed(line):

@@ -9,7 +9,8 @@ from torchrl.envs import GymWrapper
 
 import phyz_env
 from phyz_env.wrappers import NormalizeReward
-from scripts import adapter_bench
+from scripts.bench import adapters as adapter_bench
+from scripts.bench.command import main as bench
 
 pytestmark = pytest.mark.libraries
 
@@ -105,6 +106,6 @@ def test_cleanrl_gets_a_time_limit_as_a_truncation_with_the_normalised_final_obs
 
 
 def test_the_benchmark_measures_every_case(capsys):
-    adapter_bench.main([TASK, "--num-envs", "8", "--seconds", "0"])
+    bench(["adapters", TASK, "--num-envs", "8", "--seconds", "0"])
     out = capsys.readouterr().out
     assert all(f"| {case.name} | {case.mode} |" in out for case in adapter_bench.CASES)

@@ -9,7 +9,8 @@ from env.lockstep import assert_same_bits, random_actions
 
 import phyz_env
 from phyz_env.adapters.tianshou import TianshouVectorEnv
-from scripts import adapter_bench
+from scripts.bench import adapters as adapter_bench
+from scripts.bench.command import main as bench
 
 TASK = "Hopper-v5"
 
@@ -69,7 +70,7 @@ def test_bad_ids(ids, rows, kind, message):
 def test_the_benchmark_goes_on_without_a_library(monkeypatch, capsys):
     cases = [case for case in adapter_bench.CASES if case.module in ("numpy", "torch")]
     monkeypatch.setattr(adapter_bench, "CASES", [cases[0]._replace(name="Absent", module="no_such_library"), *cases])
-    adapter_bench.main([TASK, "--num-envs", "8", "--seconds", "0"])
+    bench(["adapters", TASK, "--num-envs", "8", "--seconds", "0"])
     out = capsys.readouterr().out
     assert "Not measured: Absent (ModuleNotFoundError" in out
     assert all(f"| {case.name} | {case.mode} |" in out for case in cases)
@@ -79,5 +80,5 @@ def test_the_benchmark_reports_a_failure_after_the_other_cases(monkeypatch, caps
     good = adapter_bench.CASES[0]
     monkeypatch.setattr(adapter_bench, "CASES", [good._replace(name="Broken", build=lambda *_: 1 / 0), good])
     with pytest.raises(SystemExit, match=f"Broken failed on {TASK}: ZeroDivisionError"):
-        adapter_bench.main([TASK, "--num-envs", "8", "--seconds", "0"])
+        bench(["adapters", TASK, "--num-envs", "8", "--seconds", "0"])
     assert f"| {good.name} |" in capsys.readouterr().out

@@ -2,13 +2,10 @@
 
 import argparse
 import itertools
-import json
 import os
-import subprocess
-import sys
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +14,10 @@ import numpy as np
 
 import phyz_env
 from phyz_env.compute import default_device, pack_chw
+
+from . import report
+from .timing import Work, calls_per_second
+from .worker import Worker, WorkerError
 
 STEPS_PER_WAIT = 8
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -30,25 +31,13 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", nargs="?", default="Ant-v5", help="a task or a model file")
     parser.add_argument("--num-envs", type=int, default=4096)
     parser.add_argument("--size", type=int, default=64, help="the side of a frame")
     parser.add_argument("--camera", default="track", help="the name of one of the model's, or 'free'")
     parser.add_argument("--seconds", type=float, default=0.4, help="of warming up, and again of timing, for each line")
     parser.add_argument("--out", type=Path, help="a JSON file for the figures")
-    parser.add_argument("--peer", help=argparse.SUPPRESS)
-    return parser.parse_args()
-
-
-def calls_per_second(work: Callable[[], object], seconds: float) -> float:
-    for _ in ("warming up", "timing"):
-        calls, start = 0, time.perf_counter()
-        while not calls or time.perf_counter() - start < seconds:
-            work()
-            calls += 1
-    return calls / (time.perf_counter() - start)
 
 
 def make(args: argparse.Namespace, **keywords: Any) -> phyz_env.PhyzVectorEnv:
@@ -60,7 +49,7 @@ def make(args: argparse.Namespace, **keywords: Any) -> phyz_env.PhyzVectorEnv:
     return envs
 
 
-def resident_rate(envs: phyz_env.PhyzVectorEnv, seconds: float, after: Callable[[], object] = lambda: None) -> float:
+def resident_rate(envs: phyz_env.PhyzVectorEnv, seconds: float, after: Work = lambda: None) -> float:
     actions = [envs.gpu.tensor(envs.action_space.sample()) for _ in range(STEPS_PER_WAIT)]
 
     def steps() -> None:
@@ -88,11 +77,10 @@ def our_rates(args: argparse.Namespace) -> tuple[dict[str, float], dict[str, Any
     return rates, drawn
 
 
-def time_mujoco(args: argparse.Namespace) -> None:
-    """Draws our poses with one OpenGL context, as plainly as we do: no shadows, reflections or multisampling."""
+def time_mujoco(args: argparse.Namespace, drawn: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    """Draws our poses with one OpenGL context. Like our default, it has no shadows, reflections or multisampling."""
     from OpenGL import GL
 
-    drawn = json.loads(args.peer)
     model = mujoco.MjModel.from_xml_path(drawn["path"])
     model.vis.quality.offsamples = 0
     data, poses = mujoco.MjData(model), itertools.cycle(np.array(drawn["poses"]))
@@ -108,37 +96,34 @@ def time_mujoco(args: argparse.Namespace) -> None:
             renderer.render()
 
         frame()
-        print(json.dumps([GL.glGetString(GL.GL_RENDERER).decode(), calls_per_second(frame, args.seconds)]))
+        yield GL.glGetString(GL.GL_RENDERER).decode(), calls_per_second(frame, args.seconds)
 
 
-def mujoco_rate(drawn: dict[str, Any]) -> tuple[str, float] | None:
-    """In a process of its own, since MuJoCo picks its OpenGL at import, and a broken one may abort."""
+def mujoco_rate(args: argparse.Namespace, drawn: dict[str, Any]) -> tuple[str, float] | None:
+    """Uses a process of its own, since MuJoCo picks its OpenGL at import, and a broken one may abort."""
     for backend in [os.environ["MUJOCO_GL"]] if "MUJOCO_GL" in os.environ else ["egl", "osmesa"]:
-        command = [sys.executable, *sys.argv, "--peer", json.dumps(drawn)]
-        done = subprocess.run(command, env=os.environ | {"MUJOCO_GL": backend}, capture_output=True, text=True)
-        if done.returncode == 0:
-            name, rate = json.loads(done.stdout.splitlines()[-1])
-            return f"mujoco.Renderer, {backend} on {name}", rate
-        print(f"MuJoCo could not draw with {backend}: {done.stderr.strip().rpartition(chr(10))[2]}")
+        with closing(Worker(partial(time_mujoco, args, drawn), {"MUJOCO_GL": backend})) as worker:
+            try:
+                name, rate = worker.result()
+            except WorkerError as error:
+                print(f"MuJoCo could not draw with {backend}: {error}")
+            else:
+                return f"mujoco.Renderer, {backend} on {name}", rate
     return None
 
 
-def main() -> None:
-    args = parse_arguments()
-    if args.peer:
-        time_mujoco(args)
-        return
-    title = f"{args.target}, {args.num_envs:,} worlds, {args.size}x{args.size}, on {default_device().info}"
-    print(f"{title}\nFrames per second; ours are resident unless stated, and include the physics.", flush=True)
+def run(args: argparse.Namespace) -> int:
+    machine = report.machine(default_device().info)
+    title = f"{args.target}, {args.num_envs:,} worlds, {args.size}x{args.size}, on {machine}"
+    print(f"{title}\nOur figures include the physics, and are resident unless stated.", flush=True)
     rates, drawn = our_rates(args)
-    peer = mujoco_rate(drawn)
-    for name, rate in rates.items():
-        print(f"{name:32}{rate:14,.0f}" + (f"{rate / peer[1]:10,.1f} x MuJoCo" if peer and name != "no frames" else ""))
+    peer = mujoco_rate(args, drawn)
+    rows = [
+        (name, f"{rate:,.0f}", f"{rate / peer[1]:,.1f}" if peer and name != "no frames" else "")
+        for name, rate in rates.items()
+    ]
     if peer:
-        print(f"{'MuJoCo, without physics':32}{peer[1]:14,.0f}    {peer[0]}")
-    if args.out:
-        args.out.write_text(json.dumps({"title": title, "ours": rates, "mujoco": peer}, indent=1))
-
-
-if __name__ == "__main__":
-    main()
+        rows.append((f"{peer[0]}, without physics", f"{peer[1]:,.0f}", ""))
+    print(f"\n{report.table(['Observations', 'Frames per second', 'To MuJoCo'], rows)}")
+    report.save(args.out, {"title": title, "ours": rates, "mujoco": peer})
+    return 0

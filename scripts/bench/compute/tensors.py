@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from phyz_env.compute import MLP, Device, Tensor
 from phyz_env.compute._batch import Batch
 
-from .timing import Bench, Peer, Work, torch_peers
+from ..timing import Work
+from .rows import Bench, Peer, torch_peers
 
 # The same ten operations on a batch, on numpy and on torch.
 _CHAIN: list[tuple[Callable[[Batch, Any, Any], Tensor], Callable[[Any, Any, Any], Any]]] = [

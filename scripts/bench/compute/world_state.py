@@ -5,8 +5,9 @@ import wgpu
 
 from phyz_env.compute import Device, WorldState
 
+from ..timing import Work
+from .rows import Bench, torch_on
 from .tensors import random
-from .timing import Bench, Work, torch_on
 
 _WIDTH = 16
 _TARGET_WORLDS = 4096

@@ -1,15 +1,16 @@
-"""Times phyz-env beside SyncVectorEnv, mujoco.rollout, and EnvPool and MJX where they are installed."""
+"""Times Gymnasium's tasks beside SyncVectorEnv, mujoco.rollout, and EnvPool and MJX where they are installed."""
 
 import argparse
-import json
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from env_bench import load, mjx, ours, peers, report, startup
-
 import phyz_env
 from phyz_env.compute import default_device
+
+from .. import report, workload
+from ..timing import CORES
+from . import mjx, ours, peers, startup, tables
 
 TASKS = [f"{name}-v5" for name in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid", "HumanoidStandup")]
 PARTS = ("mjx", "peers", "policy", "startup")
@@ -18,19 +19,17 @@ SOFTWARE_SIZES = (1, 256, 4096)
 SLOWEST_STEP = 0.025  # Seconds. Past this the GPU has long been full, so larger sizes are left out.
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "tasks", nargs="*", default=TASKS, help=f"ids, or files to step {load.FILE_FRAME_SKIP} at a time"
+        "tasks", nargs="*", default=TASKS, help=f"ids, or model files, with frame_skip={workload.FILE_FRAME_SKIP}"
     )
     parser.add_argument("--sizes", type=int, nargs="+", help="numbers of worlds")
     parser.add_argument("--skip", nargs="+", choices=PARTS, default=[], help="parts to leave out")
     parser.add_argument("--out", type=Path, help="a folder for bench.json and throughput.png")
-    return parser.parse_args()
 
 
-def sweep(name: str, sizes: list[int] | None, task: report.Task) -> None:
-    ours.warm_clock(name)
+def sweep(name: str, sizes: list[int] | None, task: tables.Task) -> None:
+    workload.warm_clock(name)
     task["ours"] = {}
     for worlds in sizes or (SOFTWARE_SIZES if default_device().info.is_software else GPU_SIZES):
         point = task["ours"][str(worlds)] = ours.throughput(name, worlds)
@@ -39,15 +38,15 @@ def sweep(name: str, sizes: list[int] | None, task: report.Task) -> None:
             break
 
 
-def compare(name: str, visited: dict[str, Any], task: report.Task) -> None:
+def compare(name: str, visited: dict[str, Any], task: tables.Task) -> None:
     task["rollout"] = peers.mujoco_rollout(visited)
-    if load.is_task(name):
+    if workload.is_task(name):
         task["sync"] = {str(n): peers.sync_vector_env(name, n) for n in (1, 8)}
         if find_spec("envpool"):
-            task["envpool"] = {str(n): peers.envpool(name, n) for n in (32 * peers.CORES, 128 * peers.CORES)}
+            task["envpool"] = {str(n): peers.envpool(name, n) for n in (32 * CORES, 128 * CORES)}
 
 
-def extras(name: str, skip: list[str], task: report.Task) -> None:
+def extras(name: str, skip: list[str], task: tables.Task) -> None:
     if "startup" not in skip:
         if "65536" in task["ours"]:
             task["build"] = ours.seconds_to_build(name, 65_536)
@@ -59,20 +58,18 @@ def extras(name: str, skip: list[str], task: report.Task) -> None:
 
 def built_in_policy(name: str) -> phyz_env.Policy | None:
     try:
-        return phyz_env.Policy.load(name) if load.is_task(name) else None
+        return phyz_env.Policy.load(name) if workload.is_task(name) else None
     except FileNotFoundError:
         return None
 
 
-def main() -> None:
-    args, info = parse_arguments(), default_device().info
-    machine = f"{info}, {info.driver}, {peers.CORES} CPU cores"
+def run(args: argparse.Namespace) -> int:
+    info = default_device().info
+    machine = report.machine(info)
     print(machine, flush=True)
-    tasks: dict[str, report.Task] = {name: {} for name in args.tasks}
+    tasks: dict[str, tables.Task] = {name: {} for name in args.tasks}
     alone = {"mjx", "peers"} <= set(args.skip)
-    visited = {} if alone else {name: load.visited_states(name, 64 * peers.CORES) for name in tasks}
-    if args.out:
-        args.out.mkdir(parents=True, exist_ok=True)
+    visited = {} if alone else {name: workload.visited_states(name, 64 * CORES) for name in tasks}
     try:
         if "mjx" not in args.skip and not info.is_software and find_spec("jax") and find_spec("mujoco.mjx"):
             for name, result in mjx.measure(visited, 65_536).items():
@@ -84,12 +81,8 @@ def main() -> None:
         for name, task in tasks.items():
             extras(name, args.skip, task)
     finally:  # Ctrl-C keeps what was measured.
-        if args.out:
-            (args.out / "bench.json").write_text(json.dumps({"machine": machine, "tasks": tasks}, indent=1))
-        print(report.tables(tasks))
+        report.save(args.out and args.out / "bench.json", {"machine": machine, "tasks": tasks})
+        print(f"\n{tables.tables(tasks)}")
     if args.out:
-        report.plot(tasks, machine, args.out / "throughput.png")
-
-
-if __name__ == "__main__":
-    main()
+        tables.plot(tasks, machine, args.out / "throughput.png")
+    return 0

@@ -11,8 +11,9 @@ import phyz_env
 from phyz_env import PhyzVectorEnv
 from phyz_env.compute import MLP, Device
 
+from ..timing import Work
+from .rows import Bench, torch_on
 from .tensors import random
-from .timing import Bench, Work, torch_on
 
 _SIZES = (105, 256, 256, 8)
 _ACTION_STD = 0.5

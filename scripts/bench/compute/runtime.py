@@ -1,7 +1,6 @@
 """The device runtime: allocation, the host's cost of a dispatch, and transfers."""
 
 import importlib
-import time
 from statistics import median
 from typing import Any
 
@@ -10,7 +9,8 @@ import wgpu
 
 from phyz_env.compute import Device
 
-from .timing import Bench, Work, torch_on
+from ..timing import Work, seconds_of
+from .rows import Bench, torch_on
 
 _DOUBLE = """
 @group(0) @binding(0) var<storage, read> x: array<f32>;
@@ -38,11 +38,7 @@ def _allocation(bench: Bench) -> None:
     device, count = bench.device, 1 << 18
     device.pool.clear()
     held = []
-    times = []
-    for _ in range(30):
-        start = time.perf_counter()
-        held.append(device.empty(count))
-        times.append(time.perf_counter() - start)
+    times = [seconds_of(lambda: held.append(device.empty(count))) for _ in range(30)]
     bench.row("allocate 1 MiB, new", median(times), under=1e-3)
     held.clear()
     bench.row("allocate and release 1 MiB, pooled", lambda: device.empty(count).release(), under=20e-6)
@@ -63,9 +59,7 @@ def _dispatch(bench: Bench) -> None:
         times = []
         for _ in range(50):
             device.synchronize()
-            start = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - start)
+            times.append(seconds_of(work))
         return median(times)
 
     bench.row("record a dispatch", bench.time(record) / _RECORDED, under=100e-6)

@@ -8,20 +8,10 @@ import numpy as np
 import phyz_env
 from phyz_env.compute import default_device
 
-from .load import BATCHES, make, random_actions, seconds_per_step
+from ..timing import BATCHES, seconds_per_step
+from ..workload import make, random_actions, resident_rate
 
-_CLOCK_SECONDS = 1.0  # A GPU raises its clock only under load.
 _GAIT_STEPS, _ROLLOUT_STEPS = 192, 16
-
-
-def warm_clock(name: str) -> None:
-    envs = make(name, 4096)
-    envs.reset(seed=0)
-    end = time.perf_counter() + _CLOCK_SECONDS
-    while time.perf_counter() < end:
-        envs.step_resident()
-        envs.gpu.synchronize()
-    envs.close()
 
 
 def throughput(name: str, worlds: int) -> dict[str, Any]:
@@ -31,9 +21,7 @@ def throughput(name: str, worlds: int) -> dict[str, Any]:
     result: dict[str, Any] = {"layout": envs.layout, "bytes_per_world": (device.memory.live - before) / worlds}
     actions = random_actions(name, envs.single_action_space, worlds)
     envs.reset(seed=0)
-    with device.arena():
-        tensors = [device.tensor(batch) for batch in actions]
-        result["resident"] = worlds / seconds_per_step(lambda k: envs.step_resident(tensors[k]), device.synchronize)
+    result["resident"] = resident_rate(envs, actions)
     result["step"] = worlds / seconds_per_step(lambda k: envs.step(actions[k]), warm_steps=4)
     result["phases"] = _phases(envs, actions)
     if worlds == 4096:
@@ -70,7 +58,7 @@ def under_policy(name: str, worlds: int, policy: phyz_env.Policy) -> dict[str, f
 
 
 def seconds_to_build(name: str, worlds: int) -> float:
-    """To make and seed an env whose kernel is already compiled."""
+    """The time to make and seed an env whose kernel is already compiled."""
     make(name, worlds).close()
     start = time.perf_counter()
     envs = make(name, worlds)

@@ -9,7 +9,9 @@ from typing import Any
 
 from phyz_env.compute import Device
 
-Work = Callable[[], object]
+from ..report import duration
+from ..timing import Work, repeat_for, seconds_of
+
 # A peer is given as a function that prepares its work, so that a missing library fails only that peer.
 Peer = Callable[[], Work]
 
@@ -31,15 +33,12 @@ class Bench:
         """The median seconds of warm calls of `work`, which must wait for what it starts."""
         runs, least = (_QUICK_RUNS, 0.0) if self.quick else (_RUNS, _MIN_SECONDS)
         work()
-        end = time.perf_counter() + least
-        while time.perf_counter() < end:
-            work()
+        if least:
+            repeat_for(work, least)
         times: list[float] = []
         end = time.perf_counter() + least
         while len(times) < runs or (time.perf_counter() < end and len(times) < _MAX_RUNS):
-            start = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - start)
+            times.append(seconds_of(work))
             if _QUICK_RUNS <= len(times) < runs and sum(times) > _MAX_SECONDS:
                 print(f"(below, {duration(statistics.median(times))} is a median of only {len(times)} runs)")
                 break
@@ -102,13 +101,6 @@ class Bench:
         else:
             verdict = f"numpy wins at every size up to {lost:,} {unit}"
         print(f"{name:<46}{verdict}", flush=True)
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("s", 1.0), ("ms", 1e-3)):
-        if seconds >= 0.9995 * size:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds * 1e6:.3g} us"
 
 
 @cache

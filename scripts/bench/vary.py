@@ -1,14 +1,12 @@
-"""Varies every field of some models. Gives the error against MuJoCo, and the speed as a share of the plain model's."""
+"""Randomises every field of some models, and gives the error against MuJoCo and the speed beside the plain model."""
 
 import argparse
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
-from env_bench import load, ours
 
 from phyz_env import PhyzVectorEnv
 from phyz_env._physics.collision.pairs import colliding_geoms
@@ -16,12 +14,14 @@ from phyz_env._verify.compare import MEDIAN_BOUND, TAIL_BOUND, state_errors
 from phyz_env._verify.reference import BareReference
 from phyz_env.compute import default_device
 
+from . import report, workload
+
 EPISODE_STEPS = 200  # for both envs, so that even a model without a task pays for its resets
 _COMPARED, _STEPS_BEFORE = 1000, 30
 
 
 def everything(m: Any) -> dict[str, Any]:
-    """The joints get no friction loss that they lack, since that would be another load for the solver."""
+    """The keyword `vary` for all fields that the model uses. Adding friction loss would change the solver's work."""
     movable = np.flatnonzero((m.body_simple == 0) & (m.body_mass > 0)).tolist()  # MuJoCo moves no other centre.
     scale = {"scale": (0.7, 1.3)}
     choices = {
@@ -39,7 +39,7 @@ def everything(m: Any) -> dict[str, Any]:
 
 
 def errors(envs: PhyzVectorEnv, reference: BareReference, actions: list[Any]) -> Any:
-    """Of one step, in states that random actions reach, for the worlds that it does not reset."""
+    """The errors of one step from states that random actions reach, in the worlds that the step does not reset."""
     envs.reset(seed=0)
     for batch in actions[:_STEPS_BEFORE]:
         _, _, terminated, truncated, _ = envs.step(batch)
@@ -63,18 +63,16 @@ def errors(envs: PhyzVectorEnv, reference: BareReference, actions: list[Any]) ->
 def rate(envs: PhyzVectorEnv, actions: list[Any]) -> float:
     envs.reset(seed=0)
     envs.set_attr("_elapsed_steps", np.arange(envs.num_envs) * 37 % EPISODE_STEPS)
-    with envs.gpu.arena():
-        tensors = [envs.gpu.tensor(batch) for batch in actions]
-        return envs.num_envs / load.seconds_per_step(lambda k: envs.step_resident(tensors[k]), envs.gpu.synchronize)
+    return workload.resident_rate(envs, actions)
 
 
 def measure(name: str, worlds: int) -> bool:
-    plain = load.make(name, worlds, max_episode_steps=EPISODE_STEPS)
+    plain = workload.make(name, worlds, max_episode_steps=EPISODE_STEPS)
     reference = BareReference(Path(plain.get_attr("fullpath")[0]), plain.frame_skip)
     start = time.perf_counter()
-    varied = load.make(name, worlds, max_episode_steps=EPISODE_STEPS, vary=everything(reference.model))
+    varied = workload.make(name, worlds, max_episode_steps=EPISODE_STEPS, vary=everything(reference.model))
     built = time.perf_counter() - start
-    actions = load.random_actions(name, plain.single_action_space, worlds)
+    actions = workload.random_actions(name, plain.single_action_space, worlds)
     found = errors(varied, reference, actions)
     median, tail = np.percentile(found, [50, 99])
     rates = [rate(envs, actions) for envs in (plain, varied)]
@@ -88,16 +86,14 @@ def measure(name: str, worlds: int) -> bool:
     return bool(median <= MEDIAN_BOUND and tail <= TAIL_BOUND)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", nargs="*", default=["Hopper-v5", "Ant-v5", "Humanoid-v5"], help="ids or files")
     parser.add_argument("--worlds", type=int, help="by default 32,768, or 1,024 on a software adapter")
-    args, info = parser.parse_args(), default_device().info
-    print(info, flush=True)
-    ours.warm_clock("InvertedPendulum-v5")
+
+
+def run(args: argparse.Namespace) -> int:
+    info = default_device().info
+    print(report.machine(info), flush=True)
+    workload.warm_clock("InvertedPendulum-v5")
     passed = [measure(name, args.worlds or (1024 if info.is_software else 32_768)) for name in args.models]
     return 0 if all(passed) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -3,38 +3,39 @@
 Each model gets a process, so that the long compiles run side by side. They are then timed one at a time.
 """
 
-import multiprocessing
-import os
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .load import seconds_per_step
+from ..timing import seconds_per_step
+from ..worker import Worker
+
+_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # The processes share the GPU.
 
 
 def measure(visited: dict[str, dict[str, Any]], worlds: int) -> dict[str, dict[str, Any]]:
     """By task, the seconds to compile and the env steps per second, or else why MJX refused it."""
-    context, workers = multiprocessing.get_context("spawn"), {}
-    for name, case in visited.items():
-        ours, theirs = context.Pipe()
-        workers[name] = ours, context.Process(target=_serve, args=(theirs, case, worlds), daemon=True)
-        workers[name][1].start()
-        theirs.close()
     print("Compiling MJX, which takes minutes.", flush=True)
-    results = {name: pipe.recv() for name, (pipe, _) in workers.items()}
-    for name, (pipe, process) in workers.items():
-        if "refused" in results[name]:
-            print(f"MJX does not load {name}: {results[name]['refused']}", flush=True)
-        else:
-            pipe.send(None)
-            results[name]["rate"] = pipe.recv()
-        process.join()
+    with ExitStack() as stack:
+        workers = {
+            name: stack.enter_context(closing(Worker(partial(_compile_and_time, case, worlds), _ENVIRONMENT)))
+            for name, case in visited.items()
+        }
+        results = {name: worker.result() for name, worker in workers.items()}
+        for name, worker in workers.items():
+            if "refused" in results[name]:
+                print(f"MJX does not load {name}: {results[name]['refused']}", flush=True)
+            else:
+                results[name]["rate"] = worker.resume()
+            worker.close()
     return results
 
 
-def _serve(pipe: Any, case: dict[str, Any], worlds: int) -> None:
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+def _compile_and_time(case: dict[str, Any], worlds: int) -> Iterator[Any]:
     import jax
     import mujoco
     from mujoco import mjx
@@ -45,7 +46,7 @@ def _serve(pipe: Any, case: dict[str, Any], worlds: int) -> None:
     try:
         model, blank = mjx.put_model(source), mjx.make_data(source)
     except NotImplementedError as error:
-        pipe.send({"refused": str(error)})
+        yield {"refused": str(error)}
         return
 
     def env_step(state: Any, action: Any) -> Any:
@@ -57,6 +58,5 @@ def _serve(pipe: Any, case: dict[str, Any], worlds: int) -> None:
     batches = [jax.device_put((s[rows], a[rows])) for s, a in zip(case["states"], case["actions"], strict=True)]
     began = time.perf_counter()
     compiled = jax.jit(jax.vmap(env_step)).lower(*batches[0]).compile()
-    pipe.send({"compile": time.perf_counter() - began})
-    pipe.recv()
-    pipe.send(worlds / seconds_per_step(lambda k: jax.block_until_ready(compiled(*batches[k])), warm_steps=1))
+    yield {"compile": time.perf_counter() - began}
+    yield worlds / seconds_per_step(lambda k: jax.block_until_ready(compiled(*batches[k])), warm_steps=1)

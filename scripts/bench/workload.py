@@ -1,7 +1,5 @@
-"""The work that every simulator gets, and how it is timed."""
+"""The envs and the random actions of the benchmarks `tasks` and `vary`."""
 
-import time
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -13,10 +11,10 @@ from phyz_env._load.load import find_model
 from phyz_env._verify.reference import BareReference
 from phyz_env._verify.states import Sampler
 
-BATCHES = 64  # of random actions, drawn beforehand and used in turn
+from .timing import BATCHES, repeat_for, seconds_per_step
+
 FILE_FRAME_SKIP = 4
-_WARM_STEPS = 100  # Enough for the worlds to leave their starts, and for short episodes to fall out of phase.
-_LEAST_SECONDS, _MOST_SECONDS = 0.25, 3.0
+_CLOCK_SECONDS = 1.0
 
 
 def is_task(name: str) -> bool:
@@ -48,27 +46,24 @@ def _reference(name: str) -> BareReference:
     return BareReference(find_model(name), FILE_FRAME_SKIP)
 
 
-def seconds_per_step(
-    step: Callable[[int], object], wait: Callable[[], object] = lambda: None, warm_steps: int = _WARM_STEPS
-) -> float:
-    """The mean time of `step(batch)` over every batch, or over as many as fit in a few seconds."""
-    done = 0
+def warm_clock(name: str) -> None:
+    """Loads the GPU for a second, since it raises its clock only under load."""
+    envs = make(name, 4096)
+    envs.reset(seed=0)
 
-    def run(steps: int, least: float) -> float:
-        nonlocal done
-        first, start, burst = done, time.perf_counter(), 1
-        while True:
-            for _ in range(burst):
-                step(done % BATCHES)
-                done += 1
-            wait()
-            elapsed, count = time.perf_counter() - start, done - first
-            if elapsed >= _MOST_SECONDS or (count >= steps and elapsed >= least):
-                return elapsed / count
-            burst = min(count, BATCHES)
+    def step() -> None:
+        envs.step_resident()
+        envs.gpu.synchronize()
 
-    run(warm_steps, 0.0)
-    return run(BATCHES, _LEAST_SECONDS)
+    repeat_for(step, _CLOCK_SECONDS)
+    envs.close()
+
+
+def resident_rate(envs: phyz_env.PhyzVectorEnv, actions: list[NDArray[np.float32]]) -> float:
+    """Env steps per second, with the batches of actions already on the device."""
+    with envs.gpu.arena():
+        tensors = [envs.gpu.tensor(batch) for batch in actions]
+        return envs.num_envs / seconds_per_step(lambda k: envs.step_resident(tensors[k]), envs.gpu.synchronize)
 
 
 def visited_states(name: str, worlds: int) -> dict[str, Any]:

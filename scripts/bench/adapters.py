@@ -1,6 +1,4 @@
-"""What each adapter and wrapper adds to a step, as a share of the bare step in the same run.
-
-    python scripts/adapter_bench.py [TASK ...] [--num-envs 4096] [--seconds 4] [--device cuda]
+"""Times what each adapter and wrapper adds to a step, as a share of the bare step in the same run.
 
 A case and the bare env take turns, a few steps each, on the same worlds. "Added" is the difference of their median
 steps. "Outside the env" is the host's work between the env's own calls: it is steadier, but counts work that overlaps
@@ -13,7 +11,6 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import cache, partial
-from importlib import metadata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,21 +18,23 @@ import numpy as np
 import phyz_env
 from phyz_env import PhyzVectorEnv, wrappers
 
-Step = Callable[[], object]
+from . import report
+from .timing import Work, repeat_for, seconds_of
 
 _TURN = 4  # steps
 _LEAST_TURNS = 3
-_WARM_SHARES = 4  # A GPU takes as long as this many cases to reach its clock.
+_WARM_SHARES = 4  # The warm-up, in which a GPU raises its clock, lasts as long as this many cases.
+_PACKAGES = ("gymnasium", "numpy", "torch", "stable-baselines3", "rsl-rl-lib", "skrl", "torchrl")
 
 
 class Case(NamedTuple):
     name: str
     mode: str
     module: str  # that it needs
-    build: Callable[[PhyzVectorEnv, Any, str], Step]  # from the env, numpy actions and torch's device
+    build: Callable[[PhyzVectorEnv, Any, str], Work]  # from the env, numpy actions and torch's device
 
 
-def bare(envs: Any, actions: Any, device: str = "") -> Step:
+def bare(envs: Any, actions: Any, device: str = "") -> Work:
     def step() -> None:
         _, _, terminated, truncated, _ = envs.step(actions)
         if (ended := terminated | truncated).any():
@@ -44,8 +43,8 @@ def bare(envs: Any, actions: Any, device: str = "") -> Step:
     return step if envs.autoreset_mode.value == "Disabled" else partial(envs.step, actions)
 
 
-def wrapped(*layers: Callable[[Any], Any]) -> Callable[[Any, Any, str], Step]:
-    def build(envs: Any, actions: Any, device: str) -> Step:
+def wrapped(*layers: Callable[[Any], Any]) -> Callable[[Any, Any, str], Work]:
+    def build(envs: Any, actions: Any, device: str) -> Work:
         for layer in layers:
             envs = layer(envs)
         return bare(envs, actions)
@@ -59,7 +58,7 @@ def frozen(envs: Any) -> Any:
     return envs
 
 
-def with_tensors(step: Callable[[Any], object], actions: Any, device: str) -> Step:
+def with_tensors(step: Callable[[Any], object], actions: Any, device: str) -> Work:
     """Waits for the transfers, as a policy that reads the observations must."""
     import torch
 
@@ -70,23 +69,23 @@ def with_tensors(step: Callable[[Any], object], actions: Any, device: str) -> St
     return lambda: (call(), stream.synchronize())
 
 
-def to_torch(envs: Any, actions: Any, device: str) -> Step:
+def to_torch(envs: Any, actions: Any, device: str) -> Work:
     return with_tensors(wrappers.ToTorch(envs, device).step, actions, device)
 
 
-def sb3(envs: Any, actions: Any, device: str, **keywords: Any) -> Step:
+def sb3(envs: Any, actions: Any, device: str, **keywords: Any) -> Work:
     from phyz_env.adapters.sb3 import SB3VecEnv
 
     return partial(SB3VecEnv(envs, **keywords).step, actions)
 
 
-def rsl_rl(envs: Any, actions: Any, device: str, **keywords: Any) -> Step:
+def rsl_rl(envs: Any, actions: Any, device: str, **keywords: Any) -> Work:
     from phyz_env.adapters.rsl_rl import RslRlVecEnv
 
     return with_tensors(RslRlVecEnv(envs, device=device, **keywords).step, actions, device)
 
 
-def tianshou(envs: Any, actions: Any, device: str) -> Step:
+def tianshou(envs: Any, actions: Any, device: str) -> Work:
     from phyz_env.adapters.tianshou import TianshouVectorEnv
 
     adapter, worlds = TianshouVectorEnv(envs), np.arange(envs.num_envs)
@@ -99,7 +98,7 @@ def tianshou(envs: Any, actions: Any, device: str) -> Step:
     return step
 
 
-def skrl(envs: Any, actions: Any, device: str) -> Step:
+def skrl(envs: Any, actions: Any, device: str) -> Work:
     from skrl import config
     from skrl.envs.wrappers.torch import wrap_env
 
@@ -107,7 +106,7 @@ def skrl(envs: Any, actions: Any, device: str) -> Step:
     return with_tensors(wrap_env(envs, verbose=False).step, actions, device)
 
 
-def torchrl(envs: Any, actions: Any, device: str) -> Step:
+def torchrl(envs: Any, actions: Any, device: str) -> Work:
     from torchrl.envs import GymWrapper
 
     env = GymWrapper(envs, device="cpu")  # On CUDA it fails to make its reset mask.
@@ -120,7 +119,7 @@ def torchrl(envs: Any, actions: Any, device: str) -> Step:
     return with_tensors(step, actions, "cpu")
 
 
-def rllib(envs: Any, actions: Any, device: str) -> Step:
+def rllib(envs: Any, actions: Any, device: str) -> Work:
     """The wrapper that RLlib puts around every vector env."""
     from gymnasium.wrappers.vector import DictInfoToList
 
@@ -167,7 +166,7 @@ class Timed:
     def __init__(self, task: str, count: int, mode: str) -> None:
         self.envs = envs = phyz_env.make_vec(task, count, autoreset_mode=mode)
         self.inside = 0.0
-        self.users: list[Step] = []  # In Gymnasium 1.2.2, a wrapper that is dropped closes its env.
+        self.users: list[Work] = []  # In Gymnasium 1.2.2, a wrapper that is dropped closes its env.
         for name in ("step", "step_async", "step_wait", "reset"):
             setattr(envs, name, partial(self._call, getattr(envs, name)))
         envs.reset(seed=0)
@@ -177,11 +176,10 @@ class Timed:
     def stagger(self) -> None:
         self.envs.set_attr("_elapsed_steps", np.arange(self.envs.num_envs) % (self.envs.max_episode_steps or 1))
 
-    def measure(self, step: Step) -> tuple[float, float]:
+    def measure(self, step: Work) -> tuple[float, float]:
         """The seconds of one step in all, and outside the env."""
-        self.inside, start = 0.0, time.perf_counter()
-        step()
-        seconds = time.perf_counter() - start
+        self.inside = 0.0
+        seconds = seconds_of(step)
         return seconds, seconds - self.inside
 
     def _call(self, method: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
@@ -206,28 +204,21 @@ def compare(timed: Timed, case: Case, device: str, seconds: float) -> tuple[floa
     return whole, case_whole - whole, case_outside - outside
 
 
-def versions() -> str:
-    found = []
-    for name in ("gymnasium", "numpy", "torch", "stable-baselines3", "rsl-rl-lib", "skrl", "torchrl"):
-        found += [f"{name} {each.version}" for each in metadata.distributions(name=name)][:1]
-    return ", ".join(found)
-
-
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tasks", nargs="*", default=["HalfCheetah-v5", "Ant-v5"])
     parser.add_argument("--num-envs", type=int, default=4096)
     parser.add_argument("--seconds", type=float, default=4, help="of measuring, in all")
     parser.add_argument("--device", help="torch's; by default cuda if there is one")
     parser.add_argument("--only", default="", help="the cases whose name holds this text")
-    options = parser.parse_args(arguments)
 
+
+def run(options: argparse.Namespace) -> int:
     chosen = [case for case in CASES if options.only.lower() in case.name.lower()]
     cases = [case for case in chosen if not missing(case.module)]
     device = options.device or "cpu"
     if not options.device and not missing("torch") and importlib.import_module("torch").cuda.is_available():
         device = "cuda"
-    print(f"{versions()}; torch on {device}")
+    print(f"{report.versions(*_PACKAGES)}; torch on {device}")
     for case in chosen:
         if case not in cases:
             print(f"Not measured: {case.name} ({missing(case.module)})")
@@ -237,11 +228,8 @@ def main(arguments: list[str] | None = None) -> None:
         envs = {mode: Timed(task, options.num_envs, mode) for mode in ("SameStep", "NextStep", "Disabled")}
         warm = envs["SameStep"]
         print(f"\n{task}, {options.num_envs} worlds, on {warm.envs.gpu.info.name}\n")
-        end = time.perf_counter() + _WARM_SHARES * seconds
-        while time.perf_counter() < end:
-            warm.envs.step(warm.actions)
-        print("| Case | Mode | Bare step, µs | Added, µs | Share | Outside the env, µs | Share |")
-        print("|---|---|---|---|---|---|---|")
+        repeat_for(partial(warm.envs.step, warm.actions), _WARM_SHARES * seconds)
+        print(report.table(["Case", "Mode", "Bare step, µs", "Added, µs", "Share", "Outside the env, µs", "Share"]))
         for case in cases:
             try:
                 whole, *added = compare(envs[case.mode], case, device, seconds)
@@ -249,13 +237,10 @@ def main(arguments: list[str] | None = None) -> None:
                 failures.append(f"{case.name} failed on {task}: {type(error).__name__}: {error}")
                 envs[case.mode] = Timed(task, options.num_envs, case.mode)
                 continue
-            figures = " | ".join(f"{part * 1e6:.0f} | {part / whole:.1%}" for part in added)
-            print(f"| {case.name} | {case.mode} | {whole * 1e6:.0f} | {figures} |", flush=True)
+            figures = [cell for part in added for cell in (f"{part * 1e6:.0f}", f"{part / whole:.1%}")]
+            print(report.row([case.name, case.mode, f"{whole * 1e6:.0f}", *figures]), flush=True)
         for timed in envs.values():
             timed.envs.close()
     if failures:
         raise SystemExit("\n".join(failures))
-
-
-if __name__ == "__main__":
-    main()
+    return 0

@@ -1,6 +1,5 @@
 """Measures the peers that run on the CPU. Rates are env steps per second."""
 
-import os
 from typing import Any
 
 import gymnasium
@@ -8,9 +7,8 @@ import mujoco
 import numpy as np
 from mujoco import rollout
 
-from .load import random_actions, seconds_per_step
-
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from ..timing import CORES, seconds_per_step
+from ..workload import random_actions
 
 
 def sync_vector_env(name: str, worlds: int) -> float:

@@ -5,8 +5,8 @@ from functools import partial
 from phyz_env.compute import Device
 from phyz_env.compute._matmul import TILES, Tile, choose_tile, matmul
 
+from .rows import Bench
 from .tensors import random
-from .timing import Bench
 
 _CANDIDATES = (
     Tile(16, 16, 8, 2, 8),

@@ -2,7 +2,6 @@
 
 import importlib
 import statistics
-import time
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -12,7 +11,8 @@ from numpy.typing import NDArray
 
 from phyz_env.compute import Device, Restriction, Sheaf
 
-from .timing import Bench, Peer, Work, torch_peers
+from ..timing import Work, seconds_of
+from .rows import Bench, Peer, torch_peers
 
 _REPEATS = 10  # In one submit, so that the time is the kernels' and not the host's.
 _BEST = "best of numpy and scipy"
@@ -172,12 +172,7 @@ def _spectrum(bench: Bench, problem: _Problem) -> None:
     g = problem.sheaf
 
     def median_of_three(work: Work) -> float:
-        times = []
-        for _ in range(3):
-            start = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - start)
-        return statistics.median(times)
+        return statistics.median(seconds_of(work) for _ in range(3))
 
     result = g.spectrum(tol=_TOL)
     peers: dict[str, Peer | float] = {}

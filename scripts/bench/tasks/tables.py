@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..report import millions, table
+
 Task = dict[str, Any]  # One task's measurements, as they are saved.
 Cell = Callable[[Task], str]
 
@@ -12,12 +14,8 @@ def _best(task: Task, way: str) -> tuple[float, int]:
     return max((point[way], int(worlds)) for worlds, point in task["ours"].items())
 
 
-def _millions(rate: float) -> str:
-    return f"{rate / 1e6:.3g}"
-
-
 def _at_best(way: str) -> Cell:
-    return lambda task: f"{_millions(_best(task, way)[0])} ({_best(task, way)[1]:,})"
+    return lambda task: f"{millions(_best(task, way)[0])} ({_best(task, way)[1]:,})"
 
 
 def _fastest(task: Task, peer: str) -> float:
@@ -36,17 +34,17 @@ def _phases(worlds: Callable[[Task], int]) -> Cell:
 
 _TABLES: dict[str, dict[str, Cell]] = {
     "Millions of env steps per second": {
-        "`step`, N=4,096": lambda t: _millions(t["ours"]["4096"]["step"]),
-        "the same with `action_space.sample()`": lambda t: _millions(t["ours"]["4096"]["sample"]),
+        "`step`, N=4,096": lambda t: millions(t["ours"]["4096"]["step"]),
+        "the same with `action_space.sample()`": lambda t: millions(t["ours"]["4096"]["sample"]),
         "`step`, best N": _at_best("step"),
-        "`step_resident`, N=4,096": lambda t: _millions(t["ours"]["4096"]["resident"]),
+        "`step_resident`, N=4,096": lambda t: millions(t["ours"]["4096"]["resident"]),
         "`step_resident`, best N": _at_best("resident"),
-        "trained gait: `step`, N=4,096": lambda t: _millions(t["policy"]["4096"]["step"]),
-        "trained gait: `step_resident`, N=32,768": lambda t: _millions(t["policy"]["32768"]["resident"]),
-        "MJX, resident": lambda t: _millions(t["mjx"]["rate"]),
-        "`mujoco.rollout`": lambda t: _millions(t["rollout"]),
-        "EnvPool": lambda t: _millions(_fastest(t, "envpool")),
-        "`SyncVectorEnv`": lambda t: _millions(_fastest(t, "sync")),
+        "trained gait: `step`, N=4,096": lambda t: millions(t["policy"]["4096"]["step"]),
+        "trained gait: `step_resident`, N=32,768": lambda t: millions(t["policy"]["32768"]["resident"]),
+        "MJX, resident": lambda t: millions(t["mjx"]["rate"]),
+        "`mujoco.rollout`": lambda t: millions(t["rollout"]),
+        "EnvPool": lambda t: millions(_fastest(t, "envpool")),
+        "`SyncVectorEnv`": lambda t: millions(_fastest(t, "sync")),
     },
     "Ratios, each at its best N": {
         "`step_resident` to MJX": lambda t: f"{_best(t, 'resident')[0] / t['mjx']['rate']:.0f}",
@@ -75,13 +73,11 @@ def tables(tasks: dict[str, Task]) -> str:
         except (KeyError, ValueError):  # Not measured.
             return ""
 
-    lines = []
-    for title, rows in _TABLES.items():
-        lines += ["", f"| {title} | {' | '.join(map(_label, tasks))} |", "|---" * (len(tasks) + 1) + "|"]
-        for name, show in rows.items():
-            if any(cells := [cell(show, task) for task in tasks.values()]):
-                lines.append(f"| {name} | {' | '.join(cells)} |")
-    return "\n".join(lines)
+    found = []
+    for title, shown in _TABLES.items():
+        rows = [[name, *(cell(show, task) for task in tasks.values())] for name, show in shown.items()]
+        found.append(table([title, *map(_label, tasks)], [row for row in rows if any(row[1:])]))
+    return "\n\n".join(found)
 
 
 def plot(tasks: dict[str, Task], machine: str, path: Path) -> None:

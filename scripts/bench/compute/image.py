@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from phyz_env._gpu.commands import Copy
 from phyz_env.compute import Device, pack_chw
 
-from .timing import Bench, Peer, Work, torch_on, torch_peers
+from ..timing import Work
+from .rows import Bench, Peer, torch_on, torch_peers
 
 # One std for all channels, because blobFromImages takes no more.
 _MEAN, _STD = (0.485, 0.456, 0.406), 0.226

@@ -1,0 +1,8 @@
+"""Lets `python -m scripts.bench` run the benchmarks."""
+
+import sys
+
+from .command import main
+
+if __name__ == "__main__":
+    sys.exit(main())
