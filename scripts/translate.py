@@ -26,7 +26,7 @@ from phyz_env._gpu.pipelines import Pipeline, layout_entry, limits_needed
 from phyz_env._gpu.queue import Launch
 from phyz_env._gpu.reflect import Module
 from phyz_env._load.load import load_model, model_names, resolve_model
-from phyz_env._physics.forward import Dynamics
+from phyz_env._physics.forward import ThreadEngine
 from phyz_env._tasks import TASKS
 from phyz_env._verify.posed import pair_kernel
 from phyz_env.compute import Device, Restriction, Sheaf, default_device, pack_chw
@@ -107,7 +107,7 @@ def use_variants(device: Device) -> None:
 def use_checks(device: Device) -> None:
     for name in ("compute/doctor", "compute/loop_cap"):
         device.kernel(shader(name))
-    pair_kernel(device, Dynamics(load_model(resolve_model(EVERY_SHAPE))).collision.narrow_phases)
+    pair_kernel(device, ThreadEngine(load_model(resolve_model(EVERY_SHAPE))).collision.narrow_phases)
 
 
 def use_tensors(device: Device) -> None:

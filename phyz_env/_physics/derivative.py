@@ -1,8 +1,8 @@
-"""The acceleration of MuJoCo's implicitfast integrator, in which forces are taken at the step's final velocity.
+"""Implicit damping: forces taken at the final velocity. Euler does that for joints, implicitfast for most forces.
 
-With B the rate at which forces fall with the velocity, it is a - inverse(M + h B) h B a. The articulated-body
-recursion solves that where B is diagonal. Any other tree has its matrix assembled, and eliminated from the leaves.
-All of it is along the links' axes.
+With B the rate at which forces fall with the velocity, the acceleration is a - inverse(M + h B) h B a. The
+articulated-body recursion solves that where B is diagonal. Any other tree has its matrix assembled, and eliminated from
+the leaves. All of it is along the links' axes.
 """
 
 from collections import defaultdict
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from phyz_env._physics.model import FREE, SITE_TRANSMISSION, TENDON_TRANSMISSION
+from phyz_env._physics.model import EULER, FREE, IMPLICIT_FAST, SITE_TRANSMISSION, TENDON_TRANSMISSION, Model, enabled
 from phyz_env._physics.smooth.actuation import Actuation
 from phyz_env._physics.smooth.articulated import Articulated
 from phyz_env._physics.smooth.kinematics import Kinematics
@@ -19,42 +19,77 @@ from phyz_env._physics.smooth.tendons import joints_between, tendon_joints, tend
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
 from phyz_env._physics.spatial import IDENTITY, cross, join, symmetric
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import dot, same, vector, zeros
+from phyz_env._trace.ops import dot, nonzero, vector, zeros
 
 
-def implicit_acceleration(
+def damped_acceleration(
     kinematics: Kinematics, inertias: list[Vector], v: Vector, a: Vector, actuation: Actuation | None
 ) -> Vector:
+    """What the integrator takes in place of `a`, along MuJoCo's axes."""
+    m = kinematics.skeleton.model
+    if m.integrator == IMPLICIT_FAST:
+        return _implicit_acceleration(kinematics, inertias, v, a, actuation)
+    if not nonzero(damping := _euler_damping(m)):
+        return a
+    tree = Articulated(kinematics, inertias, m.dof_armature + damping, kinematics.to_links(a * damping))
+    return a - kinematics.from_links(tree.rates)
+
+
+def damping_matrix(kinematics: Kinematics, inertias: list[Vector], v: Vector, actuation: Actuation | None) -> Vector:
+    """h B. It is symmetric but for the lone bodies."""
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
-    rates, a = kinematics.to_links(v), kinematics.to_links(a)
+    if m.integrator != IMPLICIT_FAST:
+        return np.diag(_euler_damping(m))
+    rates = kinematics.to_links(v)
     B = _matrix_of(kinematics, fluid_damping(kinematics, kinematics.motions(rates)))
     B[np.diag_indices(m.nv)] += joint_damping(m)
     for damping, row in _dampers(kinematics, v, actuation):
-        dofs = _nonzero(row := kinematics.to_links(row))
+        dofs = nonzero(row := kinematics.to_links(row))
         B[np.ix_(dofs, dofs)] += symmetric(np.outer(row[dofs] * damping, row[dofs]))
-    trees = _trees(skeleton)
-    lone = {root for root, dofs in trees.items() if skeleton.links[root].type == FREE and len(dofs) == 6}
-    for root, dofs in trees.items():
+    lone = lone_bodies(skeleton)
+    for root, dofs in _trees(skeleton).items():
         if root in lone:
             B[np.ix_(dofs, dofs[3:])] += _gyroscopic(inertias[root], rates[dofs[3:]])
         else:  # MuJoCo keeps only the diagonal for a body whose mass matrix is one.
             for dof in (dof for dof in dofs if m.dof_simplenum[dof]):
                 B[dof, :dof] = B[:dof, dof] = 0.0
-    B = B * m.timestep
+    return B * m.timestep
 
+
+def lone_bodies(skeleton: Skeleton) -> dict[int, list[int]]:
+    """The dofs of each free link that carries no other. Under implicitfast, its gyroscopic force is implicit too."""
+    implicit, links = skeleton.model.integrator == IMPLICIT_FAST, skeleton.links
+    trees = _trees(skeleton).items()
+    return {root: dofs for root, dofs in trees if implicit and links[root].type == FREE and len(dofs) == 6}
+
+
+def lone_body_change(inertia: Vector, armature: Vector, damping: Vector, a: Vector) -> Vector:
+    """What its block of h B takes from the acceleration of a lone body."""
+    order = [3, 4, 5, 0, 1, 2]  # Its dofs begin with the linear ones.
+    return _solve_lone(inertia[np.ix_(order, order)] + np.diag(armature) + damping, damping @ a)
+
+
+def _euler_damping(m: Model) -> Vector:
+    implicit = m.integrator == EULER and enabled(m, "eulerdamp")
+    return joint_damping(m) * m.timestep if implicit else zeros(m.nv)
+
+
+def _implicit_acceleration(
+    kinematics: Kinematics, inertias: list[Vector], v: Vector, a: Vector, actuation: Actuation | None
+) -> Vector:
+    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
+    a, B, lone = kinematics.to_links(a), damping_matrix(kinematics, inertias, v, actuation), lone_bodies(skeleton)
     force, armature = B @ a, vector(m.dof_armature)
     change = Articulated(kinematics, inertias, armature + B.diagonal(), force).rates
-    coupled = {root: dofs for root, dofs in trees.items() if any(set(_nonzero(B[i])) - {i} for i in dofs)}
-    if coupled:
+    for root, dofs in lone.items():
+        change[dofs] = lone_body_change(inertias[root], armature[dofs], B[np.ix_(dofs, dofs)], a[dofs])
+    trees = (dofs for root, dofs in _trees(skeleton).items() if root not in lone)
+    if coupled := [dofs for dofs in trees if any(set(nonzero(B[i])) - {i} for i in dofs)]:
         matrix = _matrix_of(kinematics, inertias) + B
         matrix[np.diag_indices(m.nv)] += armature
-        for root, dofs in coupled.items():
-            change[dofs] = (_solve_lone if root in lone else _solve_tree)(matrix[np.ix_(dofs, dofs)], force[dofs])
+        for dofs in coupled:
+            change[dofs] = _solve_tree(matrix[np.ix_(dofs, dofs)], force[dofs])
     return kinematics.from_links(a - change)
-
-
-def _nonzero(row: Vector) -> list[int]:
-    return [k for k, x in enumerate(row) if not same(x, 0.0)]
 
 
 def _trees(skeleton: Skeleton) -> dict[int, list[int]]:
@@ -90,7 +125,7 @@ def _matrix_of(kinematics: Kinematics, inertias: list[Vector]) -> Vector:
     links, nv = kinematics.skeleton.links, kinematics.skeleton.model.nv
     matrix, composite = zeros(nv, nv), list(inertias)
     for j, link in reversed(list(enumerate(links))):
-        if not _nonzero(composite[j].ravel()):
+        if not nonzero(composite[j].ravel()):
             continue
         for dof, axis in link.dofs:
             force, above = composite[j][axis], j
@@ -117,7 +152,7 @@ def _solve_tree(matrix: Vector, force: Vector) -> Vector:
     """Eliminates a symmetric matrix from its last row up, which fills in none of a tree's zeros."""
     A, x, factors = matrix.copy(), force.copy(), []
     for k in reversed(range(len(x))):
-        above, mobility = _nonzero(A[k, :k]), 1.0 / A[k, k]
+        above, mobility = nonzero(A[k, :k]), 1.0 / A[k, k]
         gain = A[k, above] * mobility
         A[np.ix_(above, above)] -= np.outer(gain, A[k, above])
         x[above] -= gain * x[k]

@@ -1,18 +1,15 @@
-"""MuJoCo's semi-implicit Euler, implicitfast and fourth-order Runge-Kutta."""
+"""MuJoCo's semi-implicit Euler and fourth-order Runge-Kutta."""
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from phyz_env._physics.derivative import implicit_acceleration
-from phyz_env._physics.model import BALL, FREE, IMPLICIT_FAST, Model, enabled
+from phyz_env._physics.model import BALL, FREE, RK4, Model
 from phyz_env._physics.smooth.actuation import Actuation
-from phyz_env._physics.smooth.articulated import Articulated
-from phyz_env._physics.smooth.kinematics import Kinematics
-from phyz_env._physics.smooth.passive import joint_damping
 from phyz_env._physics.spatial import cross, quaternion_product, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import maximum, same, sin_cos, sqrt, sum_of_squares, vector, where, zeros
+from phyz_env._trace.ops import maximum, sin_cos, sqrt, sum_of_squares, vector, where, zeros
 from phyz_env._trace.variables import Variables, lookup
 
 
@@ -20,21 +17,6 @@ class Point(NamedTuple):
     q: Vector
     v: Vector
     act: Vector
-
-
-class Evaluation(NamedTuple):
-    """What the dynamics found at a point."""
-
-    kinematics: Kinematics
-    inertias: list[Vector]
-    a: Vector
-    actuation: Actuation | None  # None where the applied forces hold for a whole step
-
-    def act_dot(self) -> Vector:
-        return self.actuation.act_dot if self.actuation else zeros(self.kinematics.skeleton.model.na)
-
-    def advanced(self, act: Vector, rates: Vector) -> Vector:
-        return self.actuation.advanced(act, rates) if self.actuation else act
 
 
 def displaced(m: Model, q: Vector, travel: Vector) -> Vector:
@@ -53,7 +35,7 @@ def displaced(m: Model, q: Vector, travel: Vector) -> Vector:
 
 
 class Euler:
-    """Joint damping is implicit. Under implicitfast, so are most other forces that depend on the velocity."""
+    """Semi-implicit: the new velocity moves the positions. With derivative.py, this is implicitfast too."""
 
     stages: ClassVar[int] = 1
 
@@ -63,16 +45,12 @@ class Euler:
     def begin(self, start: Point) -> None:
         pass
 
-    def advance(self, stage: Scalar, now: Point, found: Evaluation) -> Point:
-        m, (kinematics, inertias, a, actuation) = self._model, found
-        if m.integrator == IMPLICIT_FAST:
-            a = implicit_acceleration(kinematics, inertias, now.v, a, actuation)
-        elif enabled(m, "eulerdamp") and not all(same(x, 0.0) for x in joint_damping(m)):
-            damping = joint_damping(m) * m.timestep
-            tree = Articulated(kinematics, inertias, m.dof_armature + damping, kinematics.to_links(a * damping))
-            a = a - kinematics.from_links(tree.rates)
+    def advance(self, stage: Scalar, now: Point, a: Vector, actuation: Actuation | None) -> Point:
+        """`actuation` is None where the actuators' forces hold for a whole step."""
+        m = self._model
         v = now.v + a * m.timestep
-        return Point(displaced(m, now.q, v * m.timestep), v, found.advanced(now.act, found.act_dot()))
+        act = actuation.advanced(now.act, actuation.act_dot) if actuation else now.act
+        return Point(displaced(m, now.q, v * m.timestep), v, act)
 
 
 class RungeKutta:
@@ -80,10 +58,10 @@ class RungeKutta:
 
     stages: ClassVar[int] = 4
 
-    def __init__(self, m: Model) -> None:
+    def __init__(self, m: Model, variables: Callable[[str, int], Variables]) -> None:
         self._model = m
-        self._start = Variables("start_q", m.nq), Variables("start_v", m.nv), Variables("start_act", m.na)
-        self._sum, self._travel = Variables("weighted_rate", 2 * m.nv + m.na), Variables("travel", m.nv)
+        self._start = variables("start_q", m.nq), variables("start_v", m.nv), variables("start_act", m.na)
+        self._sum, self._travel = variables("weighted_rate", 2 * m.nv + m.na), variables("travel", m.nv)
 
     def begin(self, start: Point) -> None:
         for variables, values in zip(self._start, start, strict=True):
@@ -94,9 +72,10 @@ class RungeKutta:
     def start(self) -> Point:
         return Point(*(variables.get() for variables in self._start))
 
-    def advance(self, stage: Scalar, now: Point, found: Evaluation) -> Point:
+    def advance(self, stage: Scalar, now: Point, a: Vector, actuation: Actuation | None) -> Point:
         m, h, v = self._model, self._model.timestep, now.v
-        rate, travel, total = vector([*v, *found.a, *found.act_dot()]), self._travel.get(), self._sum.get()
+        act_dot = actuation.act_dot if actuation else zeros(m.na)
+        rate, travel, total = vector([*v, *a, *act_dot]), self._travel.get(), self._sum.get()
         for dof in (*m.jnt_dofadr[m.jnt_type == FREE] + 3, *m.jnt_dofadr[m.jnt_type == BALL]):
             spin = slice(dof, dof + 3)
             twist = cross(travel[spin], v[spin])
@@ -107,4 +86,10 @@ class RungeKutta:
         self._travel.set(moved)
         q = displaced(m, self._start[0].get(), moved)
         v, act = self._start[1].get() + quickened, self._start[2].get()
-        return Point(q, v, where(stage < 3, act + activated, found.advanced(act, activated / h)))
+        last = actuation.advanced(act, activated / h) if actuation else act
+        return Point(q, v, where(stage < 3, act + activated, last))
+
+
+def integrator_of(m: Model, variables: Callable[[str, int], Variables]) -> Euler | RungeKutta:
+    """`variables` makes what an integrator keeps from one stage to the next."""
+    return RungeKutta(m, variables) if m.integrator == RK4 else Euler(m)

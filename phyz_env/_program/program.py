@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from phyz_env._assets import shader
 from phyz_env._observations import entries
 from phyz_env._physics.data.data import Data
-from phyz_env._physics.forward import Dynamics
+from phyz_env._physics.forward import ThreadEngine
 from phyz_env._physics.model import Model
 from phyz_env._physics.set_const import CENTRE_FIELDS
 from phyz_env._program.buffers import DIVERGED_STATE, Fields, Status, load, load_field, result, store, store_field
@@ -109,7 +109,7 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
     constants |= {f"STATUS_{flag.name}": flag.value for flag in Status}
     constants |= {f"STATE_{name.upper()}": stages.state[name].row for name in _Stages.COUNTERS}
     constants |= {f"RESULT_{name.upper()}": stages.results[name].row for name in ("status", *FLAG_FIELDS)}
-    shaders = map(shader, (*stages.dynamics.shaders, "env/random", "env/loop_guard", "env/step"))
+    shaders = map(shader, ("env/numeric", *stages.dynamics.shaders, "env/random", "env/loop_guard", "env/step"))
     return Program(
         "\n".join([print_constants(constants), *shaders, printed.text]),
         np.array(trace.table, np.uint32),
@@ -138,7 +138,7 @@ class _Stages:
             self.state.add(name, 8 if name == "stream" else 1)
         self.draws = Draws(model, options.variation, self.state)
         self._model, self._task, self._options = self.draws.model, task, options
-        self.dynamics = Dynamics(self._model, options.max_contacts, joint_actuation=options.joint_actuation)
+        self.dynamics = ThreadEngine(self._model, options.max_contacts, joint_actuation=options.joint_actuation)
         self.state.add("low", len(self.dynamics.skeleton.wide))
         for name, variables in self.dynamics.extra_state.items():
             self.state.add(name, len(variables))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._physics.data.data import Data, State
-from phyz_env._physics.forward import Dynamics
+from phyz_env._physics.engine import Engine
 from phyz_env._physics.model import Model
 from phyz_env._program.buffers import STATE, Fields, load, load_field, store, store_field
 from phyz_env._tasks.access import Access
@@ -19,7 +19,7 @@ from phyz_env._tasks.methods import Named, Outcome, Rules
 from phyz_env._tasks.random import Random
 from phyz_env._trace.graph import F32, Scalar, Vector, pure
 from phyz_env._trace.ops import clip, same, vector, where, zeros
-from phyz_env._trace.variables import ColdVariables, Place
+from phyz_env._trace.variables import Place
 
 PARAMETER, KEPT = "parameter ", "memory "  # begin the names of the task's own fields of the worlds' state
 _MOCAP = {"mocap_pos": 3, "mocap_quat": 4}
@@ -43,8 +43,8 @@ def control_bounds(m: Model, joint_actuation: bool) -> NDArray[np.float32]:
 class TaskStages:
     """Adds its own to the state's `fields`."""
 
-    def __init__(self, task: Task, dynamics: Dynamics, fields: Fields, *, joints: bool, clip_actions: bool) -> None:
-        self._dynamics, self._model, self._fields = dynamics, dynamics.model, fields
+    def __init__(self, task: Task, engine: Engine, fields: Fields, *, joints: bool, clip_actions: bool) -> None:
+        self._engine, self._model, self._fields = engine, engine.model, fields
         self._joints, self._clip_actions = joints, clip_actions
         bounds = control_bounds(self._model, joints)
         self.rules, self._controls = Rules(task, self._model, bounds), bounds.shape[1]
@@ -69,7 +69,7 @@ class TaskStages:
         return load_field(self._fields["controls"]) if self.rules.controls else self._clipped_action()
 
     def stored_position(self) -> tuple[Vector, Vector]:
-        return self._dynamics.skeleton.split(load("q", self._model.nq), load_field(self._fields["low"]))
+        return self._engine.skeleton.split(load("q", self._model.nq), load_field(self._fields["low"]))
 
     def begin_step(self) -> None:
         """Runs `control`, once for each step. It changes only the buffers, from which the physics then starts."""
@@ -96,42 +96,42 @@ class TaskStages:
                 store_field(self._fields[name], state[name].flat)
         for body, wrench in enumerate(state["xfrc_applied"]):
             if not all(same(x, 0.0) for x in wrench):
-                store_field(self._fields.add(self._dynamics.apply_force_to(body), 6), wrench)
+                store_field(self._fields.add(self._engine.apply_force_to(body), 6), wrench)
 
     def reset_state(self) -> None:
-        m, dynamics, key = self._model, self._dynamics, self.rules.keyframe
+        m, engine, key = self._model, self._engine, self.rules.keyframe
         state = {"qpos": vector(m.qpos0), "qvel": zeros(m.nv), "ctrl": zeros(self._controls)}
         if key is not None:
             state |= {"qpos": vector(m.key_qpos[key]), "qvel": vector(m.key_qvel[key])}
             state |= {} if self._joints else {"ctrl": vector(m.key_ctrl[key])}
-        state |= dynamics.initial_extra_state(key)
+        state |= engine.initial_extra_state(key)
         writable = (*state, "memory")
         state |= _clock(0.0) | {"action": zeros(self.rules.action_bounds.shape[1])}
 
         def posed() -> Data:
             now = State(state["qpos"].copy(), state["qvel"].copy())
-            return Data(dynamics.skeleton, zeros(m.nq), now, lambda: now, zeros(m.nv))
+            return Data(engine.skeleton, zeros(m.nq), now, lambda: now, zeros(m.nv))
 
         memory = {name: zeros(*shape) for name, shape in self.rules.memory.items()}
         access = Access("", m, posed, state, memory, writable, random=Random(self._draws, may_repeat=True))
         self.rules.reset(access, self._parameters())
         self._keep(access)
-        base, offset = dynamics.skeleton.split(state["qpos"])
-        dynamics.start(base, offset, state["qvel"], state["ctrl"])
-        dynamics.set_extra_state(state)
-        dynamics.clear_lag()
+        base, offset = engine.skeleton.split(state["qpos"])
+        engine.start(base, offset, state["qvel"], state["ctrl"])
+        engine.set_extra_state(state)
+        engine.clear_lag()
         if self.rules.controls:
             store_field(self._fields["controls"], state["ctrl"])
         else:
-            self._first_controls = ColdVariables("first_controls", self._controls)
+            self._first_controls = engine.variables("first_controls", self._controls, cold=True)
             self._first_controls.set(state["ctrl"])
 
     def report(self, after: Data, base: Vector, resetting: Scalar) -> TaskReport:
         """Runs the methods that follow the physics. A world that was just reset runs all, and keeps only some."""
-        rules, values, extra = self.rules, self._parameters(), self._dynamics.extra_state
+        rules, values, extra = self.rules, self._parameters(), self._engine.extra_state
         state = {"qpos": after.qpos, "qvel": after.qvel, "act": after.act, "xfrc_applied": zeros(self._model.nbody, 6)}
         state |= {name: (extra[name].get() if name in extra else zeros(0)).reshape(-1, n) for name, n in _MOCAP.items()}
-        for body, variables in self._dynamics.skeleton.xfrc_applied.items():
+        for body, variables in self._engine.skeleton.xfrc_applied.items():
             state["xfrc_applied"][body] = variables.get()
         action = self._clipped_action()
         state |= {"action": action, "ctrl": self.controls() if rules.controls else action} | _clock(_elapsed() + 1.0)
@@ -176,7 +176,7 @@ class TaskStages:
             lag = self._fields.get("lag") or self._fields.add("lag", m.nq)
             return State(now.offset + load_field(lag), now.velocity)
 
-        data = Data(self._dynamics.skeleton, stored_base if base is None else base, now, lagging, zeros(m.nv))
+        data = Data(self._engine.skeleton, stored_base if base is None else base, now, lagging, zeros(m.nv))
         data.act = self._stored("act")
         state = {"qpos": data.qpos, "qvel": data.qvel.copy(), "act": data.act}
         return Access("world.previous", m, lambda: data, state)

@@ -125,7 +125,7 @@ class _World:
 
     def _shift_at_rest(self, root: int) -> Vector:
         """How far a world's own masses move a subtree's centre at `qpos0`. `mj_setConst` keeps the camera in place."""
-        m, bodies = self._skeleton.model, self._data._subtree(root)
+        m, bodies = self._skeleton.model, self._data.objects.subtree(root)
         if object not in (m.body_mass.dtype, m.body_ipos.dtype) or not m.compiled.body_subtreemass[root]:
             return zeros(3)
         rest = mujoco.MjData(m.compiled)

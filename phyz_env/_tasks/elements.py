@@ -102,7 +102,7 @@ class Solid(Frame):
         self._access.solver_reads.add("contacts")
         sides = ((0, -1) if other is None else other._side(), self._side())
         if sides not in (known := self._access.contacts):
-            known[sides] = ContactSensors(data.objects, data._constraints().contact_rows).between(*sides)
+            known[sides] = ContactSensors(data.objects, data.solution().contacts).between(*sides)
         return read_only(known[sides])
 
     def _side(self) -> tuple[int, int]:

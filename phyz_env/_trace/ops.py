@@ -67,6 +67,11 @@ def same(a: Scalar, b: Scalar) -> bool:
     return a is b if _traced(a, b) else bool(a == b)
 
 
+def nonzero(values: Iterable[Scalar]) -> list[int]:
+    """The indices of the values that are not known, while tracing, to be 0."""
+    return [k for k, x in enumerate(values) if not same(x, 0.0)]
+
+
 def equal(a: Scalar, b: Scalar) -> Scalar:
     return pure("==", BOOL, a, b) if _traced(a, b) else np.bool_(a == b)
 

@@ -54,35 +54,30 @@ def variable(name: str, kind: str = F32, length: int | None = None, *, cold: boo
     return Place(name, kind, name) if length is None else Place(name + "[{}]", kind, name, max(length, 1), cold)
 
 
-class ColdVariables:
-    """A vector that is seldom written or read."""
-
-    def __init__(self, name: str, width: int) -> None:
-        self._place, self._width = variable(name, F32, width, cold=True), width
-
-    def get(self) -> Vector:
-        return vector(self._place.load(k) for k in range(self._width))
-
-    def set(self, values: Any) -> None:
-        for k, value in zip(range(self._width), values, strict=True):
-            self._place.store(value, k)
-
-
 class Variables:
-    """A vector that stages change in place."""
+    """A vector that stages change in place. A `cold` one is seldom written or read."""
 
-    def __init__(self, name: str, width: int) -> None:
-        self._places = [variable(f"{name}_{k}") for k in range(width)]
+    def __init__(self, name: str, width: int, *, cold: bool = False) -> None:
+        array = variable(name, F32, width, cold=True)
+        self._entries: list[tuple[Place, tuple[int, ...]]]
+        self._entries = [(array, (k,)) if cold else (variable(f"{name}_{k}"), ()) for k in range(width)]
+
+    @classmethod
+    def within(cls, place: Place, indices: range) -> "Variables":
+        """Some entries of an array in shaders/."""
+        variables = cls("", 0)
+        variables._entries = [(place, (k,)) for k in indices]
+        return variables
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._entries)
 
     def get(self) -> Vector:
-        return vector(place.load() for place in self._places)
+        return vector(place.load(*index) for place, index in self._entries)
 
     def set(self, values: Any) -> None:
-        for place, value in zip(self._places, values, strict=True):
-            place.store(value)
+        for (place, index), value in zip(self._entries, values, strict=True):
+            place.store(value, *index)
 
 
 class Table:

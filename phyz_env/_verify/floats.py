@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from phyz_env._physics.data.data import Data
-from phyz_env._physics.forward import Dynamics
+from phyz_env._physics.forward import ThreadEngine
 from phyz_env._physics.model import Model
 from phyz_env._trace.graph import Vector
 from phyz_env._trace.ops import vector
@@ -19,7 +19,7 @@ class FloatWorld:
 
     def __init__(self, m: Any, model: Model | None = None) -> None:
         self._m, self._scratch = m, mujoco.MjData(m)
-        self._dynamics = Dynamics(model or Model(m), max_contacts=1000)
+        self._dynamics = ThreadEngine(model or Model(m), max_contacts=1000)
         self._dynamics.set_extra_state(self._dynamics.initial_extra_state(None))
 
     def step(self, q: Any, v: Any, ctrl: Any, **extra_state: Any) -> Data:

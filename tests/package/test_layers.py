@@ -39,7 +39,6 @@ LAYERS = {
 ANNOTATIONS = {
     *((f"_gpu.{name}", "_gpu.device") for name in ("arena", "commands", "kernel", "readback", "tensor")),
     *((f"_gpu.{name}", "_gpu.tensor") for name in ("arena", "commands")),
-    ("_physics.data.sensors", "_physics.data.data"),
 }
 DEVICE_BATCH = ("_gpu.device", "compute._batch")  # The public method `Device.batch` imports this when it is called.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from phyz_env import PhyzVectorEnv
 from phyz_env._physics.constraint import cg
-from phyz_env._physics.forward import Dynamics
+from phyz_env._physics.forward import ThreadEngine
 from phyz_env._physics.model import Model
 from phyz_env._physics.smooth.actuation import Actuation
 from phyz_env._physics.smooth.articulated import Articulated
@@ -83,4 +83,4 @@ def kernel_source(model, **keywords):
 
 
 def candidate_pairs(m):
-    return [pair.geoms for pair in Dynamics(Model(m)).collision.pairs]
+    return [pair.geoms for pair in ThreadEngine(Model(m)).collision.pairs]

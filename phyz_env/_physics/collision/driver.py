@@ -1,7 +1,6 @@
 """The traced half of collision detection: places the shapes and rules out distant pairs for collide.wgsl."""
 
 from functools import partial, reduce
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,39 +18,18 @@ from phyz_env._physics.collision.broadphase import CANDIDATES, BroadPhase
 from phyz_env._physics.collision.contact_index import ContactIndex, any_bit, bit_words
 from phyz_env._physics.collision.hfield import HeightField
 from phyz_env._physics.collision.mesh import CUBE, add_hull
-from phyz_env._physics.collision.narrowphase import MOST_TERRAIN_CONTACTS, NarrowPhases
-from phyz_env._physics.collision.pairs import Pair, contact_pairs
+from phyz_env._physics.collision.narrowphase import NarrowPhases
+from phyz_env._physics.collision.pairs import Contact, contact_pairs, default_capacity, key_bits
 from phyz_env._physics.model import BOX, ELLIPSOID, HFIELD, MESH, PLANE, SPHERE
 from phyz_env._physics.smooth.kinematics import Kinematics
-from phyz_env._physics.smooth.tree import WORLD, Skeleton
+from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._physics.spatial import join
 from phyz_env._trace.graph import F32, U32, Scalar, Vector, current_block
 from phyz_env._trace.ops import dot, vector, where, zeros
 from phyz_env._trace.variables import Place, Table, lookup, variable, when
 
 _UNROLLED_TESTS = 256  # More pairs than this go through broadphase.py, which keeps the kernel quick to compile.
-_LEAST_DEFAULT_CAPACITY = 32
-_EXTRA_ON_TERRAIN = 64  # One geom may touch many cells.
 _SHAPE_FIELDS = [f"{name}.{axis}" for name in ("centre", "axis", "side") for axis in "xyz"]
-
-
-class Contact(NamedTuple):
-    """An entry of the list that collide.wgsl fills."""
-
-    key: Scalar  # (pair << key_bits) + which of the pair's contacts
-    depth: Scalar
-    position: Vector
-    normal: Vector
-    tangent: Vector
-
-
-def _default_capacity(skeleton: Skeleton, pairs: list[Pair]) -> int:
-    """A gripper's pads are boxes that all touch when it closes, and each loose object lies on something."""
-    geoms = {geom for pair in pairs for geom in pair.geoms}
-    boxes = {geom for pair in pairs for geom in pair.geoms if (skeleton.model.geom_type[[*pair.geoms]] == BOX).all()}
-    trees = {skeleton.tree_of(link) for pair in pairs for link in pair.links} - {WORLD}
-    wanted = max(_LEAST_DEFAULT_CAPACITY, 2 * len(geoms) + 8 * len(boxes) + 4 * (len(trees) - 1))
-    return wanted + _EXTRA_ON_TERRAIN * any(pair.most_contacts == MOST_TERRAIN_CONTACTS for pair in pairs)
 
 
 class Collision:
@@ -60,11 +38,9 @@ class Collision:
     def __init__(self, skeleton: Skeleton, max_contacts: int | None) -> None:
         self.skeleton = skeleton
         self.pairs = pairs = contact_pairs(skeleton)
-        self.key_bits = max([2, *((pair.most_contacts - 1).bit_length() for pair in pairs)])
+        self.key_bits = key_bits(pairs)
         self._possible = sum(pair.most_contacts for pair in pairs)
-        self.capacity = min(
-            self._possible, _default_capacity(skeleton, pairs) if max_contacts is None else max_contacts
-        )
+        self.capacity = min(self._possible, default_capacity(skeleton, pairs) if max_contacts is None else max_contacts)
         self.contact_index = ContactIndex(pairs, self.capacity)
         self.fields = {
             name: variable("contact_" + name.replace(".", "_"), U32 if name == "key" else F32, self.capacity)

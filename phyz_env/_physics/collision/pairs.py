@@ -1,18 +1,21 @@
 """The pairs of geoms that can collide, with the contact parameters that MuJoCo mixes for each."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._physics.collision.mixing import Surfaces, explicit_pairs, surfaces
-from phyz_env._physics.collision.narrowphase import narrow_phase
+from phyz_env._physics.collision.narrowphase import MOST_TERRAIN_CONTACTS, narrow_phase
 from phyz_env._physics.constraint.impedance import Impedance
-from phyz_env._physics.model import ELLIPTIC, Model, enabled
+from phyz_env._physics.model import BOX, ELLIPTIC, Model, enabled
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
-from phyz_env._trace.graph import Scalar
+from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import where
+
+_LEAST_DEFAULT_CAPACITY = 32
+_EXTRA_ON_TERRAIN = 64  # One geom may touch many cells.
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,25 @@ class Pair:
         return WORLD in self.links
 
 
+class Contact(NamedTuple):
+    """An entry of a list of contacts. Its position is measured from the origin of its pair's tree."""
+
+    key: Scalar  # (pair << key_bits) + which of the pair's contacts
+    depth: Scalar
+    position: Vector
+    normal: Vector
+    tangent: Vector
+
+
+def default_capacity(skeleton: Skeleton, pairs: list[Pair]) -> int:
+    """A gripper's pads are boxes that all touch when it closes, and each loose object lies on something."""
+    geoms = {geom for pair in pairs for geom in pair.geoms}
+    boxes = {geom for pair in pairs for geom in pair.geoms if (skeleton.model.geom_type[[*pair.geoms]] == BOX).all()}
+    trees = {skeleton.tree_of(link) for pair in pairs for link in pair.links} - {WORLD}
+    wanted = max(_LEAST_DEFAULT_CAPACITY, 2 * len(geoms) + 8 * len(boxes) + 4 * (len(trees) - 1))
+    return wanted + _EXTRA_ON_TERRAIN * any(pair.most_contacts == MOST_TERRAIN_CONTACTS for pair in pairs)
+
+
 def colliding_geoms(m: Any) -> NDArray[np.intp]:
     """The (n, 2) geoms that pass MuJoCo's filters or have a `<pair>`, each pair in MuJoCo's order."""
     if not enabled(m, "constraint", "contact"):
@@ -57,6 +79,11 @@ def colliding_geoms(m: Any) -> NDArray[np.intp]:
     pairs = pairs[m.body_jntnum[m.body_weldid[m.geom_bodyid[pairs]]].any(axis=1)]  # One must be able to give way.
     swapped = m.geom_type[pairs[:, 0]] > m.geom_type[pairs[:, 1]]
     return np.where(swapped[:, None], pairs[:, ::-1], pairs)
+
+
+def key_bits(pairs: list[Pair]) -> int:
+    """How many bits of a contact's key say which of its pair's contacts it is."""
+    return max([2, *((pair.most_contacts - 1).bit_length() for pair in pairs)])
 
 
 def contact_pairs(skeleton: Skeleton) -> list[Pair]:

@@ -7,19 +7,17 @@ from typing import Any
 import numpy as np
 
 from phyz_env._physics.collision.contact_index import ContactIndex
-from phyz_env._physics.collision.driver import Collision, Contact
-from phyz_env._physics.collision.pairs import Pair
-from phyz_env._physics.constraint.cones import Cone, Pyramid
-from phyz_env._physics.constraint.contact_params import contact_params
+from phyz_env._physics.collision.driver import Collision
+from phyz_env._physics.collision.pairs import Contact, Pair
+from phyz_env._physics.constraint.cones import Cone
+from phyz_env._physics.constraint.contact_law import ContactLaw, contact_axes, contact_wrench
 from phyz_env._physics.constraint.efc import Rows
-from phyz_env._physics.constraint.impedance import Impedance
-from phyz_env._physics.model import ELLIPTIC
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tree import WORLD
-from phyz_env._physics.spatial import cross, join, point_force, point_inertia, point_motion, symmetric
+from phyz_env._physics.spatial import join, point_force, point_inertia, point_motion, symmetric
 from phyz_env._trace.graph import U32, Scalar, Vector
 from phyz_env._trace.ops import equal, vector, where, zeros
-from phyz_env._trace.variables import Table, lookup, loop, variable, when
+from phyz_env._trace.variables import Table, loop, variable, when
 
 _STIFF = 200.0  # MuJoCo's default contact has a stiffness of 5, or of 19 without friction.
 
@@ -59,25 +57,20 @@ class LinkTables:
 
 
 class ContactRows(Rows):
-    """The contacts with the static world, or else those between two moving links.
-
-    A row has as many axes as the largest condim: the normal, both tangents, and then the same three for turning.
-    Each but the first is scaled by its friction.
-    """
+    """The contacts with the static world, or else those between two moving links."""
 
     def __init__(self, collision: Collision, links: LinkTables, *, grounded: bool) -> None:
         self.pairs = pairs = [pair for pair in collision.pairs if pair.grounded == grounded]
         name = "ground" if grounded else "coupled"
         length = min(collision.capacity, sum(pair.most_contacts for pair in pairs))
-        width = max((pair.condim for pair in pairs), default=1)
-        elliptic = width > 1 and collision.skeleton.model.cone == ELLIPTIC
-        super().__init__(name, length, Cone(width) if elliptic else Pyramid(width))
+        first_pair = 0 if grounded else len(collision.pairs) - len(pairs)
+        self._contact_law = ContactLaw(collision.skeleton.model, pairs, collision.key_bits, first_pair)
+        super().__init__(name, length, self._contact_law.cone)
+        width, elliptic = self.law.width, isinstance(self.law, Cone)
         self.stiff = elliptic or any(pair.stiffness > _STIFF for pair in pairs)
         self.count = variable(f"{name}_count", U32)
         self._first_contact = variable(f"{name}_first_contact", U32)
-        self._first_pair = 0 if grounded else len(collision.pairs) - len(pairs)
         self._collision, self._links = collision, links
-        self._params = contact_params(collision.skeleton.model, pairs)
         self._key = variable(f"{name}_key", U32, length)
         # For each moving side, which of its pair's two geoms that is.
         self._sides = [[int(p.links[0] == WORLD) for p in pairs]] if grounded else [[k] * len(pairs) for k in (0, 1)]
@@ -98,21 +91,15 @@ class ContactRows(Rows):
     def contact(self, row: Scalar) -> tuple[Contact, Vector]:
         """The row's contact, and its axes in the world."""
         contact = self._collision.contact(self._first_contact.load() + row)
-        normal, tangent = contact.normal, contact.tangent
-        axes = [normal]
-        for k, scale in enumerate(self._params.scales(partial(self.of_pair, contact), self.law.width - 1)):
-            axis = (normal if k == 2 else tangent) * scale
-            axes.append(cross(normal, axis) if k in (1, 4) else axis)
-        return contact, vector(axes)
+        return contact, contact_axes(contact.normal, contact.tangent, self._contact_law.scales(contact))
 
     def wrench(self, row: Scalar) -> tuple[Contact, Vector, Vector]:
         """The row's contact, and the torque and the force on its second geom, in the world."""
         contact, axes = self.contact(row)
-        return contact, *_wrench(self.force(row), axes)
+        return contact, *contact_wrench(self.force(row), axes)
 
     def of_pair(self, contact: Contact, values: Any) -> Scalar:
-        """The entry of `values`, which has one for each of `pairs`, that belongs to a contact."""
-        return lookup(values, contact.key >> self._collision.key_bits, self._first_pair)
+        return self._contact_law.of_pair(contact, values)
 
     def acceleration(self, row: Scalar, rates: Vector) -> Vector:
         return self.relative_motion(row)
@@ -185,36 +172,19 @@ class ContactRows(Rows):
             velocity = velocity + _along(axes, self._links.motion[slot], position)
             slots.store(slot, row)
             frames[row] = join(position, axes.ravel())
-        weight, target = self._impedance(contact).row(contact.depth, velocity)
-        self.D[row], self.aref[row] = self._weights(contact, weight), target
+        weight, target = self._contact_law.impedance(contact).row(contact.depth, velocity)
+        self.D[row], self.aref[row] = self._contact_law.weights(contact, weight), target
         known = (row < earlier_count) & equal(self._key.load(row), contact.key)
         self.jar[row] = where(known, self.jar[row], self.law.first_guess(target))
         self._key.store(contact.key, row)
-
-    def _impedance(self, contact: Contact) -> Impedance:
-        """Without friction a pyramid's four sliding edges coincide, so they share the one row's weight."""
-        pick, edges = partial(self.of_pair, contact), min(self.law.count, 4) if isinstance(self.law, Pyramid) else 1
-        *spring, _ = zip(*(pair.impedance for pair in self.pairs), strict=True)
-        shares = [edges if pair.condim == 1 else 1 for pair in self.pairs]
-        return Impedance._make([*map(pick, spring), self._params.mass(pick, shares)])
-
-    def _weights(self, contact: Contact, weight: Scalar) -> list[Scalar]:
-        if isinstance(self.law, Cone):
-            return [weight, self._params.slope(partial(self.of_pair, contact))]
-        condims = (1, 4, 6)[: self.law.weight_count]
-        return [weight * self.of_pair(contact, [float(p.condim >= least) for p in self.pairs]) for least in condims]
 
 
 def _along(axes: Vector, motion: Vector, position: Vector) -> Vector:
     return join(axes[:3] @ point_motion(motion, position), axes[3:] @ motion[:3])
 
 
-def _wrench(amounts: Vector, axes: Vector) -> tuple[Vector, Vector]:
-    return zeros(3) + amounts[3:] @ axes[3:], amounts[:3] @ axes[:3]
-
-
 def _link_force(amounts: Vector, axes: Vector, position: Vector) -> Vector:
-    torque, force = _wrench(amounts, axes)
+    torque, force = contact_wrench(amounts, axes)
     return point_force(force, position) + join(torque, zeros(3))
 
 

@@ -1,51 +1,61 @@
 """Constraints on several joints at once: equalities, and the limits and friction loss of tendons and ball joints."""
 
 from abc import abstractmethod
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from phyz_env._physics.constraint.cones import EQUAL, FRICTION, ONE_SIDED, Law
-from phyz_env._physics.constraint.efc import Rows
+from phyz_env._physics.constraint.cones import EQUAL, FRICTION, ONE_SIDED
+from phyz_env._physics.constraint.efc import FixedRows, Row, on_dof
 from phyz_env._physics.constraint.equality import active_equalities, equality_rows, row_count
-from phyz_env._physics.constraint.frictionloss import dof_impedance, frictionloss_dofs, set_friction
+from phyz_env._physics.constraint.frictionloss import dof_impedance, friction_row, frictionloss_dofs
 from phyz_env._physics.constraint.impedance import Impedance
-from phyz_env._physics.constraint.limit import limit_depth, limit_sides
+from phyz_env._physics.constraint.limit import limit_depth, limit_row, limit_sides
 from phyz_env._physics.model import BALL, Model, enabled
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tendons import Coordinate, tendon_path
 from phyz_env._physics.spatial import IDENTITY, rotation_vector, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import dot, maximum, norm, same, vector, where, zeros
+from phyz_env._trace.ops import dot, maximum, nonzero, norm, vector, where, zeros
 
 
-class DenseRows(Rows):
-    """Each row has a Jacobian over all the joints, along the links' axes, whose zeros fold."""
+class DenseRows(FixedRows):
+    """Each row has a Jacobian over all the joints."""
 
-    def __init__(self, name: str, length: int, law: Law, model: Model) -> None:
-        super().__init__(name, length, law)
-        self._model = model
-        self._jacobians = [zeros(model.nv)] * length
-        # By tendon, the rows that act along it, each with its force's share.
-        self.tendon_shares: dict[int, dict[int, Scalar]] = defaultdict(dict)
+    latest: list[Row]
+
+    def rows(self, kinematics: Kinematics, v: Vector) -> list[Row]:
+        """A row that no joint can move is left out, as in MuJoCo. Its weight would swamp the others'."""
+        return [
+            row._replace(jacobian=kinematics.to_links(row.jacobian))
+            if nonzero(row.jacobian)
+            else row._replace(D=[0.0] * self.law.weight_count)
+            for row in self._along_mujocos_axes(kinematics, v)
+        ]
+
+    def prepare(self, kinematics: Kinematics, v: Vector) -> list[Row]:
+        self.latest = super().prepare(kinematics, v)
+        return self.latest
 
     def acceleration(self, row: Scalar, rates: Vector) -> Vector:
-        return vector([dot(rates, self._jacobians[row])])
+        return vector([dot(rates, self.latest[row].jacobian)])
+
+    def forces(self) -> list[Scalar]:
+        return [self.force(k)[0] for k in range(len(self))]
 
     def joint_forces(self, force_of: Callable[[Scalar], Vector]) -> Vector:
-        forces = (jacobian * force_of(row)[0] for row, jacobian in enumerate(self._jacobians))
-        return sum(forces, zeros(self._model.nv))
-
-    def prepare(self, kinematics: Kinematics, v: Vector) -> None:
-        """A row that no joint can move is left out, as in MuJoCo. Its weight would swamp the others'."""
-        self._fill(kinematics, v)
-        for row, jacobian in enumerate(self._jacobians):
-            if all(same(entry, 0.0) for entry in jacobian):
-                self.D[row] = zeros(self.law.weight_count)
+        return sum((row.jacobian * force_of(k)[0] for k, row in enumerate(self.latest)), zeros(self._model.nv))
 
     @abstractmethod
-    def _fill(self, kinematics: Kinematics, v: Vector) -> None: ...
+    def _along_mujocos_axes(self, kinematics: Kinematics, v: Vector) -> Iterator[Row]: ...
+
+
+def force_along(tendon: int, rows: list[Row], forces: list[Scalar]) -> Scalar:
+    """What the rows' forces push a tendon with."""
+    shares = (
+        force * share for row, force in zip(rows, forces, strict=True) for t, share in row.tendon_shares if t == tendon
+    )
+    return sum(shares, 0.0)
 
 
 class EqualityRows(DenseRows):
@@ -55,19 +65,16 @@ class EqualityRows(DenseRows):
         self.ranges = {k: range(first, last) for k, first, last in zip(counts, ends, ends[1:], strict=False)}
         super().__init__("equality", ends[-1], EQUAL, m)
 
-    def _fill(self, kinematics: Kinematics, v: Vector) -> None:
+    def _along_mujocos_axes(self, kinematics: Kinematics, v: Vector) -> Iterator[Row]:
         m = self._model
-        for k, rows in self.ranges.items():
+        for k in self.ranges:
             parts = equality_rows(kinematics, k, v)
             errors = vector(part.error.length for part in parts)
             distance = abs(errors[0]) if len(errors) == 1 else norm(errors)
-            for row, part in zip(rows, parts, strict=True):
+            for part in parts:
                 impedance = Impedance.of(m, m.eq_solref[k], m.eq_solimp[k], part.inverse_mass)
                 weight, target = impedance.row(-part.error.length, vector([part.error.rate(v)]), distance)
-                self.D[row], self.aref[row] = [weight], target - part.drift
-                self._jacobians[row] = kinematics.to_links(part.error.row)
-                for tendon, share in part.tendon_shares:
-                    self.tendon_shares[tendon][row] = share
+                yield Row([weight], target[0] - part.drift, part.error.row, impedance.mass, part.tendon_shares)
 
 
 class DenseLimitRows(DenseRows):
@@ -78,28 +85,19 @@ class DenseLimitRows(DenseRows):
         self._tendons = [(t, side) for t in limited for side in limit_sides(m.tendon_range[t], m.tendon_margin[t])]
         super().__init__("dense_limit", len(self._balls) + len(self._tendons), ONE_SIDED, m)
 
-    def _fill(self, kinematics: Kinematics, v: Vector) -> None:
+    def _along_mujocos_axes(self, kinematics: Kinematics, v: Vector) -> Iterator[Row]:
         m = self._model
-        for row, j in enumerate(self._balls):
+        for j in self._balls:
             turn = _turn(m, kinematics.q, j)
             depth = turn.length - max(m.jnt_range[j]) + m.jnt_margin[j]
             impedance = Impedance.of(m, m.jnt_solref[j], m.jnt_solimp[j], m.dof_invweight0[m.jnt_dofadr[j]])
-            self._set(row, kinematics, impedance, depth, -turn.row, v)
-        for row, (t, side) in enumerate(self._tendons, len(self._balls)):
+            yield limit_row(impedance, depth, dot(v, -turn.row), -turn.row)
+        for t, side in self._tendons:
             path = tendon_path(kinematics, t)
             inward, depth = limit_depth(path.length, m.tendon_range[t], m.tendon_margin[t], side)
             impedance = Impedance.of(m, m.tendon_solref_lim[t], m.tendon_solimp_lim[t], m.tendon_invweight0[t])
-            self._set(row, kinematics, impedance, depth, path.row * inward, v)
-            self.tendon_shares[t][row] = inward
-
-    def _set(
-        self, row: int, kinematics: Kinematics, impedance: Impedance, depth: Scalar, inwards: Vector, v: Vector
-    ) -> None:
-        """Away from its limit, a row is all zeros."""
-        weight, target = impedance.row(maximum(depth, 0.0), vector([dot(v, inwards)]))
-        present = depth > 0.0
-        self.D[row], self.aref[row] = [where(present, weight, 0.0)], where(present, target, 0.0)
-        self._jacobians[row] = kinematics.to_links(where(present, inwards, 0.0))
+            row = limit_row(impedance, depth, dot(v, path.row * inward), path.row * inward)
+            yield row._replace(tendon_shares=((t, inward),))
 
 
 class DenseFrictionRows(DenseRows):
@@ -108,16 +106,15 @@ class DenseFrictionRows(DenseRows):
         self._tendons = np.flatnonzero((m.tendon_frictionloss > 0) & enabled(m, "constraint", "frictionloss")).tolist()
         super().__init__("dense_friction", len(self._dofs) + len(self._tendons), FRICTION, m)
 
-    def _fill(self, kinematics: Kinematics, v: Vector) -> None:
+    def _along_mujocos_axes(self, kinematics: Kinematics, v: Vector) -> Iterator[Row]:
         m = self._model
-        sources = [(np.eye(m.nv)[k].astype(object), dof_impedance(m, k), m.dof_frictionloss[k]) for k in self._dofs]
+        for k in self._dofs:
+            yield friction_row(dof_impedance(m, k), m.dof_frictionloss[k], v[k], on_dof(m, k))
         for t in self._tendons:
             impedance = Impedance.of(m, m.tendon_solref_fri[t], m.tendon_solimp_fri[t], m.tendon_invweight0[t])
-            self.tendon_shares[t][len(sources)] = 1.0
-            sources.append((tendon_path(kinematics, t).row, impedance, m.tendon_frictionloss[t]))
-        for row, (jacobian, impedance, loss) in enumerate(sources):
-            set_friction(self, row, impedance, loss, dot(v, jacobian))
-            self._jacobians[row] = kinematics.to_links(jacobian)
+            path = tendon_path(kinematics, t)
+            row = friction_row(impedance, m.tendon_frictionloss[t], path.rate(v), path.row)
+            yield row._replace(tendon_shares=((t, 1.0),))
 
 
 def _turn(m: Model, q: Vector, joint: int) -> Coordinate:

@@ -1,12 +1,12 @@
 """Friction loss in joints of one degree of freedom, as constraint rows."""
 
 from phyz_env._physics.constraint.cones import FRICTION
-from phyz_env._physics.constraint.efc import Rows
+from phyz_env._physics.constraint.efc import FixedRows, Row, on_dof
 from phyz_env._physics.constraint.impedance import Impedance
 from phyz_env._physics.model import HINGE, SLIDE, Model, enabled
-from phyz_env._physics.smooth.tree import Skeleton
+from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import equal, vector, where, zeros
+from phyz_env._trace.ops import vector, zeros
 
 
 def frictionloss_dofs(m: Model, *, scalar: bool) -> list[int]:
@@ -20,36 +20,33 @@ def dof_impedance(m: Model, dof: int) -> Impedance:
     return Impedance.of(m, m.dof_solref[dof], m.dof_solimp[dof], m.dof_invweight0[dof])
 
 
-def set_friction(rows: Rows, row: int, impedance: Impedance, loss: Scalar, rate: Scalar) -> None:
-    """With no residual to go by, it guesses that the rate stays as it is."""
-    weight, target = impedance.row(0.0, vector([rate]))
-    rows.D[row], rows.aref[row] = [weight, loss / weight], target
-    rows.jar[row] = where(equal(rows.jar[row][0], 0.0), -target, rows.jar[row])
+def friction_row(impedance: Impedance, loss: Scalar, rate: Scalar, jacobian: Vector) -> Row:
+    weight, aref = impedance.row(0.0, vector([rate]))
+    return Row([weight, loss / weight], aref[0], jacobian, impedance.mass)
 
 
-class FrictionRows(Rows):
+class FrictionRows(FixedRows):
     """Like limits, these only add to their joints' inertias and forces. They run along the links' axes."""
 
-    def __init__(self, skeleton: Skeleton) -> None:
-        self._model = skeleton.model
-        self._dofs = frictionloss_dofs(self._model, scalar=True)
-        super().__init__("friction", len(self._dofs), FRICTION)
+    def __init__(self, m: Model) -> None:
+        self.dofs = frictionloss_dofs(m, scalar=True)
+        super().__init__("friction", len(self.dofs), FRICTION, m)
 
-    def prepare(self, rates: Vector) -> None:
-        for row, dof in enumerate(self._dofs):
-            set_friction(self, row, dof_impedance(self._model, dof), self._model.dof_frictionloss[dof], rates[dof])
+    def rows(self, kinematics: Kinematics, v: Vector) -> list[Row]:
+        m, rates = self._model, kinematics.to_links(v)
+        return [friction_row(dof_impedance(m, k), m.dof_frictionloss[k], rates[k], on_dof(m, k)) for k in self.dofs]
 
     def acceleration(self, row: Scalar, rates: Vector) -> Vector:
-        return vector([rates[self._dofs[row]]])
+        return vector([rates[self.dofs[row]]])
 
     def newton_terms(self) -> tuple[Vector, Vector]:
         inertia, force = zeros(2, self._model.nv)
-        for row, dof in enumerate(self._dofs):
+        for row, dof in enumerate(self.dofs):
             inertia[dof] = self.stiffness(row)[0, 0]
             force[dof] = inertia[dof] * self.aref[row][0] + self.rest_force(row)[0]
         return inertia, force
 
     def joint_forces(self) -> Vector:
         total = zeros(self._model.nv)
-        total[self._dofs] = [self.force(row)[0] for row in range(len(self))]
+        total[self.dofs] = [self.force(row)[0] for row in range(len(self))]
         return total

@@ -11,7 +11,7 @@ import numpy as np
 from phyz_env._physics.collision.driver import Collision
 from phyz_env._physics.constraint.cg import Coupling
 from phyz_env._physics.constraint.contact import ContactRows, LinkTables
-from phyz_env._physics.constraint.dense import DenseFrictionRows, DenseLimitRows, DenseRows, EqualityRows
+from phyz_env._physics.constraint.dense import DenseFrictionRows, DenseLimitRows, DenseRows, EqualityRows, force_along
 from phyz_env._physics.constraint.efc import Rows, over_rows
 from phyz_env._physics.constraint.frictionloss import FrictionRows
 from phyz_env._physics.constraint.limit import LimitRows
@@ -36,20 +36,20 @@ class Solver:
         self._contact_index = collision.contact_index
         self._link_count = len(skeleton.links)
         self.links = LinkTables(collision.pairs, collision.contact_index)
-        self._limits = LimitRows(skeleton)
+        self._limits = LimitRows(skeleton.model)
         self._ground = ContactRows(collision, self.links, grounded=True)
         self._coupled = ContactRows(collision, self.links, grounded=False)
-        self._friction = FrictionRows(skeleton)
-        self.equalities = EqualityRows(skeleton.model)
-        dense = (self.equalities, DenseLimitRows(skeleton.model), DenseFrictionRows(skeleton.model))
+        self._friction = FrictionRows(skeleton.model)
+        self._equalities = EqualityRows(skeleton.model)
+        dense = (self._equalities, DenseLimitRows(skeleton.model), DenseFrictionRows(skeleton.model))
         self._dense: list[DenseRows] = [rows for rows in dense if rows]
         self._coupling = Coupling(self._coupled, self._dense, self.links, self._link_count)
-        self.contact_rows = [rows for rows in (self._ground, self._coupled) if rows]
-        self._rows: list[Rows] = [self._limits, self._friction, *self._dense, *self.contact_rows]
+        self.contacts = [rows for rows in (self._ground, self._coupled) if rows]
+        self._rows: list[Rows] = [self._limits, self._friction, *self._dense, *self.contacts]
         # Full steps nearly always converge within a few, unless the law is curved. They can cycle.
         self.full_steps = 1 if any(rows and rows.law.curved for rows in self._rows) else 6
         self._polishing = variable("polishing", U32)
-        self.qacc_link = Variables("joint_acceleration", skeleton.model.nv)  # along the links' axes
+        self._qacc_link = Variables("joint_acceleration", skeleton.model.nv)  # along the links' axes
 
     def prepare(self, kinematics: Kinematics, v: Vector) -> None:
         """Turns the limits, and the contacts that collide.wgsl found, into rows."""
@@ -60,14 +60,14 @@ class Solver:
             self._ground.prepare(np.uint32(0), first)
         if self._coupled:
             self._coupled.prepare(first, last - first)
-        self._limits.prepare(kinematics.q, v)
+        self._limits.prepare(kinematics, v)
         self._polishing.store(np.uint32(0))
-        self._friction.prepare(kinematics.to_links(v))
+        self._friction.prepare(kinematics, v)
         for rows in self._dense:
             rows.prepare(kinematics, v)
 
     def forget_contacts(self) -> None:
-        for rows in self.contact_rows:
+        for rows in self.contacts:
             rows.count.store(np.uint32(0))
 
     def newton_step(self, kinematics: Kinematics, inertias: list[Vector], armature: Vector, forces: Vector) -> None:
@@ -89,11 +89,11 @@ class Solver:
             self.links.set_motions(kinematics.motions(rates), self.links.slots)
             return rates
 
-        self.qacc_link.set(when(self._coupling.needed(), couple, tree.rates))
+        self._qacc_link.set(when(self._coupling.needed(), couple, tree.rates))
 
     def active_set_changed(self) -> Scalar:
         """Moves the residuals to the latest step, and tells whether another is needed."""
-        rates = self.qacc_link.get()
+        rates = self._qacc_link.get()
 
         def update(rows: Rows, row: Scalar, switched: Vector) -> Vector:
             target = rows.aref[row]
@@ -116,16 +116,19 @@ class Solver:
         """Takes the residuals to the least cost along the latest step, which rules out cycles."""
         search_line(self._rows, first)
 
-    def joint_forces(self, kinematics: Kinematics) -> Vector:
-        """MuJoCo's qfrc_constraint."""
+    def qacc_link(self) -> Vector:
+        return self._qacc_link.get()
+
+    def equality_forces(self, equality: int) -> list[Scalar]:
+        return [self._equalities.force(row)[0] for row in self._equalities.ranges[equality]]
+
+    def qfrc_constraint(self, kinematics: Kinematics) -> Vector:
         total = self._limits.joint_forces() + self._friction.joint_forces()
         for dense in self._dense:
             total = total + dense.joint_forces(dense.force)
-        for rows in self.contact_rows:
+        for rows in self.contacts:
             total = total + kinematics.joint_forces(rows.link_forces(rows.force, self._link_count))
         return kinematics.from_links(total)
 
     def tendon_force(self, tendon: int) -> Scalar:
-        """What its limits, friction loss and equalities push with."""
-        shares = ((rows, *item) for rows in self._dense for item in rows.tendon_shares[tendon].items())
-        return sum(rows.force(row)[0] * share for rows, row, share in shares)
+        return sum((force_along(tendon, rows.latest, rows.forces()) for rows in self._dense), 0.0)

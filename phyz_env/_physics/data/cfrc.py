@@ -1,60 +1,74 @@
-"""The forces besides contacts that MuJoCo counts as external to a body: applied, of equalities and of tendons."""
+"""MuJoCo's `cfrc_ext`: the forces on each body from contacts, `xfrc_applied`, equalities and tendons."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import partial
 
-from phyz_env._physics.constraint.equality import Joined
-from phyz_env._physics.constraint.solver import Solver
+import numpy as np
+
+from phyz_env._physics.constraint.equality import Joined, active_equalities, row_count
+from phyz_env._physics.data.solution import Contacts, Solution
 from phyz_env._physics.model import TENDON_TRANSMISSION
+from phyz_env._physics.smooth.frames import Objects
 from phyz_env._physics.smooth.kinematics import Kinematics
-from phyz_env._physics.smooth.passive import tension_and_damping
+from phyz_env._physics.smooth.passive import Load, applied_loads, tension_and_damping
 from phyz_env._physics.smooth.tendons import is_fixed, tendon_ends, tendon_path
-from phyz_env._physics.smooth.tree import WORLD
 from phyz_env._physics.spatial import join, point_force
-from phyz_env._trace.graph import Vector
+from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import vector, zeros
+from phyz_env._trace.variables import Table, lookup
 
 
-class Load(NamedTuple):
-    """With the world's axes. The point is measured from the origin of the body's tree."""
-
-    body: int
-    point: Vector
-    torque: Vector
-    force: Vector
-
-
-def applied_loads(kinematics: Kinematics) -> Iterator[Load]:
-    skeleton = kinematics.skeleton
-    for body, variables in skeleton.xfrc_applied.items():
-        centre, wrench = skeleton.attached(body, vector(skeleton.model.body_ipos[body])).position, variables.get()
-        yield Load(body, kinematics.poses[skeleton.body_link[body]].point(centre), wrench[3:], wrench[:3])
+def cfrc_ext(objects: Objects, solution: Solution, actuator_force: Vector, table_name: str) -> Vector:
+    """Each body's torque and force, about the centre of mass of its root's subtree."""
+    m, skeleton = objects.model, objects.kinematics.skeleton
+    total = _of_contacts(objects, solution.contacts, Table(table_name, m.nbody, 6, fold=False))
+    for body, point, torque, force in _other_loads(objects.kinematics, solution, objects.v, actuator_force):
+        if body:
+            centre = objects.centre(m.body_rootid[body], skeleton.tree_of(skeleton.body_link[body]))
+            total[body] += point_force(force, point - centre) + join(torque, zeros(3))
+    return total
 
 
-def applied_forces(kinematics: Kinematics) -> list[Vector]:
-    """What `xfrc_applied` comes to on each link, in the link's frame."""
-    forces = [zeros(6) for _ in kinematics.skeleton.links]
-    for body, point, torque, force in applied_loads(kinematics):
-        if (link := kinematics.skeleton.body_link[body]) != WORLD:
-            pose = kinematics.poses[link]
-            arm = (point - pose.position) @ pose.rotation
-            forces[link] += point_force(force @ pose.rotation, arm) + join(torque @ pose.rotation, zeros(3))
-    return forces
+def _of_contacts(objects: Objects, lists: Sequence[Contacts], table: Table) -> Vector:
+    m = objects.model
+
+    def add(rows: Contacts, row: Scalar, _: Vector) -> None:
+        contact, torque, force = rows.wrench(row)
+        for side, sign in enumerate((-1.0, 1.0)):
+            bodies = [m.geom_bodyid[pair.geoms[side]] for pair in rows.pairs]
+            if any(bodies):
+                keys = [(m.body_rootid[b], pair.tree) for b, pair in zip(bodies, rows.pairs, strict=True)]
+                known = sorted({key for key in keys if key[0]})
+                which = rows.of_pair(contact, [np.uint32(known.index(key) if key[0] else 0) for key in keys])
+                centre = vector(lookup([centres[key][k] for key in known], which) for k in range(3))
+                body = rows.of_pair(contact, [np.uint32(b) for b in bodies])
+                wrench = point_force(force * sign, contact.position - centre) + join(torque * sign, zeros(3))
+                table[body] = table[body] + wrench
+
+    pairs = [pair for rows in lists for pair in rows.pairs]
+    touched = sorted({m.geom_bodyid[geom] for pair in pairs for geom in pair.geoms})
+    keys = sorted({(m.body_rootid[m.geom_bodyid[geom]], pair.tree) for pair in pairs for geom in pair.geoms})
+    centres = {key: objects.centre(*key) for key in keys if key[0]}
+    for b in touched:
+        table[b] = zeros(6)
+    for rows in lists:
+        rows.each(partial(add, rows))
+    return vector(table[b] if b and b in touched else zeros(6) for b in range(m.nbody))
 
 
-def external_loads(kinematics: Kinematics, solver: Solver, v: Vector, actuator_force: Vector) -> Iterator[Load]:
-    skeleton, m, rows = kinematics.skeleton, kinematics.skeleton.model, solver.equalities
+def _other_loads(kinematics: Kinematics, solution: Solution, v: Vector, actuator_force: Vector) -> Iterator[Load]:
+    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
     yield from applied_loads(kinematics)
-    for equality, span in rows.ranges.items():
-        if len(span) > 1:
+    for equality in active_equalities(m):
+        if row_count(m, equality) > 1:
             joined = Joined(kinematics, equality, v)
-            torque, force = joined.wrench([rows.force(row)[0] for row in span])
+            torque, force = joined.wrench(solution.equality_forces(equality))
             for sign, (body, link, frame) in zip((1.0, -1.0), joined.anchors, strict=True):
                 yield Load(body, kinematics.poses[link].point(frame.position), torque * sign, force * sign)
 
     for tendon in (t for t in range(m.ntendon) if not is_fixed(m, t)):
         driving = (m.actuator_trntype == TENDON_TRANSMISSION) & (m.actuator_trnid[:, 0] == tendon)
-        push = solver.tendon_force(tendon) + sum(actuator_force[driving] * m.actuator_gear[driving, 0])
+        push = solution.tendon_force(tendon) + sum(actuator_force[driving] * m.actuator_gear[driving, 0])
         push -= tension_and_damping(m, tendon, tendon_path(kinematics, tendon), v)[0]
         for site, outwards in tendon_ends(kinematics, tendon):
             body = m.site_bodyid[site]

@@ -1,13 +1,13 @@
 """The sensors that read the list of contacts: touch and contact."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from phyz_env._physics.collision.ray import MISSED, contains, ray_distance
-from phyz_env._physics.constraint.contact import ContactRows
+from phyz_env._physics.data.solution import Contacts
 from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL, SITE, Objects
 from phyz_env._physics.smooth.tree import WORLD
 from phyz_env._physics.spatial import cross, join
@@ -34,8 +34,8 @@ class Reading(NamedTuple):
 
 
 class ContactSensors:
-    def __init__(self, objects: Objects, contact_rows: list[ContactRows]) -> None:
-        self._objects, self._model, self._contact_rows = objects, objects.model, contact_rows
+    def __init__(self, objects: Objects, lists: Sequence[Contacts]) -> None:
+        self._objects, self._model, self._lists = objects, objects.model, lists
 
     def touch(self, site: int) -> Vector:
         """The normal forces on a site's body, of contacts in the site or from which a ray out of the body meets it."""
@@ -57,7 +57,7 @@ class ContactSensors:
         slots = m.sensor_dim[sensor] // sum(FIELDS[name] for name in names)
         first = m.sensor_objtype[sensor], m.sensor_objid[sensor]
         sign = self._sign(first, (m.sensor_reftype[sensor], m.sensor_refid[sensor]))
-        trees = (pair.tree for rows in self._contact_rows for pair in rows.pairs if sign(*pair.geoms))
+        trees = (pair.tree for rows in self._lists for pair in rows.pairs if sign(*pair.geoms))
         tree = next(trees, WORLD)
         fold = partial(self._fold, sign, tree, site=first[1] if first[0] == SITE else None)
         in_world = partial(self._objects.kinematics.in_world, tree)
@@ -104,7 +104,7 @@ class ContactSensors:
         m, origins = self._model, self._objects.kinematics.origins
         zone = None if site is None else self._objects.pose(self._objects.find(SITE, site), tree)
 
-        def visit(rows: ContactRows, signs: list[float], row: Scalar, values: Vector) -> Any:
+        def visit(rows: Contacts, signs: list[float], row: Scalar, values: Vector) -> Any:
             contact, torque, force = rows.wrench(row)
             way = rows.of_pair(contact, signs)
             trees = sorted({pair.tree for pair, s in zip(rows.pairs, signs, strict=True) if s})
@@ -121,7 +121,7 @@ class ContactSensors:
             turned = (x * way for x in (contact.normal, contact.tangent, torque, force))
             return add(Reading(chosen, distance, position, *turned), values)
 
-        for rows in self._contact_rows:
+        for rows in self._lists:
             signs = [sign(*pair.geoms) for pair in rows.pairs]
             if any(signs):
                 values = rows.each(partial(visit, rows, signs), values)

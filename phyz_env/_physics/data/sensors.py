@@ -1,27 +1,23 @@
 """A model's sensors, with the values that `sensordata` has after `mj_step`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
 from phyz_env._physics.collision.ray import MISSED, SHAPES, geom_distance
-from phyz_env._physics.constraint.solver import Solver
 from phyz_env._physics.data.contact_sensors import UNSORTED, ContactSensors
+from phyz_env._physics.data.solution import Solution
 from phyz_env._physics.model import TENDON_TRANSMISSION, Model, enabled
 from phyz_env._physics.smooth.actuation import only_motors
 from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL, SITE, Object, Objects
+from phyz_env._physics.smooth.tendons import tendon_path
 from phyz_env._physics.smooth.transmissions import transmission
 from phyz_env._physics.spatial import conjugate, cross, join, quaternion_product, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import clip, maximum, minimum, vector, where, zeros
-
-if TYPE_CHECKING:
-    from phyz_env._physics.data.data import Data
 
 _ANGULAR, _LINEAR = 0, 1
 _OF_FORCES = ("accelerometer", "frameangacc", "framelinacc", "force", "torque", "touch", "contact")
@@ -29,19 +25,25 @@ _OF_ACTUATOR_FORCES = ("actuatorfrc", "jointactfrc", "tendonactfrc")
 _FIRST_FIELD = 1  # a rangefinder's dist, and a contact sensor's found
 
 
-class Sensors:
-    """Each reader takes a sensor's index. `data` lags to the start of the latest physics step."""
+class Forces(NamedTuple):
+    qfrc_actuator: Vector
+    actuator_force: Vector
+    cfrc_ext: Callable[[], Vector]
 
-    def __init__(self, data: Data, solver: Solver) -> None:
-        m = self._model = data.model
-        self._data, self._solver = data, solver
-        self._objects = Objects(data._kinematics, data.lagging.velocity)
+
+class Sensors:
+    """Each reader takes a sensor's index. `objects` are as at the start of the latest physics step.
+
+    `kept` gives the sensors of forces, where `solution` and `forces` are those of a later state.
+    """
+
+    def __init__(
+        self, objects: Objects, solution: Solution, forces: Forces, kept: Callable[[int], Vector] | None
+    ) -> None:
+        m = self._model = objects.model
+        self._objects, self._solution, self._forces, self._kept = objects, solution, forces, kept
         self.needs_forces = False  # whether any sensor that was read needs the solver to have run
-        contacts, kinematics, v = (
-            ContactSensors(self._objects, solver.contact_rows),
-            data._kinematics,
-            data.lagging.velocity,
-        )
+        contacts, kinematics, v = ContactSensors(objects, solution.contacts), objects.kinematics, objects.v
 
         def of_target(read: Callable[[int], Vector]) -> Callable[[int], Vector]:
             return lambda k: read(int(m.sensor_objid[k]))
@@ -49,16 +51,16 @@ class Sensors:
         by_target: dict[str, Callable[[int], Vector]] = {
             "jointpos": lambda j: kinematics.q[[m.jnt_qposadr[j]]],
             "jointvel": lambda j: v[[m.jnt_dofadr[j]]],
-            "jointactfrc": lambda j: data.qfrc_actuator[[m.jnt_dofadr[j]]],
+            "jointactfrc": lambda j: forces.qfrc_actuator[[m.jnt_dofadr[j]]],
             "ballquat": lambda j: unit_quaternion(kinematics.q[m.jnt_qposadr[j] :][:4]),
             "ballangvel": lambda j: v[m.jnt_dofadr[j] :][:3],
-            "tendonpos": lambda t: data.ten_length[[t]],
-            "tendonvel": lambda t: data.ten_velocity[[t]],
+            "tendonpos": lambda t: vector([tendon_path(kinematics, t).length]),
+            "tendonvel": lambda t: vector([tendon_path(kinematics, t).rate(v)]),
             "tendonactfrc": self._tendon_force,
             "actuatorpos": lambda a: vector([transmission(kinematics, a).length]),
             "actuatorvel": lambda a: vector([transmission(kinematics, a).rate(v)]),
-            "actuatorfrc": lambda a: data.actuator_force[[a]],
-            "subtreecom": data.subtree_com,
+            "actuatorfrc": lambda a: forces.actuator_force[[a]],
+            "subtreecom": objects.subtree_com,
             "subtreelinvel": self._subtree_velocity,
             "subtreeangmom": self._subtree_momentum,
             "force": partial(self._load, _LINEAR),
@@ -88,9 +90,9 @@ class Sensors:
         obstacle = _obstacle(m, k, kind) if kind in self._readers else f"{kind} sensors are not simulated"
         if obstacle:
             raise ValueError(f"sensor {m.names['sensor'][k] or k!r} cannot be read: {obstacle}")
-        if self._data.sensed_forces and (kind in _OF_FORCES or (kind in _OF_ACTUATOR_FORCES and not only_motors(m))):
+        if self._kept and (kind in _OF_FORCES or (kind in _OF_ACTUATOR_FORCES and not only_motors(m))):
             self.needs_forces = True
-            return self._data.sensed_forces(k)
+            return self._kept(k)
         self.needs_forces |= kind in _OF_FORCES
         values, cutoff = self._readers[kind](k), float(m.sensor_cutoff[k])
         if cutoff <= 0 or kind == "contact":
@@ -116,7 +118,7 @@ class Sensors:
 
     def _position(self, k: int) -> Vector:
         if self._model.sensor_refid[k] < 0:
-            return self._data._point(*self._target(k)[:2])
+            return self._objects.point(*self._target(k)[:2])
         return self._separation(k) @ self._objects.rotation(self._reference(k))
 
     def _quaternion(self, k: int) -> Vector:
@@ -134,15 +136,15 @@ class Sensors:
         return relative @ self._objects.rotation(self._reference(k))
 
     def _acceleration(self, part: int, k: int) -> Vector:
-        return self._objects.acceleration(self._target(k), self._solver.qacc_link.get())[part]
+        return self._objects.acceleration(self._target(k), self._solution.qacc_link())[part]
 
     def _tendon_force(self, tendon: int) -> Vector:
         m = self._model
         pulling = (m.actuator_trntype == TENDON_TRANSMISSION) & (m.actuator_trnid[:, 0] == tendon)
-        return vector([sum(self._data.actuator_force[pulling], 0.0)])
+        return vector([sum(self._forces.actuator_force[pulling], 0.0)])
 
     def _masses(self, root: int) -> list[tuple[Scalar, Object]]:
-        bodies = self._data._subtree(root)
+        bodies = self._objects.subtree(root)
         return [(self._model.body_mass[b], self._objects.find(INERTIAL, b)) for b in bodies]
 
     def _inertia_times(self, centre: Object, spin: Vector) -> Vector:
@@ -155,10 +157,10 @@ class Sensors:
         return momentum / maximum(sum(mass for mass, _ in masses), 1e-15)
 
     def _subtree_momentum(self, root: int) -> Vector:
-        tree, drift, total = self._data._tree_under(root), self._subtree_velocity(root), zeros(3)
+        tree, drift, total = self._objects.tree_under(root), self._subtree_velocity(root), zeros(3)
         for mass, centre in self._masses(root):
             spin, velocity = self._objects.velocity(centre)
-            arm = self._objects.pose(centre, tree).position - self._data._centre(root, tree)
+            arm = self._objects.pose(centre, tree).position - self._objects.centre(root, tree)
             total = total + self._inertia_times(centre, spin) + cross(arm, (velocity - drift) * mass)
         return total
 
@@ -167,10 +169,10 @@ class Sensors:
         objects, thing = self._objects, self._objects.find(SITE, site)
         tree, total = objects.tree(thing), zeros(6)
         pose = objects.pose(thing, tree)
-        outside_arm = self._data._centre(self._model.body_rootid[thing.body], tree) - pose.position
+        outside_arm = self._objects.centre(self._model.body_rootid[thing.body], tree) - pose.position
         for mass, centre in self._masses(thing.body):
-            spin, outside = objects.velocity(centre)[_ANGULAR], self._data.cfrc_ext[centre.body]
-            angular, linear = objects.acceleration(centre, self._solver.qacc_link.get())
+            spin, outside = objects.velocity(centre)[_ANGULAR], self._forces.cfrc_ext()[centre.body]
+            angular, linear = objects.acceleration(centre, self._solution.qacc_link())
             torque = self._inertia_times(centre, angular) + cross(spin, self._inertia_times(centre, spin))
             torque = torque + cross(objects.pose(centre, tree).position - pose.position, linear * mass)
             total = total + join(torque - cross(outside_arm, outside[3:]), linear * mass) - outside

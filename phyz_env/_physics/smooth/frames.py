@@ -1,15 +1,15 @@
-"""Where the bodies, geoms and sites that sensors name are, and how they move."""
+"""Where bodies, geoms, sites and subtrees are, and how they move."""
 
 from functools import cached_property
 from typing import NamedTuple
 
 from phyz_env._physics.model import BALL, FREE, HINGE
 from phyz_env._physics.smooth.kinematics import Kinematics
-from phyz_env._physics.smooth.rne import unaccelerated_links
+from phyz_env._physics.smooth.rne import inertial_frame
 from phyz_env._physics.smooth.tree import WORLD
 from phyz_env._physics.spatial import Transform, cross, point_motion, quaternion_product, unit_quaternion
 from phyz_env._trace.graph import Vector
-from phyz_env._trace.ops import sin_cos, vector, zeros
+from phyz_env._trace.ops import maximum, same, sin_cos, vector, where, zeros
 
 INERTIAL, BODY, GEOM, SITE = 1, 2, 5, 6  # MuJoCo's object types body, xbody, geom and site
 
@@ -27,7 +27,8 @@ class Objects:
 
     def __init__(self, kinematics: Kinematics, v: Vector) -> None:
         self.kinematics, self._skeleton, self.model = kinematics, kinematics.skeleton, kinematics.skeleton.model
-        self._rates = kinematics.to_links(v)
+        self.v, self._rates = v, kinematics.to_links(v)
+        self._centres: dict[tuple[int, int], Vector] = {}
 
     def find(self, kind: int, index: int) -> Object:
         m = self.model
@@ -85,6 +86,39 @@ class Objects:
         linear = linear + driven[3:] + cross(angular, arm) + cross(spin, cross(spin, arm))
         return rotation @ angular, rotation @ linear
 
+    def point(self, body: int, local: Vector) -> Vector:
+        link = self._skeleton.body_link[body]
+        position = self.kinematics.poses[link].point(self._skeleton.attached(body, local).position)
+        return self.kinematics.in_world(self._skeleton.tree_of(link), position)
+
+    def subtree(self, root: int) -> list[int]:
+        bodies = [root]
+        for b in range(root + 1, self.model.nbody):
+            if self.model.body_parentid[b] in bodies:
+                bodies.append(b)
+        return bodies
+
+    def tree_under(self, root: int) -> int:
+        links = (self._skeleton.body_link[b] for b in self.subtree(root))
+        return self._skeleton.tree_of(next((link for link in links if link != WORLD), WORLD))
+
+    def inertial_pose(self, body: int, tree: int) -> Transform:
+        return self.kinematics.pose_in(self._skeleton.body_link[body], tree) @ inertial_frame(self._skeleton, body)
+
+    def centre(self, root: int, tree: int) -> Vector:
+        """A subtree's centre of mass, measured from a tree's origin."""
+        if (root, tree) not in self._centres:
+            bodies, mass = self.subtree(root), self.model.body_mass
+            total = sum(mass[b] for b in bodies)
+            shares = {b: where(total > 1e-15, mass[b] / maximum(total, 1e-15), float(b == root)) for b in bodies}
+            points = (self.inertial_pose(b, tree).position * x for b, x in shares.items() if not same(x, 0.0))
+            self._centres[root, tree] = sum(points, zeros(3))
+        return self._centres[root, tree]
+
+    def subtree_com(self, root: int) -> Vector:
+        tree = self.tree_under(root)
+        return self.kinematics.in_world(tree, self.centre(root, tree))
+
     def _link(self, thing: Object) -> int:
         return self._skeleton.body_link[thing.body]
 
@@ -94,5 +128,5 @@ class Objects:
 
     @cached_property
     def _unaccelerated(self) -> dict[int, tuple[Vector, Vector, Vector]]:
-        links = dict(enumerate(unaccelerated_links(self.kinematics, self._rates)))
+        links = dict(enumerate(self.kinematics.unaccelerated(self._rates)))
         return links | {WORLD: (zeros(3), zeros(3), vector(-self.model.gravity))}

@@ -1,12 +1,12 @@
 """Where each link is and how it moves."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from phyz_env._physics.model import BALL, FREE, HINGE
 from phyz_env._physics.smooth.tree import MOCAP, WORLD, Link, Skeleton
-from phyz_env._physics.spatial import IDENTITY, Transform, axis_rotation, join, rotation_of, unit_quaternion
+from phyz_env._physics.spatial import IDENTITY, Transform, axis_rotation, cross, join, rotation_of, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector, anchored
 from phyz_env._trace.ops import opaque, sin_cos, vector, zeros
 
@@ -120,6 +120,30 @@ class Kinematics:
             for dof, axis in link.dofs:
                 motions[j][axis] += rates[dof]
         return motions
+
+    def unaccelerated(self, rates: Vector) -> Iterator[tuple[Vector, Vector, Vector]]:
+        """Each link's spin, its rate of change, and its acceleration less gravity, while no joint accelerates.
+
+        This is Newton-Euler with the plain acceleration of each link's origin, in which linear velocity does
+        not appear, so nothing cancels at high speed.
+        """
+        skeleton = self.skeleton
+        state = {WORLD: (zeros(3), zeros(3), vector(-skeleton.model.gravity))}
+        for j, (link, local) in enumerate(zip(skeleton.links, self.transforms, strict=True)):
+            spin, spin_rate, acceleration = state[link.parent]
+            p, R = local.position, local.rotation
+            acceleration = (acceleration + cross(spin_rate, p) + cross(spin, cross(spin, p))) @ R
+            spin, spin_rate = spin @ R, spin_rate @ R
+            own = zeros(6)
+            for dof, axis in link.dofs:
+                own[axis] = rates[dof]
+            if link.type in (HINGE, BALL):
+                spin_rate = spin_rate + cross(spin, own[:3])
+            elif link.type != FREE:
+                acceleration = acceleration + cross(spin, own[3:] * 2.0)
+            spin = spin + own[:3]
+            state[j] = spin, spin_rate, acceleration
+            yield state[j]
 
     def joint_forces(self, forces: Iterable[Vector]) -> Vector:
         """The transpose of `motions`: what forces on the links amount to at the joints."""

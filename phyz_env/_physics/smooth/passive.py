@@ -1,4 +1,4 @@
-"""The passive forces: springs, dampers, gravity compensation and the surrounding fluid."""
+"""The passive forces: springs, dampers, gravity compensation and the surrounding fluid; and `xfrc_applied`."""
 
 import math
 from collections.abc import Iterator
@@ -71,19 +71,28 @@ def _any_passive(m: Model) -> bool:
     return enabled(m, "spring") or enabled(m, "damper")
 
 
-def gravity_compensation(kinematics: Kinematics, *, by_actuators: bool) -> Vector:
-    """MuJoCo's qfrc_gravcomp, at the joints that count it as actuator force or at the others."""
+def gravcomp_forces(kinematics: Kinematics) -> list[Vector]:
+    """The force on each link that makes up for gravity."""
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
-    if not ((m.body_gravcomp > 0).any() and _any_passive(m)):  # MuJoCo ignores negative values by themselves.
-        return zeros(m.nv)
     forces = [zeros(6) for _ in skeleton.links]
-    for b, link in enumerate(skeleton.body_link):
+    for b, link in enumerate(skeleton.body_link if _has_gravcomp(m) else ()):
         if link != WORLD:
             lift = vector(m.gravity) @ kinematics.poses[link].rotation * -(m.body_mass[b] * m.body_gravcomp[b])
             forces[link] += point_force(lift, inertial_frame(skeleton, b).position)
-    total = kinematics.from_links(kinematics.joint_forces(forces))
-    total[m.jnt_actgravcomp[m.dof_jntid] != by_actuators] = 0.0
-    return total
+    return forces
+
+
+def gravity_compensation(kinematics: Kinematics, *, by_actuators: bool) -> Vector:
+    """MuJoCo's qfrc_gravcomp, at the joints that count it as actuator force or at the others."""
+    m = kinematics.skeleton.model
+    chosen = m.jnt_actgravcomp[m.dof_jntid] == by_actuators
+    if not (_has_gravcomp(m) and chosen.any()):
+        return zeros(m.nv)
+    return np.where(chosen, kinematics.from_links(kinematics.joint_forces(gravcomp_forces(kinematics))), 0.0)
+
+
+def _has_gravcomp(m: Model) -> bool:
+    return (m.body_gravcomp > 0).any() and _any_passive(m)  # MuJoCo ignores negative values by themselves.
 
 
 class _Drag(NamedTuple):
@@ -127,3 +136,30 @@ def fluid_damping(kinematics: Kinematics, motions: dict[int, Vector]) -> list[Ve
     for link, frame, motion, viscous, quadratic in _drags(kinematics, motions):
         damping[link] += frame.inertia_to_parent(np.diag(viscous + quadratic * abs(motion) * 2.0))
     return damping
+
+
+class Load(NamedTuple):
+    """With the world's axes. The point is measured from the origin of the body's tree."""
+
+    body: int
+    point: Vector
+    torque: Vector
+    force: Vector
+
+
+def applied_loads(kinematics: Kinematics) -> Iterator[Load]:
+    skeleton = kinematics.skeleton
+    for body, variables in skeleton.xfrc_applied.items():
+        centre, wrench = skeleton.attached(body, vector(skeleton.model.body_ipos[body])).position, variables.get()
+        yield Load(body, kinematics.poses[skeleton.body_link[body]].point(centre), wrench[3:], wrench[:3])
+
+
+def applied_forces(kinematics: Kinematics) -> list[Vector]:
+    """What `xfrc_applied` comes to on each link, in the link's frame."""
+    forces = [zeros(6) for _ in kinematics.skeleton.links]
+    for body, point, torque, force in applied_loads(kinematics):
+        if (link := kinematics.skeleton.body_link[body]) != WORLD:
+            pose = kinematics.poses[link]
+            arm = (point - pose.position) @ pose.rotation
+            forces[link] += point_force(force @ pose.rotation, arm) + join(torque @ pose.rotation, zeros(3))
+    return forces

@@ -1,10 +1,7 @@
 """Rigid inertias, and the forces that gravity and the motion itself call for."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from phyz_env._physics.model import BALL, FREE, HINGE
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
 from phyz_env._physics.spatial import IDENTITY, Transform, cross, join, point_inertia, skew, symmetric
@@ -60,33 +57,8 @@ def _without_rounding(inertia: Vector) -> Vector:
 def inertial_forces(kinematics: Kinematics, inertias: list[Vector], rates: Vector) -> list[Vector]:
     """The force on each link that holds all joint accelerations at zero, against gravity too."""
     forces = []
-    for (spin, spin_rate, acceleration), inertia in zip(unaccelerated_links(kinematics, rates), inertias, strict=True):
+    for (spin, spin_rate, acceleration), inertia in zip(kinematics.unaccelerated(rates), inertias, strict=True):
         momentum = inertia[:, :3] @ spin
         turning = join(cross(spin, momentum[:3]), cross(spin, momentum[3:]))
         forces.append(inertia @ join(spin_rate, acceleration) + turning)
     return forces
-
-
-def unaccelerated_links(kinematics: Kinematics, rates: Vector) -> Iterator[tuple[Vector, Vector, Vector]]:
-    """Each link's spin, its rate of change, and its acceleration less gravity, while no joint accelerates.
-
-    This is Newton-Euler with the plain acceleration of each link's origin, in which linear velocity does
-    not appear, so nothing cancels at high speed.
-    """
-    skeleton = kinematics.skeleton
-    state = {WORLD: (zeros(3), zeros(3), vector(-skeleton.model.gravity))}
-    for j, (link, local) in enumerate(zip(skeleton.links, kinematics.transforms, strict=True)):
-        spin, spin_rate, acceleration = state[link.parent]
-        p, R = local.position, local.rotation
-        acceleration = (acceleration + cross(spin_rate, p) + cross(spin, cross(spin, p))) @ R
-        spin, spin_rate = spin @ R, spin_rate @ R
-        own = zeros(6)
-        for dof, axis in link.dofs:
-            own[axis] = rates[dof]
-        if link.type in (HINGE, BALL):
-            spin_rate = spin_rate + cross(spin, own[:3])
-        elif link.type != FREE:
-            acceleration = acceleration + cross(spin, own[3:] * 2.0)
-        spin = spin + own[:3]
-        state[j] = spin, spin_rate, acceleration
-        yield state[j]

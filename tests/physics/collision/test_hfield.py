@@ -16,7 +16,7 @@ from phyz_env._physics.collision.bounds import bounding_radius
 from phyz_env._physics.collision.broadphase import CANDIDATES
 from phyz_env._physics.collision.narrowphase import NARROW_PHASES, NarrowPhases
 from phyz_env._physics.collision.ray import MISSED, geom_distance
-from phyz_env._physics.forward import Dynamics
+from phyz_env._physics.forward import ThreadEngine
 from phyz_env._physics.model import HFIELD, Model
 from phyz_env._trace.ops import vector, zeros
 from phyz_env._verify.compare import verify
@@ -153,7 +153,7 @@ def test_rays_meet_the_top_the_sides_and_the_foot(ground):
 def test_only_what_is_below_the_highest_point_is_a_candidate(unrolled, monkeypatch):
     monkeypatch.setattr(driver, "_UNROLLED_TESTS", unrolled)
     m = on_ground("sphere", "flat", margin=0.01)
-    dynamics, frame = Dynamics(Model(m)), Rotation.from_quat(m.geom_quat[0], scalar_first=True)
+    dynamics, frame = ThreadEngine(Model(m)), Rotation.from_quat(m.geom_quat[0], scalar_first=True)
     for height, expected in [(0.089, 1), (0.091, 0)]:
         dynamics._base.set(zeros(m.nq))
         dynamics._offset.set(vector([*m.geom_pos[0] + frame.apply([0.1, 0.2, height]), 1, 0, 0, 0]))

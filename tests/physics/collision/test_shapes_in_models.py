@@ -9,7 +9,7 @@ from phyz_env import UnsupportedModelError
 from phyz_env._load import unsupported
 from phyz_env._physics.collision import driver
 from phyz_env._physics.collision.broadphase import CANDIDATES
-from phyz_env._physics.forward import Dynamics
+from phyz_env._physics.forward import ThreadEngine
 from phyz_env._physics.model import Model
 from phyz_env._program.program import Options, build_program
 from phyz_env._tasks.bare import Bare
@@ -55,7 +55,7 @@ def heap(bodies, geoms, extra=""):
 def test_candidates_hold_every_contact_and_few_other_pairs(unrolled, monkeypatch):
     monkeypatch.setattr(driver, "_UNROLLED_TESTS", unrolled)
     m, rng, bodies = heap(3, 6), np.random.default_rng(0), 3
-    d, dynamics = mujoco.MjData(m), Dynamics(Model(m))
+    d, dynamics = mujoco.MjData(m), ThreadEngine(Model(m))
     pairs, touching, candidates = dynamics.collision.pairs, 0, 0
     for _ in range(25):
         turns = rng.normal(size=(bodies, 4))

@@ -1,0 +1,112 @@
+"""What both engines keep of a world during a step, and how a task reads it afterwards."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from phyz_env._physics.data.data import Data, State
+from phyz_env._physics.data.solution import Solution
+from phyz_env._physics.model import Model
+from phyz_env._physics.smooth.actuation import Actuation, motor_forces, only_motors
+from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.smooth.tree import Skeleton
+from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.ops import zeros
+from phyz_env._trace.variables import Variables
+
+
+class Engine(ABC):
+    """Positions are `base + offset`. The base is fixed during a step, and zero but for the wide coordinates."""
+
+    solution: Solution
+
+    def __init__(self, model: Model, *, joint_actuation: bool) -> None:
+        m = self.model = model
+        skeleton = self.skeleton = Skeleton(model)
+        self._joint_actuation = joint_actuation
+        self.steady_forces = joint_actuation or only_motors(m)  # The actuators' forces hold for a whole step.
+        self._base, self._applied = self.variables("base", m.nq), self.variables("applied_force", m.nv)
+        self._offset, self._velocity = self.variables("offset", m.nq), self.variables("velocity", m.nv)
+        self._ctrl, self._actuator_force = self.variables("control", m.nu), self.variables("actuator_force", m.nu)
+        self._act = self.variables("activation", m.na)
+        skeleton.mocap_pos = self.variables("mocap_pos", 3 * m.nmocap)
+        skeleton.mocap_quat = self.variables("mocap_quat", 4 * m.nmocap)
+        # The offset, the velocity and the acceleration of the latest evaluation.
+        self._latest = self.variables("latest", m.nq + 2 * m.nv, cold=True)
+        extras = {"act": self._act, "mocap_pos": skeleton.mocap_pos, "mocap_quat": skeleton.mocap_quat}
+        self.extra_state = {name: x for name, x in extras.items() if len(x)}  # What a world keeps besides q and v.
+
+    @abstractmethod
+    def variables(self, name: str, width: int, *, cold: bool = False) -> Variables:
+        """A vector that lasts from before the physics until after it. A `cold` one is seldom used."""
+
+    @abstractmethod
+    def _forget_contacts(self) -> None: ...
+
+    @abstractmethod
+    def _sense_first_stage(self, data: Data, just_reset: Scalar) -> None:
+        """Under RK4, has the sensors of `data` see the first stage, while all else sees the last."""
+
+    def start(self, base: Vector, offset: Vector, v: Vector, ctrl: Vector) -> None:
+        self._base.set(base)
+        if self._joint_actuation:
+            self._applied.set(ctrl)
+        elif self.steady_forces:
+            self._set_actuator_forces(*motor_forces(self.model, ctrl))
+        else:
+            self._ctrl.set(ctrl)
+        self._offset.set(offset)
+        self._velocity.set(v)
+        self._forget_contacts()
+
+    def initial_extra_state(self, keyframe: int | None) -> dict[str, Vector]:
+        m, mocap = self.model, self.model.body_mocapid >= 0
+        initial = {
+            "act": np.zeros(m.na) if keyframe is None else m.key_act[keyframe],
+            "mocap_pos": m.body_pos[mocap] if keyframe is None else m.key_mpos[keyframe].reshape(-1, 3),
+            "mocap_quat": m.body_quat[mocap] if keyframe is None else m.key_mquat[keyframe].reshape(-1, 4),
+        }
+        return {name: values.astype(object) for name, values in initial.items()}
+
+    def set_extra_state(self, state: dict[str, Vector]) -> None:
+        """What it lacks becomes 0."""
+        for name, variables in self.extra_state.items():
+            variables.set(state.get(name, zeros(len(variables))).ravel())
+
+    def apply_force_to(self, body: int) -> str:
+        """Adds a body's `xfrc_applied` to the extra state, before the physics is traced, and gives its name there."""
+        name = f"xfrc_applied_{body}"
+        self.extra_state[name] = self.skeleton.xfrc_applied[body] = self.variables(name, 6)
+        return name
+
+    def clear_lag(self) -> None:
+        """Lets `data` describe a state that has not been stepped."""
+        self._latest.set([*self._offset.get(), *self._velocity.get(), *zeros(self.model.nv)])
+        self._actuate(Kinematics(self.skeleton, self.base(), self._offset.get()))
+
+    def acceleration(self) -> Vector:
+        return self._latest.get()[self.model.nq + self.model.nv :]
+
+    def base(self) -> Vector:
+        return self.skeleton.split(self._base.get())[0]
+
+    def data(self, base: Vector, just_reset: Scalar = False) -> Data:
+        now = State(self._offset.get(), self._velocity.get())
+        lagging = State(*np.split(self._latest.get(), np.cumsum([self.model.nq, self.model.nv]))[:2])
+        data = Data(self.skeleton, base, now, lambda: lagging, self._applied.get(), self.solution)
+        data.act, data.actuator_force = self._act.get(), self._actuator_force.get()
+        self._sense_first_stage(data, just_reset)
+        return data
+
+    def _actuation(self, kinematics: Kinematics) -> Actuation | None:
+        if self.steady_forces:
+            return None
+        return Actuation(kinematics, self._velocity.get(), self._ctrl.get(), self._act.get())
+
+    def _actuate(self, kinematics: Kinematics) -> None:
+        if actuation := self._actuation(kinematics):
+            self._set_actuator_forces(actuation.actuator_force, actuation.qfrc_actuator)
+
+    def _set_actuator_forces(self, own: Vector, at_joints: Vector) -> None:
+        self._actuator_force.set(own)
+        self._applied.set(at_joints)
