@@ -23,7 +23,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from wgpu.classes import GPUAdapter, GPUDevice, GPUError, GPUTexture
 
 from phyz_env._assets import shader
-from phyz_env._gpu import adapters, errors, native
+from phyz_env._gpu import adapters, errors
 from phyz_env._gpu.arena import Arena
 from phyz_env._gpu.arrays import ShapeLike, as_array, as_byte_count, as_dtype, as_shape
 from phyz_env._gpu.commands import Clear, Command, check_device, join
@@ -31,7 +31,7 @@ from phyz_env._gpu.history import Ledger
 from phyz_env._gpu.kernel import Kernel
 from phyz_env._gpu.pipelines import PipelineCache
 from phyz_env._gpu.pool import TENSOR, Memory, Pool
-from phyz_env._gpu.queue import BREAK, Step, translate
+from phyz_env._gpu.queue import BREAK, Queue, Step, device_of, disarm_finalizers
 from phyz_env._gpu.readback import Readback
 from phyz_env._gpu.receipt import DOWNLOAD, UPLOAD, Counts, Receipt
 from phyz_env._gpu.tensor import Storage, Tensor
@@ -112,7 +112,7 @@ class Device:
         self.has_f16: bool = "shader-f16" in device.features
         self._wgpu = device
         self._lock = threading.RLock()
-        self._queue = native.open_queue(device, self.info.is_software, self._lock)
+        self._queue = Queue(device, self.info.is_software, self._lock)
         self.pool = Pool(device, memory_limit, _MAX_POOLED_SOFTWARE if self.info.is_software else _MAX_POOLED)
         self.pipelines = PipelineCache(device, self._queue, self.info)
         self._number = next(_numbers)
@@ -407,14 +407,14 @@ class Device:
         tensor._storage.check(name)
 
     def _check_texture(self, texture: GPUTexture, name: str) -> None:
-        if native.device_of(texture) not in (None, self._wgpu):
+        if device_of(texture) is not self._wgpu:
             raise errors.DeviceMismatchError(f"{name} must be on {self!r}, but is on another wgpu device")
         if not texture.usage & wgpu.TextureUsage.TEXTURE_BINDING:
             raise ValueError(f"{name} must have the usage TEXTURE_BINDING, got usage {texture.usage}")
 
     def _failed(self, error: Exception) -> errors.GpuError:
         """The error to raise for a failed write, submit or wait. Some leave the device unusable."""
-        fault = error if isinstance(error, errors.GpuError) else translate(error)
+        fault = error if isinstance(error, errors.GpuError) else errors.translate(error)
         if not self._fault and isinstance(fault, errors.DeviceLostError | errors.OutOfMemoryError):
             self._fault = errors.DeviceLostError, f"{self!r} is lost: {fault}"
         return fault
@@ -448,7 +448,7 @@ def _after_fork() -> None:
     global _forked
     if _opened:
         _forked = True
-        native.disarm_finalizers()
+        disarm_finalizers()
         for device in _devices:
             device._fault = errors.GpuError, _FORKED
             device._lock = threading.RLock()  # Its holder may be a thread that the child does not have.

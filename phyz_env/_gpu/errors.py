@@ -2,6 +2,8 @@
 
 import builtins
 
+from wgpu.classes import GPUOutOfMemoryError
+
 LOOPS_CUT = (
     "the driver cut the solver's loops short, as lavapipe before Mesa 25 does, so this step is wrong; "
     "`phyz-env doctor --install` installs a current one"
@@ -60,3 +62,17 @@ def check_limit(limits: dict[str, int], name: str, requested: int, what: str) ->
     """Raises LimitError if `what` needs more than the device's limit called `name`."""
     if requested > limits[name]:
         raise LimitError(f"{what} exceeds {name}: requested {requested}, allowed {limits[name]}")
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    text = str(error).lower()
+    return isinstance(error, GPUOutOfMemoryError) or "not enough memory" in text or "out of memory" in text
+
+
+def translate(error: Exception) -> GpuError:
+    """The runtime's error for one of wgpu's."""
+    if is_out_of_memory(error):
+        return OutOfMemoryError(f"the driver is out of memory: {error}")
+    if "device is lost" in str(error).lower():
+        return DeviceLostError(f"the device is lost: {error}")
+    return GpuError(str(error))

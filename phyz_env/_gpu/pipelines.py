@@ -13,8 +13,8 @@ import wgpu
 from wgpu.classes import GPUBindGroup, GPUBindGroupLayout, GPUComputePipeline, GPUDevice, GPUError
 
 from phyz_env._gpu.adapters import AdapterInfo
-from phyz_env._gpu.errors import DeviceLostError, FeatureError, OutOfMemoryError, ShaderError, check_limit
-from phyz_env._gpu.queue import Queue, translate
+from phyz_env._gpu.errors import DeviceLostError, FeatureError, OutOfMemoryError, ShaderError, check_limit, translate
+from phyz_env._gpu.queue import Queue
 from phyz_env._gpu.reflect import Binding, Module, ReflectionError
 
 _BUFFER_TYPES = {"read": "read-only-storage", "read_write": "storage", "uniform": "uniform"}

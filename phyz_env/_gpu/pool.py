@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import wgpu
 from wgpu.classes import GPUBuffer, GPUDevice, GPUError
 
-from phyz_env._gpu.errors import GpuError, OutOfMemoryError, check_limit
+from phyz_env._gpu.errors import GpuError, OutOfMemoryError, check_limit, is_out_of_memory, translate
 from phyz_env._gpu.host import size_class
-from phyz_env._gpu.queue import is_out_of_memory, translate
 
 _Usage = wgpu.BufferUsage
 TENSOR: int = _Usage.STORAGE | _Usage.UNIFORM | _Usage.INDIRECT | _Usage.COPY_SRC | _Usage.COPY_DST

@@ -218,11 +218,3 @@ def test_tiles_fit_webgpus_default_limits(tile):
     staged = 4 * tile.depth * (tile.height + tile.width)
     assert staged <= module.workgroup_memory("main") <= 16_384
     assert module.workgroup_size("main")[0] <= 256
-
-
-def test_the_public_route_gives_the_same_bits(monkeypatch):
-    raw, x = default_device()._wgpu, normal(70, 37)
-    monkeypatch.setattr("phyz_env._gpu.native.ENABLED", False)
-    public = Device.from_wgpu(raw)
-    for case in [(Batch.relu, x), (Batch.dot, x, x), (Batch.linear, x, x, x[:, 0])]:
-        assert_array_equal(compute(*case, device=public), compute(*case))

@@ -23,7 +23,6 @@ from gymnasium import error
 
 import phyz_env
 from phyz_env._env import launch, watchdog
-from phyz_env._gpu import native
 from phyz_env._gpu.adapters import AdapterInfo
 from phyz_env._load.load import resolve_model
 from phyz_env._load.messages import mujoco_warnings
@@ -296,5 +295,4 @@ def a_destroyed_texture_in_a_batch():
 
 if __name__ == "__main__":
     faulthandler.dump_traceback_later(120, exit=True)  # A hang then shows where each thread is.
-    native.ENABLED = sys.argv[2] == "native"
     globals()[sys.argv[1]]()

@@ -20,25 +20,24 @@ from phyz_env.compute import Device, DeviceLostError, LimitError, OutOfMemoryErr
 
 
 @pytest.mark.parametrize(
-    ("fault", "route"),
+    "fault",
     [
-        ("ctrl_c_at_every_point_of_a_step", "native"),
-        ("ctrl_c_in_other_calls", "native"),
-        ("ctrl_c_from_a_real_signal", "native"),
-        ("a_signal_handler_cannot_save_half_a_step", "native"),
-        ("fork", "native"),
-        ("threads_that_compile_their_first_model", "native"),
-        ("threads_with_an_env_each", "native"),
-        ("threads_on_one_env", "native"),
-        ("results_kept_after_close", "native"),
-        ("a_lost_device", "native"),
-        ("a_lost_device", "public"),
-        ("a_destroyed_texture_in_a_batch", "native"),
+        "ctrl_c_at_every_point_of_a_step",
+        "ctrl_c_in_other_calls",
+        "ctrl_c_from_a_real_signal",
+        "a_signal_handler_cannot_save_half_a_step",
+        "fork",
+        "threads_that_compile_their_first_model",
+        "threads_with_an_env_each",
+        "threads_on_one_env",
+        "results_kept_after_close",
+        "a_lost_device",
+        "a_destroyed_texture_in_a_batch",
     ],
 )
-def test_the_process_survives(fault, route):
+def test_the_process_survives(fault):
     environment = child_environment()
-    command = [sys.executable, "-m", "env.faults", fault, route]
+    command = [sys.executable, "-m", "env.faults", fault]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, done.stderr
 

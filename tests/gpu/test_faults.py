@@ -17,9 +17,7 @@ import os, signal, sys, time
 import numpy as np, pytest
 sys.path.insert(0, "tests")
 from gpu.sources import INCREMENT, wgsl, write
-from phyz_env._gpu import native
 from phyz_env.compute import *
-native.ENABLED = sys.argv[1] == "native"
 
 def slow_work(dev):
     "A call that keeps the device busy for 0.25 s or more, and the tensor that counts its runs."
@@ -42,14 +40,11 @@ def slow_work(dev):
 """
 
 
-def run(program, route="native"):
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(program), route]
+def run(program):
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(program)]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
-
-
-both_routes = pytest.mark.parametrize("route", ["native", "public"])
 
 
 def test_importing_opens_no_device_and_a_software_adapter_warns_once():
@@ -66,9 +61,8 @@ def test_importing_opens_no_device_and_a_software_adapter_warns_once():
     """)
 
 
-@both_routes
-def test_a_wait_can_expire_or_be_interrupted_and_the_device_goes_on(route):
-    program = """
+def test_a_wait_can_expire_or_be_interrupted_and_the_device_goes_on():
+    run("""
         dev = Device()
         call, x = slow_work(dev)
         call()
@@ -85,8 +79,7 @@ def test_a_wait_can_expire_or_be_interrupted_and_the_device_goes_on(route):
                 time.sleep(60)
             assert x.numpy()[2] == runs
         call()  # The process ends with this still running.
-    """
-    run(program, route)
+    """)
 
 
 def test_tensors_that_outlive_the_modules_die_quietly():
@@ -99,9 +92,8 @@ def test_tensors_that_outlive_the_modules_die_quietly():
     assert "Exception ignored" not in done.stderr
 
 
-@both_routes
-def test_a_forked_child_gets_an_error_and_exits(route):
-    program = """
+def test_a_forked_child_gets_an_error_and_exits():
+    run("""
         import gc
         dev = default_device()
         x, kernel = dev.tensor([1.0]), dev.kernel(INCREMENT)
@@ -120,13 +112,11 @@ def test_a_forked_child_gets_an_error_and_exits(route):
             os._exit(0)
         assert os.waitpid(child, 0)[1] == 0
         assert x.numpy().item() == 2
-    """
-    run(program, route)
+    """)
 
 
-@both_routes
-def test_freed_buffers_never_reach_the_driver(route):
-    program = """
+def test_freed_buffers_never_reach_the_driver():
+    run("""
         dev = Device()
         x, batch = dev.tensor([1.0]), dev.batch()
         batch.call(dev.kernel(INCREMENT), x)
@@ -144,13 +134,11 @@ def test_freed_buffers_never_reach_the_driver(route):
         dev.pool.clear()
         dev._wgpu.queue.read_buffer(buffer)
         assert dev.tensor([5.0]).numpy().item() == 5
-    """
-    run(program, route)
+    """)
 
 
-@both_routes
-def test_a_lost_device_is_reported(route):
-    program = """
+def test_a_lost_device_is_reported():
+    run("""
         raw = default_device()._wgpu.adapter.request_device_sync()
         devices = [Device.from_wgpu(raw) for _ in range(6)]
         tensors = [dev.zeros(1) for dev in devices]
@@ -171,8 +159,7 @@ def test_a_lost_device_is_reported(route):
                 use()
         for dev in devices:
             dev.close()
-    """
-    run(program, route)
+    """)
 
 
 @pytest.mark.parametrize("kind", [Readback, Storage])
