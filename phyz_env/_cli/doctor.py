@@ -11,7 +11,7 @@ from importlib.metadata import version
 import numpy as np
 
 from phyz_env._assets import shader
-from phyz_env._gpu import adapters, driver
+from phyz_env._gpu import adapters, driver, runtime
 from phyz_env._gpu.adapters import AdapterInfo
 from phyz_env._gpu.device import Device, default_device
 from phyz_env._gpu.errors import GpuError, NoAdapterError
@@ -105,7 +105,7 @@ def _test(info: AdapterInfo) -> bool:
 def _describe(device: Device) -> None:
     print(f"Largest kernel binding: {device.limits['max-storage-buffer-binding-size'] / 2**20:,.0f} MiB")
     print(f"float16 kernels: {'yes' if device.has_f16 else 'no'}")
-    if (cap := device._loop_cap) is None:
+    if (cap := runtime.loop_cap(device)) is None:
         print("Loop cap: none")
     else:
         print(f"Loop cap: this driver silently ends a kernel's loops after {cap:,} passes in all.")

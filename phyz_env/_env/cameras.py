@@ -13,6 +13,7 @@ from phyz_env._env.reader import Info, Mask, Reader, StepResult
 from phyz_env._env.rendering import STATE, IfPresent, Rendering
 from phyz_env._env.resident import Resident
 from phyz_env._env.worlds import Worlds
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command, join
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.host import copy_into, fresh_array
@@ -131,8 +132,8 @@ class Cameras:
             size = whole.nbytes // self._count
             spans = [(first * size, last * size) for first, last in runs]
             # A copy starts at a whole word.
-            parts = [Tensor(whole._storage, a - a % 4, (b - a + a % 4,), np.dtype(np.uint8)) for a, b in spans]
-            with self._device._submit_read((), parts) as arrays:
+            parts = [runtime.view(whole, a - a % 4, b - a + a % 4, np.uint8, alignment=4) for a, b in spans]
+            with runtime.submit_read(self._device, (), parts) as arrays:
                 data = np.concatenate([array[a % 4 :] for array, (a, _) in zip(arrays, spans, strict=True)])
             finals[name] = data.view(whole.dtype).reshape(-1, *whole.shape[1:])
         return finals
@@ -168,7 +169,7 @@ class Cameras:
     def _download(self, tensors: dict[str, Tensor], allocate: Allocator, *work: Command) -> dict[str, NDArray[Any]]:
         if not tensors:
             return {}
-        readback = self._device._submit_read(work, list(tensors.values()))
+        readback = runtime.submit_read(self._device, work, list(tensors.values()))
         frames = {name: allocate(tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
         with readback as arrays:
             for frame, array in zip(frames.values(), arrays, strict=True):

@@ -20,6 +20,7 @@ from phyz_env._env.settings import Settings
 from phyz_env._env.streams import Streams
 from phyz_env._env.varied_values import VariedValues
 from phyz_env._env.worlds import Worlds
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Copy
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.tensor import Tensor
@@ -115,14 +116,14 @@ class Core:
         self.check_running(call)
         device, commands, ctrl = self.worlds.device, [self.worlds.step], self.resident.actions
         if actions is not None and actions is not ctrl:
-            device._check_tensor(actions, "actions")
+            runtime.check_tensor(device, actions, "actions")
             if actions.dtype != np.float32:
                 raise TypeError(f"actions must be float32, got {actions.dtype}")
             if actions.shape != ctrl.shape:
                 raise ValueError(f"actions must have shape {ctrl.shape}, got {actions.shape}")
             commands.insert(0, Copy(actions, ctrl))
         self.ended = None
-        device._submit(commands)
+        runtime.submit(device, commands)
 
     def collecting(self, first_world: int = 0) -> Collector:
         """The collector of rollouts, which the first call makes."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._gpu.host import copy_into
-from phyz_env._gpu.readback import Readback
+from phyz_env._gpu.submit import Readback
 from phyz_env._observations import Observations, each, entries
 
 Allocator = Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]]
@@ -29,7 +29,7 @@ class Download:
     @property
     def spent(self) -> bool:
         """False until the results were read, and so after a wait that was interrupted."""
-        return self._parts[0][1]._spent
+        return self._parts[0][1].spent
 
     @contextmanager
     def opened(self, dtype: np.dtype[Any], allocate: Allocator) -> Iterator[tuple[Any, ...]]:

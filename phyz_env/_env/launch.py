@@ -1,5 +1,6 @@
 """How an env's worlds are shared out among workgroups, dispatches and downloads."""
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.device import Device
 from phyz_env._program.program import Program
 
@@ -26,7 +27,7 @@ def whole_groups(count: int) -> int:
 
 def worlds_per_dispatch(device: Device, program: Program, count: int) -> int:
     """All of them, unless they need more scratch memory than one buffer should hold."""
-    room = min(_SCRATCH_BYTES, device._largest_binding)
+    room = min(_SCRATCH_BYTES, runtime.largest_binding(device))
     most = room // (4 * program.scratch_words) if program.scratch_words else count + _GRAIN
     return min(whole_groups(count), max(1, most // _GRAIN) * _GRAIN)
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from phyz_env._gpu import runtime
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -12,7 +14,7 @@ def exclusive(method: Method) -> Method:
 
     @wraps(method)
     def locked(env: Any, /, *args: Any, **keywords: Any) -> Any:
-        if env.gpu._fault:  # Nothing can change any more, and a forked child must not wait for a thread that it lacks.
+        if not runtime.is_usable(env.gpu):  # In a forked child, the lock's holder may be a thread that is gone.
             return method(env, *args, **keywords)
         with env._lock:
             return method(env, *args, **keywords)

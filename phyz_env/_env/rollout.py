@@ -13,6 +13,7 @@ from phyz_env._checks import LARGEST, whole_number
 from phyz_env._env.policy import Policy, check_fit, checked_clip, per_entry
 from phyz_env._env.reader import Reader
 from phyz_env._env.worlds import Worlds
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command, Copy, join
 from phyz_env._gpu.errors import DeviceMismatchError, LimitError
 from phyz_env._gpu.host import fresh_copy
@@ -21,7 +22,7 @@ from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, chosen_entry, each, entries, packed
 from phyz_env._program.buffers import Status
 from phyz_env._program.program import FINAL
-from phyz_env.compute._mlp import MLP
+from phyz_env.compute._mlp import MLP, check_input, forward_commands
 
 _STEPS_PER_SUBMIT = 4
 
@@ -74,11 +75,11 @@ class Collector:
         self._worlds, self._reader, self._same_step = worlds, reader, same_step
         self._observations, self._actions = worlds.observations(), worlds.state.ctrl
         device, (count, nu) = worlds.device, self._actions.shape
-        self._clip = device._permanent(())
-        self._settings, self._deviations = device._permanent(8, np.uint32), device._permanent(nu)
-        self._draws = device._permanent(count, np.uint32)
-        self._mean = device._permanent((count, nu))
-        self._log_probs = device._permanent(count)
+        self._clip = runtime.permanent(device, ())
+        self._settings, self._deviations = runtime.permanent(device, 8, np.uint32), runtime.permanent(device, nu)
+        self._draws = runtime.permanent(device, count, np.uint32)
+        self._mean = runtime.permanent(device, (count, nu))
+        self._log_probs = runtime.permanent(device, count)
         self._key = _key(secrets.randbits(64))
         self._planned: tuple[MLP, int, str | None] | None = None
 
@@ -132,13 +133,13 @@ class Collector:
         """Queues every step, and waits for none."""
         with self._worlds.device.track() as receipt:
             for command in self._submits:
-                self._worlds.device._submit([command])
+                runtime.submit(self._worlds.device, [command])
         return receipt
 
     def download(self, receipt: Receipt, dtype: np.dtype[Any]) -> Rollout:
         fields = self._worlds.program.observations
         tensors = self._records | {"last " + name: self._worlds.result(name) for name in fields.values()}
-        with self._worlds.device._submit_read((), list(tensors.values())) as arrays:
+        with runtime.submit_read(self._worlds.device, (), list(tensors.values())) as arrays:
             got = dict(zip(tensors, arrays, strict=True))
 
             def observations(prefix: str) -> Observations:
@@ -188,7 +189,7 @@ class Collector:
             raise DeviceMismatchError(f"policy must be on {self._worlds.device!r}, but is on {policy.device!r}")
         if (policy.sizes[0], policy.sizes[-1]) != (size, nu):
             raise ValueError(f"policy must map {size} observations to {nu} actions, but its sizes are {policy.sizes}")
-        policy._check_obs(seen)  # Its weights may have been released.
+        check_input(policy, seen)
 
     def _check_bounds(self, policy: Policy) -> None:
         """The env does a policy's clipping, so that the actions on record stay as they were sampled."""
@@ -223,23 +224,26 @@ class Collector:
         self._submits: list[Command] = []
         self._records: dict[str, Tensor] = {}
         for name, tensor in (before | after).items():
-            self._records[name] = device._permanent((steps, *tensor.shape), tensor.dtype)
+            self._records[name] = runtime.permanent(device, (steps, *tensor.shape), tensor.dtype)
         seen = entries(self._observations)[observation_key]
-        self._columns, self._normalised = device._permanent((seen.shape[1], 2)), device._permanent(seen.shape)
-        normalise = device.kernel(shader("compute/normalise"), label="normalise")
-        sample = device.kernel(shader("env/policy"), label="sample")
+        self._columns, self._normalised = (
+            runtime.permanent(device, (seen.shape[1], 2)),
+            runtime.permanent(device, seen.shape),
+        )
+        normalise = runtime.kernel(device, shader("compute/normalise"), label="normalise")
+        sample = runtime.kernel(device, shader("env/policy"), label="sample")
         outputs = (self._actions, self._log_probs, self._draws)
         act = [
-            normalise._bind(self._clip, self._columns, seen, self._normalised, fold=True),
-            *policy._commands(self._normalised, self._mean),
-            sample._bind(self._settings, self._deviations, self._mean, *outputs, n=worlds.count, fold=True),
+            normalise.bind(self._clip, self._columns, seen, self._normalised, fold=True),
+            *forward_commands(policy, self._normalised, self._mean),
+            sample.bind(self._settings, self._deviations, self._mean, *outputs, n=worlds.count, fold=True),
         ]
 
         def record(tensors: dict[str, Tensor], step: int) -> list[Command]:
             return [
                 Copy(
                     tensor,
-                    Tensor(self._records[name]._storage, step * tensor.nbytes, tensor.shape, tensor.dtype),
+                    runtime.view(self._records[name], step * tensor.nbytes, tensor.shape, tensor.dtype, alignment=4),
                 )
                 for name, tensor in tensors.items()
             ]

@@ -6,6 +6,7 @@ tasks to within a factor of about two. An H100 gets through 1e12 or more of that
 
 from collections.abc import Callable
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.device import Device
 from phyz_env._physics.model import RK4, Model
 
@@ -19,16 +20,16 @@ _SECONDS, _MOST_SECONDS = 0.05, 0.4
 
 def substeps_per_dispatch(device: Device, model: Model, frame_skip: int) -> int:
     """This chooses the kernel, and with it the bits, so it depends neither on a clock nor on the number of worlds."""
-    if device._loop_cap is not None:
+    if runtime.loop_cap(device) is not None:
         return 1
-    if not device.info._has_watchdog:
+    if not runtime.has_watchdog(device):
         return frame_skip
     most = min(_COST_PER_WORLD // _cost(model), _MOST_EVALUATIONS // _stages(model))
     return max(1, min(most, frame_skip))
 
 
 def needs_split_kernel(device: Device, model: Model, frame_skip: int) -> bool:
-    return device._loop_cap is not None or substeps_per_dispatch(device, model, frame_skip) < frame_skip
+    return runtime.loop_cap(device) is not None or substeps_per_dispatch(device, model, frame_skip) < frame_skip
 
 
 def safe_worlds(model: Model, substeps: int) -> int:

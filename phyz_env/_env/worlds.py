@@ -14,11 +14,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from phyz_env._env import launch, watchdog
 from phyz_env._env.download import Download
+from phyz_env._gpu import runtime
 from phyz_env._gpu.arrays import ShapeLike
 from phyz_env._gpu.commands import Clear, Command, Copy, join, join_apart
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.errors import OutOfMemoryError
-from phyz_env._gpu.pool import STAGING
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, entries, packed
 from phyz_env._physics.model import Model
@@ -84,12 +84,12 @@ class Worlds:
         self._dt, self._frame_skip = model.timestep * frame_skip, frame_skip
         self._substeps = watchdog.substeps_per_dispatch(device, model, frame_skip)
         self._safe_count = launch.whole_groups(watchdog.safe_worlds(model, self._substeps))
-        self._apart = device.info._has_watchdog and (count > self._safe_count or self._substeps < frame_skip)
+        self._apart = runtime.has_watchdog(device) and (count > self._safe_count or self._substeps < frame_skip)
         with _sign_of_life(label):
             self.program = program = _program(model, task, options)
             sizes = {"the results": program.results.rows, "the state": max(program.state.rows, model.nq)}
             check_fits(device, count, sizes, WORLDS_PER_BLOCK)
-            self._kernel = device._kernel(program.source, label="step", trusted=True)
+            self._kernel = runtime.kernel(device, program.source, label="step", trusted=True)
             seen = [program.results[name] for name in program.observations.values()]
             self.final_rows = range(seen[-1].row + seen[-1].width, program.results[FLAG_FIELDS[0]].row)
             self._owned: list[Tensor] = []
@@ -101,7 +101,7 @@ class Worlds:
             self._observations = self.observations()
             self._following = join(device, [])
             self._plan()
-            device._submit([self._reset_requested])  # Nothing is requested, but some drivers compile only now.
+            runtime.submit(device, [self._reset_requested])  # Nothing is requested, but some drivers compile only now.
             device.synchronize()
 
     def reset(self, mask: NDArray[np.bool_] | None) -> Download:
@@ -134,18 +134,18 @@ class Worlds:
         def seconds_for(count: int) -> float:
             worlds = range(min(launch.whole_groups(count), self.count))
             reset, step = self._dispatches(worlds, _RESET_ALL), self._dispatches(worlds, _STEP, self._substeps)
-            device._submit([reset])
+            runtime.submit(device, [reset])
             device.synchronize()
             start = time.perf_counter()
-            device._submit([step])
+            runtime.submit(device, [step])
             device.synchronize()
             return time.perf_counter() - start
 
-        kept = device._permanent(self._memory.shape, np.uint32)  # This fits where the first download will.
-        device._submit([Copy(self._memory, kept)])
+        kept = runtime.permanent(device, self._memory.shape, np.uint32)  # This fits where the first download will.
+        runtime.submit(device, [Copy(self._memory, kept)])
         size = watchdog.measured_worlds(seconds_for, self._safe_count, min(most, self.count))
         written = self.state.q, self.state.v, self.state.qdd, self._results
-        device._submit([Copy(kept, self._memory), *map(Clear, written)])
+        runtime.submit(device, [Copy(kept, self._memory), *map(Clear, written)])
         kept.release()
         if size < min(most, self.count):
             pieces = -(-self.count // size)
@@ -154,7 +154,7 @@ class Worlds:
 
     def result(self, name: str, dtype: DTypeLike = np.float32) -> Tensor:
         field = self.program.results[name]
-        return self._results._view(4 * field.row * self.stride, (self.count, *field.shape), dtype)
+        return runtime.view(self._results, 4 * field.row * self.stride, (self.count, *field.shape), dtype)
 
     def observations(self, prefix: str = "") -> Observations:
         """A tensor, or a dict of them. With the prefix FINAL, those of the episodes that just ended."""
@@ -180,23 +180,23 @@ class Worlds:
             tensor.release()
 
     def _run(self, parts: list[_Part]) -> Download:
-        readbacks = self.device._submit_reads([((work,), read) for _, work, read in parts])
+        readbacks = runtime.submit_reads(self.device, [((work,), read) for _, work, read in parts])
         return Download(self._observations, [(part[0], one) for part, one in zip(parts, readbacks, strict=True)])
 
     def _part(self, worlds: range, command: Command) -> _Part:
         observations = [
-            whole._view(whole.nbytes // self.count * worlds.start, (len(worlds), *whole.shape[1:]), np.float32)
+            runtime.view(whole, whole.nbytes // self.count * worlds.start, (len(worlds), *whole.shape[1:]), np.float32)
             for whole in entries(self._observations).values()
         ]
         others = self._others if worlds.stop == self.count else []
         return slice(worlds.start, worlds.stop), command, [*observations, *others]
 
     def _result_rows(self, rows: range) -> Tensor:
-        return self._results._view(4 * rows.start * self.stride, len(rows) * self.stride, np.float32)
+        return runtime.view(self._results, 4 * rows.start * self.stride, len(rows) * self.stride, np.float32)
 
     def _memory_rows(self, name: str, dtype: DTypeLike) -> Tensor:
         field = self.program.state[name]
-        return self._memory._view(4 * field.row * self.stride, (field.width, self.stride), dtype)
+        return runtime.view(self._memory, 4 * field.row * self.stride, (field.width, self.stride), dtype)
 
     def _plan(self) -> None:
         everyone = range(self.count)
@@ -217,7 +217,7 @@ class Worlds:
                 self._allocate(model, nu, count)
                 self._try_room_to_work()
             except OutOfMemoryError:
-                self.device._check()
+                runtime.check_usable(self.device)
                 return True
             return False
 
@@ -234,10 +234,10 @@ class Worlds:
         """So that an env which was built can also be stepped."""
         rows = self.program.results.rows - (0 if self._same_step else len(self.final_rows))
         nbytes = 4 * max(rows, self.program.state.rows) * self.stride + _SPARE_BYTES
-        self.device.pool._give_back(self.device.pool._take(nbytes, STAGING, pooled=False), False)
+        runtime.check_room_to_download(self.device, nbytes)
 
     def _permanent(self, shape: ShapeLike) -> Tensor:
-        self._owned.append(tensor := self.device._permanent(shape, np.uint32))
+        self._owned.append(tensor := runtime.permanent(self.device, shape, np.uint32))
         return tensor
 
     def _allocate(self, model: Model, nu: int, count: int) -> None:
@@ -278,5 +278,5 @@ class Worlds:
             words += [substeps, dt, resume, finish, 0]
             settings = self._permanent(len(words))
             settings.write(np.array(words, np.uint32))
-            dispatches.append(self._kernel._bind(settings, *self._buffers, n=len(some), fold=True))
+            dispatches.append(self._kernel.bind(settings, *self._buffers, n=len(some), fold=True))
         return (join_apart if self._apart else join)(self.device, dispatches)

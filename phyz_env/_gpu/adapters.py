@@ -39,11 +39,6 @@ class AdapterInfo:
     is_software: bool
     driver: str
 
-    @property
-    def _has_watchdog(self) -> bool:
-        """Whether a long submission may get it reset. Nothing tells if a GPU drives a display."""
-        return not self.is_software
-
     def __str__(self) -> str:
         return f"{self.name} ({self.backend})"
 

@@ -50,7 +50,7 @@ class Command:
 
 
 class Dispatch(Command):
-    """A kernel with its bindings and its grid. `Kernel._bind` makes one."""
+    """A kernel with its bindings and its grid. `EntryPoint.bind` makes one."""
 
 
 class Copy(Command):

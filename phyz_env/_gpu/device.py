@@ -1,8 +1,4 @@
-"""The device: owns the memory, the compiled kernels and the queue, and guards every call to the driver.
-
-wgpu aborts the process if it is handed a destroyed or mapped buffer, and hangs in a forked child. So each
-write and submit checks the device and its tensors first, under the lock that `release` and `close` also take.
-"""
+"""The device, which owns the memory, the compiled kernels and the queue."""
 
 from __future__ import annotations
 
@@ -12,28 +8,27 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import wgpu
-from numpy.typing import ArrayLike, DTypeLike, NDArray
-from wgpu.classes import GPUAdapter, GPUDevice, GPUError, GPUTexture
+from numpy.typing import ArrayLike, DTypeLike
+from wgpu.classes import GPUAdapter, GPUDevice, GPUError
 
 from phyz_env._assets import shader
 from phyz_env._gpu import adapters, errors
 from phyz_env._gpu.arena import Arena
 from phyz_env._gpu.arrays import ShapeLike, as_array, as_byte_count, as_dtype, as_shape
-from phyz_env._gpu.commands import Clear, Command, check_device, join
+from phyz_env._gpu.commands import Clear
 from phyz_env._gpu.history import Ledger
-from phyz_env._gpu.kernel import Kernel
+from phyz_env._gpu.kernel import EntryPoint, Kernel
 from phyz_env._gpu.pipelines import PipelineCache
 from phyz_env._gpu.pool import TENSOR, Memory, Pool
-from phyz_env._gpu.queue import BREAK, Queue, Step, device_of, disarm_finalizers
-from phyz_env._gpu.readback import Readback
-from phyz_env._gpu.receipt import DOWNLOAD, UPLOAD, Counts, Receipt
+from phyz_env._gpu.queue import Queue, disarm_finalizers
+from phyz_env._gpu.receipt import Receipt
+from phyz_env._gpu.submit import flush, submit, upload
 from phyz_env._gpu.tensor import Storage, Tensor
 
 if TYPE_CHECKING:
@@ -42,9 +37,6 @@ if TYPE_CHECKING:
 _FEATURES = ("shader-f16", "subgroup", "timestamp-query")
 _MAX_POOLED = 2 << 30
 _MAX_POOLED_SOFTWARE = 512 << 20
-# wgpu holds a copy of each write until the next submit.
-_MAX_HELD_BYTES = 256 << 20
-_WRITE_OVERHEAD = 64 << 10
 _LOOP_PROBE = 70_000
 _FORKED = (
     "the GPU cannot be used in a process forked after a device was opened: start workers with 'spawn', "
@@ -127,11 +119,6 @@ class Device:
         """The live, pooled and peak bytes of the device's buffers."""
         return self.pool._memory()
 
-    @property
-    def _largest_binding(self) -> int:
-        """In bytes."""
-        return min(self.limits["max-storage-buffer-binding-size"], self.limits["max-buffer-size"])
-
     def tensor(self, array: ArrayLike | Tensor, dtype: DTypeLike | None = None) -> Tensor:
         """A new tensor with a copy of `array`. float64 becomes float32, int64 int32, and bool uint8."""
         if isinstance(array, Tensor):
@@ -141,13 +128,13 @@ class Device:
             return array.copy()
         data = as_array(array, dtype)
         tensor = self.empty(data.shape, data.dtype)
-        self._upload(tensor, data)
+        upload(self, tensor, data)
         return tensor
 
     def zeros(self, shape: ShapeLike, dtype: DTypeLike = "float32") -> Tensor:
         tensor = self.empty(shape, dtype)
         if tensor._storage.block.recycled:
-            self._submit((Clear(tensor),))
+            submit(self, (Clear(tensor),))
         tensor._storage.zeroed = True
         return tensor
 
@@ -171,7 +158,7 @@ class Device:
 
         `constants` sets the source's `override` values. `label` names the kernel in errors and receipts.
         """
-        return self._kernel(wgsl, entry, constants=constants, label=label)
+        return Kernel(self._compile(wgsl, entry, constants, label, trusted=False))
 
     def batch(self) -> Batch:
         """An empty batch, which records tensor operations and runs them in one submit."""
@@ -198,12 +185,12 @@ class Device:
         self._check()
         deadline = time.perf_counter() + (math.inf if timeout is None else timeout)
         # A software driver's submit waits for the one before, so a timed wait sends held writes afterwards.
-        for flush in (False, True) if timeout is not None and self._held_bytes else (True,):
+        for sends in (False, True) if timeout is not None and self._held_bytes else (True,):
             try:
                 with self._lock:
                     self._check()
-                    if flush and self._held_bytes:
-                        self._flush()
+                    if sends and self._held_bytes:
+                        flush(self)
                     ticket = self._queue.fence()
                 left = None if deadline == math.inf else max(0.0, deadline - time.perf_counter())
                 finished = self._queue.wait(ticket, left)
@@ -227,10 +214,6 @@ class Device:
     def __repr__(self) -> str:
         return f"<Device {self._number}: {self.info}>"
 
-    def _permanent(self, shape: ShapeLike, dtype: DTypeLike = "float32") -> Tensor:
-        """A zeroed tensor that belongs to no arena and never enters the pool."""
-        return self._allocate(shape, dtype, None, pooled=False)
-
     def _scratch(self, shape: ShapeLike, dtype: DTypeLike = "float32") -> Tensor:
         """A tensor with arbitrary contents that comes from the pool, but belongs to no arena."""
         return self._allocate(shape, dtype, None, pooled=True)
@@ -247,20 +230,13 @@ class Device:
                 arena._own(storage)
         return Tensor(storage, 0, sizes, stored)
 
-    def _kernel(
-        self,
-        wgsl: str,
-        entry: str = "main",
-        *,
-        constants: Mapping[str, float] | None = None,
-        label: str | None = None,
-        trusted: bool = False,
-    ) -> Kernel:
-        """As `kernel`. A `trusted` source stays within bounds and ends its loops, so it may go unchecked."""
+    def _compile(
+        self, wgsl: str, entry: str, constants: Mapping[str, float] | None, label: str | None, *, trusted: bool
+    ) -> EntryPoint:
         self._check()
         label = entry if label is None else label
         try:
-            return Kernel(self, self.pipelines._get(wgsl, entry, constants, label, trusted), label)
+            return EntryPoint(self, self.pipelines._get(wgsl, entry, constants, label, trusted), label)
         except errors.DeviceLostError as error:  # This is also how wgpu reports a driver that gave up compiling.
             reason = f"the driver failed on kernel {label!r}, which may need more private memory than it allows"
             raise self._failed(errors.DeviceLostError(f"{reason}: {error}")) from None
@@ -279,120 +255,6 @@ class Device:
             scope.receipts = receipts
         return int(probe[1]) if probe[1] < _LOOP_PROBE else None
 
-    def _upload(self, tensor: Tensor, array: NDArray[Any], *, uniform: bool = False) -> None:
-        """Writes a contiguous array that has the tensor's size in bytes."""
-        storage, nbytes = tensor._storage, tensor._nbytes
-        with self._lock:
-            if self._fault or storage.ended:
-                tensor._check()
-            storage.awaits = None
-            if not nbytes:
-                return
-            buffer, tail = storage.block.buffer, nbytes % 4
-            try:
-                if self._held_bytes > _MAX_HELD_BYTES:
-                    self._flush()
-                if tail:
-                    data, word = array.reshape(-1).view(np.uint8), np.zeros(4, np.uint8)
-                    array, word[:tail] = data[:-tail], data[-tail:]
-                    self._queue.write(buffer, tensor._offset + nbytes - tail, word)
-                if nbytes > tail:
-                    self._queue.write(buffer, tensor._offset, array)
-            except GPUError as error:
-                raise self._failed(error) from error
-            self._held_bytes += nbytes + _WRITE_OVERHEAD
-            counts = (0, 0, 0, nbytes, 0, 0) if uniform else (nbytes, 0, 0, 0, 0, 0)
-            stages = () if uniform else (UPLOAD,)
-            self._ledger.record((), (storage.history,), counts, stages)
-            for receipt in self._scope.receipts:
-                receipt._add(counts, stages)
-
-    def _submit(self, commands: Sequence[Command]) -> None:
-        """Runs commands in one submit, but for their breaks, and does not wait. Consecutive dispatches share a pass."""
-        with self._lock:
-            command = self._ready(commands)
-            self._send(command.steps, ())
-            self._record(command, bool(command.steps))
-
-    def _submit_read(self, commands: Sequence[Command], tensors: Sequence[Tensor]) -> Readback:
-        """As `_submit`, and then copies `tensors` to the host in the same submit."""
-        return self._submit_reads([(commands, tensors)])[0]
-
-    def _submit_reads(self, parts: Sequence[tuple[Sequence[Command], Sequence[Tensor]]]) -> list[Readback]:
-        """As `_submit_read` for each part in turn. After an error or an interrupt, all were submitted or none."""
-        with self._lock:
-            steps: list[Step] = []
-            ready, readbacks = [], []
-            for commands, tensors in parts:
-                ready.append(command := self._ready_to_read(commands, tensors))
-                readbacks.append(readback := Readback(self, tensors))
-                steps += (*command.steps, *readback.moves, BREAK)
-            self._send(steps[:-1], readbacks)
-            for command, readback, (_, tensors) in zip(ready, readbacks, parts, strict=True):
-                self._record(command, bool(command.steps or readback.moves))
-                self._record_reads(command, tensors)
-        return readbacks
-
-    def _ready(self, commands: Sequence[Command]) -> Command:
-        """`commands` as one, after checking that it is safe to submit."""
-        if self._fault:
-            self._check()
-        command = commands[0] if len(commands) == 1 else join(self, commands)
-        if command.device is not self:
-            check_device(self, command)
-        for storage in command.storages:
-            if storage.ended or (storage.awaits and storage in command.inputs):
-                storage.check_input("a tensor of this operation")
-        for texture in command.textures:
-            try:
-                texture.create_view()  # Nothing else tells whether it was destroyed.
-            except GPUError:
-                raise errors.ReleasedError("a texture of this operation was used after it was destroyed") from None
-        return command
-
-    def _ready_to_read(self, commands: Sequence[Command], tensors: Sequence[Tensor]) -> Command:
-        for tensor in tensors:
-            if self._fault or tensor._storage.device is not self or tensor._storage.ended:
-                self._check_tensor(tensor, "the tensor")
-        command = self._ready(commands)
-        for tensor in tensors:
-            if tensor._storage.awaits and tensor._storage not in command.writes:
-                tensor._check(filled=True)
-        return command
-
-    def _send(self, steps: Sequence[Step], readbacks: Sequence[Readback]) -> None:
-        if steps:
-            try:
-                self._queue.submit(steps)
-                for readback in readbacks:
-                    readback.start()
-            except GPUError as error:
-                raise self._failed(error) from error
-            self._held_bytes = 0
-
-    def _record(self, command: Command, sent: bool) -> None:
-        if sent:
-            counts: Counts = (0, 0, command.on_device, 0, command.submits, command.dispatches)
-            if command.steps and command.targets:
-                self._ledger.record(command.sources, command.targets, counts, command.stages)
-            for receipt in self._scope.receipts:
-                receipt._add(counts, command.stages)
-        for storage in command.writes:
-            storage.awaits = None
-
-    def _record_reads(self, command: Command, tensors: Sequence[Tensor]) -> None:
-        for tensor in tensors:
-            if tensor._nbytes:
-                history, nbytes = tensor._storage.history, tensor._nbytes
-                submits = int(not (command.steps and history in command.targets))
-                history.add_read((0, nbytes, 0, 0, submits, 0), (DOWNLOAD,))
-                for receipt in self._scope.receipts:
-                    receipt._add((0, nbytes, 0, 0, 0, 0), (DOWNLOAD,))
-
-    def _flush(self) -> None:
-        self._queue.submit(())
-        self._held_bytes = 0
-
     def _check(self) -> None:
         if self._fault:
             raise self._fault[0](self._fault[1])
@@ -405,12 +267,6 @@ class Device:
         if tensor.device is not self:
             raise errors.DeviceMismatchError(f"{name} must be on {self!r}, but is on {tensor.device!r}")
         tensor._storage.check(name)
-
-    def _check_texture(self, texture: GPUTexture, name: str) -> None:
-        if device_of(texture) is not self._wgpu:
-            raise errors.DeviceMismatchError(f"{name} must be on {self!r}, but is on another wgpu device")
-        if not texture.usage & wgpu.TextureUsage.TEXTURE_BINDING:
-            raise ValueError(f"{name} must have the usage TEXTURE_BINDING, got usage {texture.usage}")
 
     def _failed(self, error: Exception) -> errors.GpuError:
         """The error to raise for a failed write, submit or wait. Some leave the device unusable."""

@@ -7,16 +7,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import wgpu
 from wgpu.classes import GPUBindGroup, GPUError, GPUTexture, GPUTextureView
 
 from phyz_env._gpu.arrays import ShapeLike, as_array, as_shape, padded
 from phyz_env._gpu.commands import Dispatch, move
-from phyz_env._gpu.errors import check_limit
+from phyz_env._gpu.errors import DeviceMismatchError, check_limit
 from phyz_env._gpu.host import copy_into
 from phyz_env._gpu.pipelines import Pipeline, view_dimension
-from phyz_env._gpu.queue import Launch, Step
+from phyz_env._gpu.queue import Launch, Step, device_of
 from phyz_env._gpu.reflect import Binding
-from phyz_env._gpu.tensor import Tensor
+from phyz_env._gpu.submit import submit, submit_read, upload
+from phyz_env._gpu.tensor import Tensor, overlaps
 
 if TYPE_CHECKING:
     from phyz_env._gpu.device import Device
@@ -36,10 +38,8 @@ _ACCEPTED = {
 class Kernel:
     """A compiled WGSL entry point. `Device.kernel` makes one, and calling it runs it."""
 
-    def __init__(self, device: Device, pipeline: Pipeline, label: str) -> None:
-        self._device = device
-        self._pipeline = pipeline
-        self._label = label
+    def __init__(self, entry: EntryPoint) -> None:
+        self._entry = entry
 
     def __call__(
         self,
@@ -64,6 +64,29 @@ class Kernel:
                 `gid.x + gid.y * num_workgroups.x * size`, so a long grid may be folded into two axes.
             wait: Return only when the kernel has finished.
         """
+        self._entry.run(bindings, n, workgroups, indirect, fold)
+        if wait:
+            self._entry.device.synchronize()
+
+    def __repr__(self) -> str:
+        return f"Kernel({self._entry.label!r})"
+
+
+class EntryPoint:
+    """What is behind a `Kernel`, for use within phyz_env. Its calls take the arguments of a `Kernel`'s."""
+
+    def __init__(self, device: Device, pipeline: Pipeline, label: str) -> None:
+        self.device, self.label, self._pipeline = device, label, pipeline
+
+    def run(
+        self,
+        bindings: Sequence[Any],
+        n: ShapeLike | None,
+        workgroups: ShapeLike | None,
+        indirect: Tensor | None,
+        fold: bool,
+    ) -> None:
+        """Submits a dispatch, and downloads into the numpy arrays that it writes."""
         values = self._check_arguments(bindings)
         grid = self._grid(values, n, workgroups, indirect, fold)
         if 0 not in grid:
@@ -75,18 +98,13 @@ class Kernel:
                 if binding.kind == "read_write" and given is not tensor
             ]
             if returned:
-                with self._device._submit_read((dispatch,), [tensor for _, tensor in returned]) as arrays:
+                with submit_read(self.device, (dispatch,), [tensor for _, tensor in returned]) as arrays:
                     for (given, _), array in zip(returned, arrays, strict=True):
                         copy_into(given, array)
             else:
-                self._device._submit((dispatch,))
-        if wait:
-            self._device.synchronize()
+                submit(self.device, (dispatch,))
 
-    def __repr__(self) -> str:
-        return f"Kernel({self._label!r})"
-
-    def _bind(
+    def bind(
         self,
         *bindings: Any,
         n: ShapeLike | None = None,
@@ -94,26 +112,30 @@ class Kernel:
         indirect: Tensor | None = None,
         fold: bool = False,
     ) -> Dispatch:
-        """The same call as a command to submit later. Host data is uploaded now, and cannot be written to."""
+        """A dispatch to submit later. Host data is uploaded now, and cannot be written to."""
         values = self._check_arguments(bindings)
         for binding, value in zip(self._pipeline.bindings, values, strict=True):
             if binding.kind == "read_write" and not isinstance(value, Tensor):
                 raise TypeError(f"{self._name(binding)} must be a Tensor in a recorded call, got a numpy array")
         grid = self._grid(values, n, workgroups, indirect, fold)
         if 0 in grid:
-            return Dispatch(self._device, (), (), (), (), 0)
+            return Dispatch(self.device, (), (), (), (), 0)
         return self._dispatch(self._place(values), grid, indirect)
 
+    def outputs(self, bindings: Sequence[Any]) -> list[Any]:
+        """The arguments of the writable bindings."""
+        return [x for binding, x in zip(self._pipeline.bindings, bindings, strict=True) if binding.kind == "read_write"]
+
     def _name(self, binding: Binding) -> str:
-        return f"binding {binding.index} ({binding.name}) of kernel {self._label!r}"
+        return f"binding {binding.index} ({binding.name}) of kernel {self.label!r}"
 
     def _check_arguments(self, arguments: Sequence[Any]) -> list[Any]:
         """Each argument as a Tensor, an array to upload or a texture view. Allocates no device memory."""
-        self._device._check()
+        self.device._check()
         bindings = self._pipeline.bindings
         if len(arguments) != len(bindings):
             names = ", ".join(binding.name for binding in bindings)
-            raise ValueError(f"kernel {self._label!r} takes {len(bindings)} bindings ({names}), got {len(arguments)}")
+            raise ValueError(f"kernel {self.label!r} takes {len(bindings)} bindings ({names}), got {len(arguments)}")
         checks = {"uniform": self._check_uniform, "texture": self._check_texture}
         values = [
             checks.get(binding.kind, self._check_storage)(binding, argument)
@@ -132,7 +154,7 @@ class Kernel:
     def _check_storage(self, binding: Binding, value: Any) -> Any:
         name, layout = self._name(binding), binding.layout
         if isinstance(value, Tensor):
-            self._device._check_tensor(value, name)
+            self.device._check_tensor(value, name)
         elif not isinstance(value, np.ndarray):
             raise TypeError(f"{name} must be a Tensor or a numpy array, got {type(value).__name__}")
         elif binding.kind == "read_write" and not value.flags.writeable:
@@ -144,14 +166,14 @@ class Kernel:
         size = padded(value.nbytes)
         if size < layout.size and (size or not layout.open_ended):
             raise ValueError(f"{name} is {binding.type} and needs at least {layout.size} bytes, got {value.nbytes}")
-        check_limit(self._device.limits, "max-storage-buffer-binding-size", size, name)
+        check_limit(self.device.limits, "max-storage-buffer-binding-size", size, name)
         return value
 
     def _check_uniform(self, binding: Binding, value: Any) -> Any:
         name, size = self._name(binding), binding.layout.size
-        check_limit(self._device.limits, "max-uniform-buffer-binding-size", size, name)
+        check_limit(self.device.limits, "max-uniform-buffer-binding-size", size, name)
         if isinstance(value, Tensor):
-            self._device._check_tensor(value, name)
+            self.device._check_tensor(value, name)
             if value.dtype != np.uint32 and not _holds(binding, value.dtype):
                 raise TypeError(f"{name} is {binding.type}, which cannot hold {value.dtype}")
             if value.nbytes < size:
@@ -172,7 +194,7 @@ class Kernel:
     def _check_texture(self, binding: Binding, value: Any) -> GPUTextureView:
         if not isinstance(value, GPUTexture):
             raise TypeError(f"{self._name(binding)} must be a wgpu texture, got {type(value).__name__}")
-        self._device._check_texture(value, self._name(binding))
+        check_texture(self.device, value, self._name(binding))
         try:
             return value.create_view(dimension=view_dimension(binding))
         except GPUError as error:
@@ -197,7 +219,7 @@ class Kernel:
         x, y, z = (*counts, 1, 1)[:3]
         if n is not None:
             x, y, z = (-(-count // size) for count, size in zip((x, y, z), self._pipeline.workgroup_size, strict=True))
-        limits = self._device.limits
+        limits = self.device.limits
         if fold:
             if (y, z) != (1, 1) or self._pipeline.workgroup_size[1:] != (1, 1):
                 raise ValueError(f"fold=True needs a grid and a workgroup of one axis, got {name}={counts}")
@@ -205,7 +227,7 @@ class Kernel:
                 y = -(-x // limits[_MAX_GROUPS])
                 x = -(-x // y)
         if x and y and z:
-            check_limit(limits, _MAX_GROUPS, max(x, y, z), f"the grid of kernel {self._label!r}")
+            check_limit(limits, _MAX_GROUPS, max(x, y, z), f"the grid of kernel {self.label!r}")
         return x, y, z
 
     def _default_n(self, values: Sequence[Any]) -> int:
@@ -216,10 +238,10 @@ class Kernel:
                     return layout.size // layout.stride if layout.stride else 1
                 nbytes = value.nbytes if layout.stride < 4 else padded(value.nbytes)
                 return max(0, int(nbytes - layout.start) // layout.stride)
-        raise ValueError(f"kernel {self._label!r} has no writable binding, so it needs n, workgroups or indirect")
+        raise ValueError(f"kernel {self.label!r} has no writable binding, so it needs n, workgroups or indirect")
 
     def _check_indirect(self, values: Sequence[Any], indirect: Tensor) -> None:
-        self._device._check_tensor(indirect, "indirect")
+        self.device._check_tensor(indirect, "indirect")
         if indirect.dtype != np.uint32:
             raise TypeError(f"indirect must be uint32, got {indirect.dtype}")
         if math.prod(indirect.shape) != 3:
@@ -233,13 +255,13 @@ class Kernel:
         placed = list(values)
         for i, (binding, value) in enumerate(zip(self._pipeline.bindings, values, strict=True)):
             if isinstance(value, np.ndarray):
-                placed[i] = self._device._scratch(value.shape, value.dtype)
-                self._device._upload(placed[i], value, uniform=binding.kind == "uniform")
+                placed[i] = self.device._scratch(value.shape, value.dtype)
+                upload(self.device, placed[i], value, uniform=binding.kind == "uniform")
         return placed
 
     def _dispatch(self, values: Sequence[Any], grid: tuple[int, int, int], indirect: Tensor | None) -> Dispatch:
-        device, pipeline = self._device, self._pipeline
-        written = [v for binding, v in zip(pipeline.bindings, values, strict=True) if binding.kind == "read_write"]
+        device, pipeline = self.device, self._pipeline
+        written = self.outputs(values)
         writes = [tensor._storage for tensor in written]
         reads = []
         steps: list[Step] = []
@@ -271,13 +293,13 @@ class Kernel:
         steps.append(Launch(pipeline.compiled, self._bind_group(resources), grid, counts))
         textures = [value.texture for value in values if isinstance(value, GPUTextureView)]
         on_device = sum(tensor.nbytes for tensor in written)
-        return Dispatch(device, steps, reads, writes, (self._label,), on_device, 1, textures)
+        return Dispatch(device, steps, reads, writes, (self.label,), on_device, 1, textures)
 
     def _bind_group(self, resources: Sequence[Any]) -> GPUBindGroup:
         pipeline = self._pipeline
         key = tuple((r._storage.block.serial, r._offset, r._nbytes) for r in resources if isinstance(r, Tensor))
         cached = len(key) == len(resources)  # A bind group would keep a texture's memory from being freed.
-        with self._device._lock:
+        with self.device._lock:
             group = pipeline.bind_groups.get(key) if cached else None
             if group is not None:
                 return group
@@ -292,14 +314,21 @@ class Kernel:
                     }
                 entries.append({"binding": binding.index, "resource": resource})
             try:
-                group = self._device._wgpu.create_bind_group(layout=pipeline.layout, entries=entries)
+                group = self.device._wgpu.create_bind_group(layout=pipeline.layout, entries=entries)
             except GPUError as error:
-                raise self._device._failed(error) from error
+                raise self.device._failed(error) from error
             if cached:
                 if len(pipeline.bind_groups) >= _KEPT_BIND_GROUPS:
                     del pipeline.bind_groups[next(iter(pipeline.bind_groups))]
                 pipeline.bind_groups[key] = group
             return group
+
+
+def check_texture(device: Device, texture: GPUTexture, name: str) -> None:
+    if device_of(texture) is not device._wgpu:
+        raise DeviceMismatchError(f"{name} must be on {device!r}, but is on another wgpu device")
+    if not texture.usage & wgpu.TextureUsage.TEXTURE_BINDING:
+        raise ValueError(f"{name} must have the usage TEXTURE_BINDING, got usage {texture.usage}")
 
 
 def _holds(binding: Binding, dtype: np.dtype[Any]) -> bool:
@@ -311,4 +340,4 @@ def _holds(binding: Binding, dtype: np.dtype[Any]) -> bool:
 
 
 def _same_memory(a: Any, b: Any) -> bool:
-    return a is b or (isinstance(a, Tensor) and isinstance(b, Tensor) and a._overlaps(b))
+    return a is b or (isinstance(a, Tensor) and isinstance(b, Tensor) and overlaps(a, b))

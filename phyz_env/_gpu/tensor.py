@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from wgpu.classes import GPUBuffer
 
-from phyz_env._gpu.arrays import ShapeLike, as_array, as_dtype, as_shape
+from phyz_env._gpu.arrays import ShapeLike, as_array, as_shape
 from phyz_env._gpu.commands import Copy
 from phyz_env._gpu.errors import NotExecutedError, ReleasedError
 from phyz_env._gpu.history import History
 from phyz_env._gpu.host import copy_into, fresh_copy
 from phyz_env._gpu.pool import Block
 from phyz_env._gpu.receipt import Receipt
+from phyz_env._gpu.submit import submit, submit_read, upload
 
 if TYPE_CHECKING:
     from phyz_env._gpu.arena import Arena
@@ -122,7 +123,7 @@ class Tensor:
         """Waits for the data, and gives an independent copy of it, in `out` if there is one."""
         if out is not None:
             check_host_out(out, self._shape, self._dtype)
-        with self.device._submit_read((), (self,)) as (mapped,):
+        with submit_read(self.device, (), (self,)) as (mapped,):
             if out is None:
                 return fresh_copy(mapped)
             copy_into(out, mapped)
@@ -135,29 +136,29 @@ class Tensor:
             self._check_shape(array._shape)
             if array._dtype != self._dtype:
                 raise TypeError(f"array must be {self._dtype}, got {array._dtype}")
-            self.device._submit((Copy(array, self),))
+            submit(self.device, (Copy(array, self),))
             return
         if type(array) is not np.ndarray or array.dtype != self._dtype or not array.flags.c_contiguous:
             array = as_array(array, self._dtype)
         if array.shape != self._shape:
             self._check_shape(array.shape)
-        self._storage.device._upload(self, array)
+        upload(self._storage.device, self, array)
 
     def reshape(self, shape: ShapeLike) -> Tensor:
         """The same storage under another shape, in which one size may be -1."""
         self._check()
         sizes = as_shape(shape, minimum=-1)
         if sizes.count(-1) == 1 and (known := -math.prod(sizes)):
-            sizes = tuple(self._size // known if size == -1 else size for size in sizes)
-        if -1 in sizes or math.prod(sizes) != self._size:
-            raise ValueError(f"shape must hold the {self._size} elements of {self._shape}, got {shape!r}")
+            sizes = tuple(math.prod(self._shape) // known if size == -1 else size for size in sizes)
+        if -1 in sizes or math.prod(sizes) != math.prod(self._shape):
+            raise ValueError(f"shape must hold the {math.prod(self._shape)} elements of {self._shape}, got {shape!r}")
         return Tensor(self._storage, self._offset, sizes, self._dtype)
 
     def copy(self) -> Tensor:
         """A copy, made on the device."""
         self._check(filled=True)
         result = self.device.empty(self._shape, self._dtype)
-        self.device._submit((Copy(self, result),))
+        submit(self.device, (Copy(self, result),))
         return result
 
     def release(self) -> None:
@@ -171,24 +172,6 @@ class Tensor:
         state = "" if self._storage.ended is None else ", released"
         return f"Tensor(shape={self._shape}, dtype={self._dtype}, device={self.device.info.name!r}{state})"
 
-    @property
-    def _size(self) -> int:
-        return self._nbytes // self._dtype.itemsize
-
-    def _view(self, offset_bytes: int, shape: ShapeLike, dtype: DTypeLike) -> Tensor:
-        """A window on this tensor. Writing to it also overwrites the rest of its last 32-bit word."""
-        self._check()
-        view = Tensor(self._storage, self._offset + offset_bytes, as_shape(shape), as_dtype(dtype))
-        if offset_bytes < 0 or offset_bytes % 256:
-            raise ValueError(f"offset_bytes must be a multiple of 256 and not negative, got {offset_bytes}")
-        if offset_bytes + view._nbytes > self._nbytes:
-            raise ValueError(f"the view must end within {self._nbytes} bytes, got {offset_bytes + view._nbytes}")
-        return view
-
-    def _overlaps(self, other: Tensor) -> bool:
-        end = min(self._offset + self._nbytes, other._offset + other._nbytes)
-        return self._storage is other._storage and max(self._offset, other._offset) < end
-
     def _check(self, *, filled: bool = False) -> None:
         self.device._check()
         self._storage.check("the tensor", filled=filled)
@@ -196,6 +179,12 @@ class Tensor:
     def _check_shape(self, shape: tuple[int, ...]) -> None:
         if shape != self._shape:
             raise ValueError(f"array must have shape {self._shape}, got {shape}")
+
+
+def overlaps(a: Tensor, b: Tensor) -> bool:
+    """Whether two tensors share any byte."""
+    end = min(a._offset + a._nbytes, b._offset + b._nbytes)
+    return a._storage is b._storage and max(a._offset, b._offset) < end
 
 
 def check_host_out(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

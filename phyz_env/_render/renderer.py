@@ -1,12 +1,13 @@
 """Keeps a model's scene on the device, and records the commands that draw frames of it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._assets import shader
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command, join, join_apart
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.errors import LimitError
@@ -34,7 +35,7 @@ class Poses(NamedTuple):
     """Where the worlds keep their state."""
 
     q: Tensor
-    memory: Tensor  # a row for each word, and a column for each world
+    fields: Tensor  # a row for each word, and a column for each world
     rows: Mapping[str, Sequence[int]]
     status: Tensor
     varied: Varied
@@ -64,12 +65,12 @@ class Renderer:
         self._shadows, self._samples = shadows and colours, _SMOOTH_SAMPLES if antialias else 1
         self._skeleton = Skeleton(model)
         self._scene = scene = Scene(appearance, self._skeleton, colours=colours)
-        self._room = min(device._largest_binding, 1 << 32)
+        self._room = min(runtime.largest_binding(device), 1 << 32)
         for name, table in (("meshes and height fields", scene.geometry), ("textures", scene.texels)):
             if table.nbytes > self._room:
                 raise LimitError(f"the model's {name} take {table.nbytes} bytes to draw, but {self._limit()}")
         self._tables: list[Tensor] = []
-        self._owned: list[Tensor] = []
+        self._owned = runtime.Allocations(device)
 
     def check_fits(self, count: int, remedy: str) -> None:
         width, height = self.camera.width, self.camera.height
@@ -84,22 +85,22 @@ class Renderer:
         device, scene, count = self._device, self._scene, len(worlds)
         if not self._tables:
             self._tables = [
-                self._upload(table) for table in (scene.shapes.view(np.uint32), scene.geometry, scene.texels)
+                self._owned.upload(table) for table in (scene.shapes.view(np.uint32), scene.geometry, scene.texels)
             ]
         size = (count, self.camera.height, self.camera.width)
-        scenes = self._allocate((count, scene_entries(scene), 4), np.float32)
-        tensors = {name: self._allocate((*size, *CHANNELS[name][0]), CHANNELS[name][1]) for name in channels}
+        scenes = self._owned.zeros((count, scene_entries(scene), 4), np.float32)
+        tensors = {name: self._owned.zeros((*size, *CHANNELS[name][0]), CHANNELS[name][1]) for name in channels}
         outputs = [
             tensors[name]
             if name in channels and name != "rgb"
-            else self._allocate(size if name in channels else 1, dtype)
+            else self._owned.zeros(size if name in channels else 1, dtype)
             for name, dtype in zip(CHANNELS, (np.uint32, np.float32, np.int32), strict=True)
         ]
 
         source = placing_source(self._skeleton, scene, self.camera, poses.rows, poses.varied)
         words = [
             count,
-            poses.memory.shape[1],
+            poses.fields.shape[1],
             scenes.shape[1],
             len(scene.light_mounts),
             len(scene.shapes),
@@ -107,29 +108,30 @@ class Renderer:
             0,
             0,
         ]
-        inputs = [self._upload(np.array(words, np.uint32)), self._tables[0], self._upload(np.array(worlds, np.uint32))]
-        place = device._kernel(source, label="place", trusted=True)
-        commands: list[Command] = [
-            place._bind(*inputs, poses.q, poses.memory, poses.status, scenes, n=count, fold=True)
+        inputs = [
+            self._owned.upload(np.array(words, np.uint32)),
+            self._tables[0],
+            self._owned.upload(np.array(worlds, np.uint32)),
         ]
+        place = runtime.kernel(device, source, label="place", trusted=True)
+        commands: list[Command] = [place.bind(*inputs, poses.q, poses.fields, poses.status, scenes, n=count, fold=True)]
 
         source = "\n".join(shader(f"render/{name}") for name in ("scene", "shapes", "texture", "cast"))
         constants = {"TRIANGLES": len(scene.geometry) > 1, "SHADOWS": self._shadows}
-        cast = device._kernel(source, constants=constants, label="cast", trusted=True)
+        cast = runtime.kernel(device, source, constants=constants, label="cast", trusted=True)
         tiles = count * -(-size[1] // _TILE) * -(-size[2] // _TILE)
-        most = _RAYS_PER_SUBMISSION // (_TILE**2 * self._samples) if device.info._has_watchdog else tiles
+        most = _RAYS_PER_SUBMISSION // (_TILE**2 * self._samples) if runtime.has_watchdog(device) else tiles
         for first in range(0, tiles, most):
-            settings = self._upload(self._cast_settings(count, channels, first))
-            some = cast._bind(settings, *self._tables, scenes, *outputs, workgroups=min(most, tiles - first), fold=True)
+            settings = self._owned.upload(self._cast_settings(count, channels, first))
+            some = cast.bind(settings, *self._tables, scenes, *outputs, workgroups=min(most, tiles - first), fold=True)
             commands.append(some if tiles <= most else join_apart(device, [some]))
         if "rgb" in channels:
-            pack = device._kernel(shader("render/pack"), label="pack", trusted=True)
-            commands.append(pack._bind(outputs[0], tensors["rgb"], fold=True))
+            pack = runtime.kernel(device, shader("render/pack"), label="pack", trusted=True)
+            commands.append(pack.bind(outputs[0], tensors["rgb"], fold=True))
         return Frames(tensors, join(device, commands))
 
     def release(self) -> None:
-        for tensor in self._owned:
-            tensor.release()
+        self._owned.release()
 
     def _limit(self) -> str:
         return f"{self._device.info.name} can bind {self._room} bytes (max-storage-buffer-binding-size)"
@@ -151,12 +153,3 @@ class Renderer:
             scene.lights,
         )
         return np.concatenate([part.view(np.uint32) for part in parts])
-
-    def _allocate(self, shape: Any, dtype: Any) -> Tensor:
-        self._owned.append(self._device._permanent(shape, dtype))
-        return self._owned[-1]
-
-    def _upload(self, words: NDArray[np.uint32]) -> Tensor:
-        tensor = self._allocate(words.shape, np.uint32)
-        tensor.write(words)
-        return tensor

@@ -8,6 +8,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.arrays import ShapeLike
 from phyz_env._gpu.commands import Command, check_device, join
 from phyz_env._gpu.device import Device
@@ -38,7 +39,7 @@ class Batch:
     """
 
     def __init__(self, device: Device) -> None:
-        device._check()
+        runtime.check_usable(device)
         self.device = device
         self._recorded: list[Command] = []
         self._joined: Command | None = None
@@ -62,7 +63,7 @@ class Batch:
         """A tensor with a copy of `array` as it is now. A Tensor is given back as it is."""
         self._check()
         if isinstance(array, Tensor):
-            self.device._check_tensor(array, "array")
+            runtime.check_tensor(self.device, array, "array")
             return array
         self._owned.append(self.device.tensor(array))
         return self._owned[-1]
@@ -150,15 +151,15 @@ class Batch:
         self._check()
         if not isinstance(kernel, Kernel):
             raise TypeError(f"kernel must come from Device.kernel, got {type(kernel).__name__}")
-        if kernel._device is not self.device:
-            raise DeviceMismatchError(f"kernel must be on {self.device!r}, but is on {kernel._device!r}")
-        command = kernel._bind(*bindings, n=n, workgroups=workgroups, indirect=indirect, fold=fold)
-        pairs = zip(kernel._pipeline.bindings, bindings, strict=True)
-        self._record([command], [t for binding, t in pairs if binding.kind == "read_write"], kernel._label)
+        entry = runtime.entry_point(kernel)
+        if entry.device is not self.device:
+            raise DeviceMismatchError(f"kernel must be on {self.device!r}, but is on {entry.device!r}")
+        command = entry.bind(*bindings, n=n, workgroups=workgroups, indirect=indirect, fold=fold)
+        self._record([command], entry.outputs(bindings), entry.label)
 
     def execute(self, wait: bool = False) -> None:
         """Runs all that is recorded, in one submit, on the inputs' current contents. It can be repeated."""
-        self.device._submit(self._commands())
+        runtime.submit(self.device, self._commands())
         self._awaiting.clear()
         if wait:
             self.device.synchronize()
@@ -173,8 +174,8 @@ class Batch:
         """Downloads tensors with one submit and one wait. Gives an array for one, and otherwise a tuple."""
         self._check()
         for i, tensor in enumerate(tensors):
-            self.device._check_tensor(tensor, f"tensors[{i}]")
-        with self.device._submit_read((), tensors) as mapped:
+            runtime.check_tensor(self.device, tensor, f"tensors[{i}]")
+        with runtime.submit_read(self.device, (), tensors) as mapped:
             arrays = tuple(fresh_copy(array) for array in mapped)
         return arrays[0] if len(arrays) == 1 else arrays
 
@@ -183,7 +184,7 @@ class Batch:
         self._closed = True
         _stop_awaiting(self._awaiting)
         for tensor in reversed(self._owned):
-            tensor._storage.release("the close of its batch")
+            runtime.storage(tensor).release("the close of its batch")
         self._owned, self._recorded, self._joined, self._operations = [], [], None, 0
 
     def __enter__(self) -> Self:
@@ -194,7 +195,7 @@ class Batch:
         self.close()
 
     def _check(self) -> None:
-        self.device._check()
+        runtime.check_usable(self.device)
         if self._closed:
             raise ReleasedError("the batch was used after its close")
 
@@ -203,7 +204,7 @@ class Batch:
         self._check()
         for command in commands:
             check_device(self.device, command)
-        storages = [tensor._storage for tensor in outputs]
+        storages = [runtime.storage(tensor) for tensor in outputs]
         # The last command stands for outputs that no dispatch writes, such as empty ones.
         self._recorded += [*commands, Command(self.device, (), (), storages, (), 0)]
         self._joined = None

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from wgpu.classes import GPUTexture
 
 from phyz_env._assets import shader
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Dispatch
 from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._gpu.errors import DeviceMismatchError, LimitError
@@ -71,11 +72,11 @@ def pack_chw(
     shape = (frames.number,) * frames.batched + (kept, frames.height, frames.width)
     gpu = _device(device, batch, source, out)
     if isinstance(source, Tensor):
-        gpu._check_tensor(source, "images")
+        runtime.check_tensor(gpu, source, "images")
         if batch is None:
-            source._storage.check_input("images")
+            runtime.storage(source).check_input("images")
     elif isinstance(source, GPUTexture):
-        gpu._check_texture(source, "images")
+        runtime.check_texture(gpu, source, "images")
     if out is not None:
         _check_out(out, shape, gpu, recorded=batch is not None)
     _check_size(gpu, frames, kept)
@@ -88,10 +89,10 @@ def pack_chw(
         return planes
     if isinstance(out, Tensor) or (out is None and not isinstance(source, np.ndarray)):
         planes = gpu.empty(shape) if out is None else out
-        gpu._submit([_bind(source, planes, frames, kept, coefficients)])
+        runtime.submit(gpu, [_bind(source, planes, frames, kept, coefficients)])
         return planes
-    planes = gpu._scratch(shape)
-    with gpu._submit_read([_bind(source, planes, frames, kept, coefficients)], [planes]) as (mapped,):
+    planes = runtime.scratch(gpu, shape)
+    with runtime.submit_read(gpu, [_bind(source, planes, frames, kept, coefficients)], [planes]) as (mapped,):
         if out is None:
             return fresh_copy(mapped)
         copy_into(out, mapped)
@@ -108,11 +109,11 @@ def _bind(source: _Images, planes: Tensor, frames: _Frames, kept: int, coefficie
         entry, invocations = "from_pixels", pixels
     else:
         entry, invocations = "from_quads", pixels // 4
-    kernel = planes.device.kernel(
-        shader("compute/image"), entry, constants={"STRIDE": frames.stride, "KEPT": kept}, label=_NAME
+    kernel = runtime.kernel(
+        planes.device, shader("compute/image"), entry, constants={"STRIDE": frames.stride, "KEPT": kept}, label=_NAME
     )
     packing = _PACKING.pack(*coefficients, pixels, area, frames.width)
-    return kernel._bind(packing, source, planes, n=invocations, fold=True)
+    return kernel.bind(packing, source, planes, n=invocations, fold=True)
 
 
 def _array_frames(images: NDArray[Any] | Tensor) -> _Frames:

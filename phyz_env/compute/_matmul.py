@@ -5,6 +5,7 @@ import struct
 from functools import cache
 from typing import NamedTuple
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.tensor import Tensor
@@ -78,22 +79,22 @@ def matmul(
     slices = max(1, -(-k // _SLICE))
     whole = slices == 1
     check_bindable(device, (slices, m, n), f"the partial sums of {label}")
-    sums = out if whole else device._scratch((slices, m, n))
+    sums = out if whole else runtime.scratch(device, (slices, m, n))
 
     definitions = _definitions(tile, transposed, whole and bias is not None, k % 4 == 0, n % 4 == 0)
     source = source_with(activation if whole else None, "matmul", definitions)
-    kernel = device._kernel(source, label=label, trusted=True)
+    kernel = runtime.kernel(device, source, label=label, trusted=True)
     sizes, groups = struct.pack("4I", m, n, k, slices), slices * tile.groups(m, n)
-    commands: list[Command] = [kernel._bind(sizes, a, b, bias or b, sums, workgroups=groups, fold=True)]
+    commands: list[Command] = [kernel.bind(sizes, a, b, bias or b, sums, workgroups=groups, fold=True)]
 
     while slices > 1:
         slices = -(-slices // _SLICES_PER_LEVEL)
         last = slices == 1
-        terms, sums = sums, out if last else device._scratch((slices, m, n))
+        terms, sums = sums, out if last else runtime.scratch(device, (slices, m, n))
         source = source_with(activation if last else None, "matmul_slices")
         constants = {"BIASED": last and bias is not None}
-        kernel = device._kernel(source, constants=constants, label=label, trusted=True)
-        commands.append(kernel._bind(struct.pack("I", m * n), terms, bias or b, sums, fold=True))
+        kernel = runtime.kernel(device, source, constants=constants, label=label, trusted=True)
+        commands.append(kernel.bind(struct.pack("I", m * n), terms, bias or b, sums, fold=True))
     return commands
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command
 from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._gpu.errors import DeviceMismatchError
@@ -96,7 +97,7 @@ class MLP:
         for pair in writes:
             for tensor in pair:
                 if isinstance(tensor, Tensor):
-                    tensor._check(filled=tensor is pair[1])
+                    runtime.check_live(tensor, filled=tensor is pair[1])
         for target, source in writes:
             target.write(source)
 
@@ -139,36 +140,31 @@ class MLP:
             target = self._check_out(out, shape, obs)
 
         if batch is None and isinstance(obs, Tensor):
-            obs._storage.check_input("obs")
+            runtime.storage(obs).check_input("obs")
         to_host = batch is None and target is None and not (isinstance(obs, Tensor) and out is None)
-        result = target or (device._scratch(shape) if to_host else device.empty(shape))
+        result = target or (runtime.scratch(device, shape) if to_host else device.empty(shape))
         commands = self._bind(on_device(device, obs), result)
         if batch is not None:
             batch._record(commands, [result], "MLP")
             if target is None:
                 batch._adopt(result)
         elif to_host:
-            with device._submit_read(commands, [result]) as (mapped,):
+            with runtime.submit_read(device, commands, [result]) as (mapped,):
                 if not isinstance(out, np.ndarray):
                     return fresh_copy(mapped)
                 copy_into(out, mapped)
                 return out
         else:
-            device._submit(commands)
+            runtime.submit(device, commands)
         return result
 
     def __repr__(self) -> str:
         return f"MLP(sizes={self.sizes}, device={self.device.info.name!r})"
 
-    def _commands(self, obs: Tensor, out: Tensor) -> list[Command]:
-        """The forward pass from `obs` to `out`, for any number of submits."""
-        _, shape = self._check_obs(obs)
-        return self._bind(obs, self._check_out(out, shape, obs))
-
     def _keep(self, parameter: Operand) -> Tensor:
         if isinstance(parameter, Tensor):
             return parameter
-        tensor = self.device._permanent(parameter.shape)
+        tensor = runtime.permanent(self.device, parameter.shape)
         tensor.write(parameter)
         return tensor
 
@@ -179,7 +175,7 @@ class MLP:
     def _check_obs(self, obs: Data) -> tuple[Operand, tuple[int, ...]]:
         """`obs` as an operand, and the shape of its result."""
         for name, parameter in self._parameters().items():
-            self.device._check_tensor(parameter, name)
+            runtime.check_tensor(self.device, parameter, name)
         obs = as_operand(self.device, obs, "obs")
         if obs.shape[-1:] != self.sizes[:1]:
             raise ValueError(f"obs must have shape (..., {self.sizes[0]}), got {obs.shape}")
@@ -194,7 +190,7 @@ class MLP:
         device, rows = self.device, math.prod(obs.shape[:-1])
         room = min(_MAX_HIDDEN_BYTES, device.limits[BINDING_LIMIT]) // (4 * max(1, *self.sizes))
         step = max(1, room // _ROW_ALIGNMENT) * _ROW_ALIGNMENT
-        hidden = [device._scratch((min(rows, step), width)) for width in self.sizes[1:-1]]
+        hidden = [runtime.scratch(device, (min(rows, step), width)) for width in self.sizes[1:-1]]
         commands: list[Command] = []
         for start in range(0, rows, step):
             window = partial(_rows, count=min(step, rows - start))
@@ -211,11 +207,22 @@ class MLP:
         return commands
 
 
+def check_input(mlp: MLP, obs: Tensor) -> None:
+    """Checks that `obs` fits the MLP, and that none of its parameters was released."""
+    mlp._check_obs(obs)
+
+
+def forward_commands(mlp: MLP, obs: Tensor, out: Tensor) -> list[Command]:
+    """The forward pass from `obs` to `out`, for any number of submits."""
+    _, shape = mlp._check_obs(obs)
+    return mlp._bind(obs, mlp._check_out(out, shape, obs))
+
+
 def _rows(tensor: Tensor, start: int, count: int) -> Tensor:
     width = tensor.shape[-1]
     if tensor.shape == (count, width):
         return tensor
-    return tensor._view(4 * start * width, (count, width), np.float32)
+    return runtime.view(tensor, 4 * start * width, (count, width), np.float32)
 
 
 def _sizes(layers: Sequence[_Layer]) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.arrays import as_array
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.errors import check_limit
@@ -22,7 +23,7 @@ BINDING_LIMIT = "max-storage-buffer-binding-size"
 def as_operand(device: Device, data: Data, name: str) -> Operand:
     """`data` as a live float32 tensor of `device`, or as a contiguous float32 array."""
     if isinstance(data, Tensor):
-        device._check_tensor(data, name)
+        runtime.check_tensor(device, data, name)
     else:
         data = np.asarray(data)
         if data.dtype.kind == "f" and data.dtype.itemsize in (4, 8):
@@ -42,13 +43,13 @@ def as_constant(value: float, name: str) -> np.float32:
 
 
 def check_out(device: Device, out: Tensor, shape: tuple[int, ...], inputs: Mapping[str, Operand]) -> None:
-    device._check_tensor(out, "out")
+    runtime.check_tensor(device, out, "out")
     if out.dtype != np.float32:
         raise TypeError(f"out must be float32, got {out.dtype}")
     if out.shape != shape:
         raise ValueError(f"out must have shape {shape}, got {out.shape}")
     for name, operand in inputs.items():
-        if isinstance(operand, Tensor) and out._overlaps(operand):
+        if isinstance(operand, Tensor) and runtime.overlaps(out, operand):
             raise ValueError(f"out must not share memory with {name}")
 
 
@@ -60,6 +61,6 @@ def on_device(device: Device, operand: Operand, *, uniform: bool = False) -> Ten
     """The tensor itself, or an upload of the array that lasts for as long as a command refers to it."""
     if isinstance(operand, Tensor):
         return operand
-    tensor = device._scratch(operand.shape)
-    device._upload(tensor, operand, uniform=uniform)
+    tensor = runtime.scratch(device, operand.shape)
+    runtime.upload(device, tensor, operand, uniform=uniform)
     return tensor

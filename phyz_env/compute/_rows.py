@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._assets import shader
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command
 from phyz_env._gpu.tensor import Tensor
 
@@ -37,12 +38,12 @@ def fill_rows(row: Part, target: Part, count: int) -> Command:
 
 def _copy(source: Part, target: Part, indices: Tensor, count: int, gather: bool, scatter: bool) -> Command:
     plan = np.array([count, target.width, *source.strides, *target.strides, gather, scatter], np.uint32)
-    kernel = indices.device.kernel(shader("compute/copy_rows"), label="copy_rows")
-    return kernel._bind(plan, indices, _words(source), _words(target), n=count * target.width, fold=True)
+    kernel = runtime.kernel(indices.device, shader("compute/copy_rows"), label="copy_rows")
+    return kernel.bind(plan, indices, _words(source), _words(target), n=count * target.width, fold=True)
 
 
 def _words(part: Part) -> Tensor:
-    return part.tensor._view(0, part.tensor.nbytes // 4, np.uint32)
+    return runtime.view(part.tensor, 0, part.tensor.nbytes // 4, np.uint32)
 
 
 def world_indices(worlds: Any, count: int, *, unique: bool) -> NDArray[np.uint32]:

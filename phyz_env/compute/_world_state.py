@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from phyz_env._checks import as_float32, whole_number
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Clear, Command, Copy
 from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._gpu.errors import LimitError
@@ -47,7 +48,8 @@ class WorldState:
         widths = dict(zip(_FIELDS, (self.nq, self.nv, self.nu, self.nv), strict=True))
         check_fits(self.device, self.num_worlds, widths)
         self._parts = {
-            name: Part.rows_of(self.device._permanent((self.num_worlds, width))) for name, width in widths.items()
+            name: Part.rows_of(runtime.permanent(self.device, (self.num_worlds, width)))
+            for name, width in widths.items()
         }
         # An environment adds its own parts, says which of them an upload of each field zeroes, and counts restores.
         self._cleared_by: dict[str, list[Part]] = {}
@@ -78,13 +80,15 @@ class WorldState:
         worlds: ArrayLike | None = None,
     ) -> None:
         """Sets the given fields of `worlds`, an index array or a mask. A single row goes to all of them."""
-        self.q._check()
+        runtime.check_live(self.q)
         chosen = None if worlds is None else world_indices(worlds, self.num_worlds, unique=True)
         given = {"q": q, "v": v, "ctrl": ctrl}
         values = {name: self._checked(name, value, chosen) for name, value in given.items() if value is not None}
         for name, value in values.items():
-            if isinstance(value, Tensor) and any(value._overlaps(self._parts[field].tensor) for field in values):
-                values[name] = copy = self.device._scratch(value.shape)  # It is about to be overwritten.
+            if isinstance(value, Tensor) and any(
+                runtime.overlaps(value, self._parts[field].tensor) for field in values
+            ):
+                values[name] = copy = runtime.scratch(self.device, value.shape)  # It is about to be overwritten.
                 copy.write(value)
         cleared = list(dict.fromkeys(part for name in values for part in self._cleared_by.get(name, ())))
         if chosen is None:
@@ -116,11 +120,11 @@ class WorldState:
         commands: list[Command] = []
         if chosen is not None:
             indices, sources = self._on_device(chosen), parts
-            parts = [Part.rows_of(self.device._scratch((len(chosen), part.width))) for part in sources]
+            parts = [Part.rows_of(runtime.scratch(self.device, (len(chosen), part.width))) for part in sources]
             commands = [
                 copy_rows(a, b, indices, gather=True, scatter=False) for a, b in zip(sources, parts, strict=True)
             ]
-        with self.device._submit_read(commands, [part.tensor for part in parts]) as arrays:
+        with runtime.submit_read(self.device, commands, [part.tensor for part in parts]) as arrays:
             if out is None:
                 return tuple(fresh_copy(array) for array in arrays)
             for target, array in zip(out, arrays, strict=True):
@@ -129,12 +133,12 @@ class WorldState:
 
     def snapshot(self) -> Snapshot:
         """An environment's snapshot also has its random streams, counters, pending resets and latest results."""
-        self.q._check()
+        runtime.check_live(self.q)
         parts = {
             name: part._replace(tensor=self.device.empty(part.tensor.shape, part.tensor.dtype))
             for name, part in self._parts.items()
         }
-        self.device._submit([Copy(self._parts[name].tensor, part.tensor) for name, part in parts.items()])
+        runtime.submit(self.device, [Copy(self._parts[name].tensor, part.tensor) for name, part in parts.items()])
         return Snapshot(self.num_worlds, parts)
 
     def restore(self, snapshot: Snapshot, worlds: ArrayLike | None = None) -> None:
@@ -147,13 +151,13 @@ class WorldState:
         )
         if ours != theirs:
             raise ValueError(f"snapshot must have the dimensions {ours}, got {theirs}")
-        self.device._check_tensor(snapshot._parts["q"].tensor, "snapshot")
+        runtime.check_tensor(self.device, snapshot._parts["q"].tensor, "snapshot")
         pairs = [(snapshot._parts[name], part) for name, part in self._parts.items()]
         if worlds is None:
-            self.device._submit([Copy(source.tensor, target.tensor) for source, target in pairs])
+            runtime.submit(self.device, [Copy(source.tensor, target.tensor) for source, target in pairs])
         else:
             indices = self._on_device(world_indices(worlds, self.num_worlds, unique=False))
-            self.device._submit([copy_rows(*pair, indices, gather=True, scatter=True) for pair in pairs])
+            runtime.submit(self.device, [copy_rows(*pair, indices, gather=True, scatter=True) for pair in pairs])
         self._restores += 1
 
     def _upload_all(self, values: dict[str, _Rows], cleared: list[Part]) -> None:
@@ -164,16 +168,18 @@ class WorldState:
                 target.tensor.write(value)
             else:
                 commands.append(fill_rows(self._source(value), target, self.num_worlds))
-        self.device._submit(commands)
+        runtime.submit(self.device, commands)
 
     def _upload_some(self, values: dict[str, _Rows], cleared: list[Part], indices: Tensor) -> None:
         pairs = [(self._source(value), self._parts[name]) for name, value in values.items()]
         commands: list[Command] = []
         if cleared:
-            zero = self.device._scratch(1, np.uint32)
+            zero = runtime.scratch(self.device, 1, np.uint32)
             commands.append(Clear(zero))
             pairs += [(Part(zero, 1, (0, 0)), part) for part in cleared]
-        self.device._submit(commands + [copy_rows(*pair, indices, gather=False, scatter=True) for pair in pairs])
+        runtime.submit(
+            self.device, commands + [copy_rows(*pair, indices, gather=False, scatter=True) for pair in pairs]
+        )
 
     def _source(self, rows: _Rows) -> Part:
         """The rows on the device. A single one repeats."""
@@ -183,15 +189,15 @@ class WorldState:
     def _on_device(self, value: _Rows) -> Tensor:
         if isinstance(value, Tensor):
             return value
-        tensor = self.device._scratch(value.shape, value.dtype)
+        tensor = runtime.scratch(self.device, value.shape, value.dtype)
         tensor.write(value)
         return tensor
 
     def _checked(self, name: str, value: ArrayLike | Tensor, chosen: NDArray[np.uint32] | None) -> _Rows:
         count, width = self.num_worlds if chosen is None else len(chosen), self._parts[name].width
         if isinstance(value, Tensor):
-            self.device._check_tensor(value, name)
-            value._storage.check(name, filled=True)
+            runtime.check_tensor(self.device, value, name)
+            runtime.storage(value).check(name, filled=True)
             if value.dtype != np.float32:
                 raise TypeError(f"{name} must be float32, got {value.dtype}")
         rows = value if isinstance(value, Tensor) else as_float32(value, name)
@@ -206,7 +212,7 @@ class WorldState:
 
 def check_fits(device: Device, num_worlds: int, widths: dict[str, int], multiple: int = 1) -> None:
     """Checks that one binding can hold each field, for a count of worlds rounded up to a `multiple`."""
-    limit = device._largest_binding
+    limit = runtime.largest_binding(device)
     name = max(widths, key=widths.__getitem__)
     most = limit // (4 * max(widths[name], 1)) // multiple * multiple
     if num_worlds > most:

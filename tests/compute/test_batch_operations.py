@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from numpy.testing import assert_allclose, assert_array_equal
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.reflect import Module
 from phyz_env.compute import Device, _matmul, default_device
 from phyz_env.compute._activations import source_with
@@ -205,7 +206,7 @@ def test_every_tile_gives_the_same_bits(m, k, n, transposed):
     a, b, results = device.tensor(x), device.tensor(y.T if transposed else y), []
     for tile in _matmul.TILES:
         out = device.tensor(np.full((m, n), np.nan))
-        device._submit(_matmul.matmul(a, b, out, transposed=transposed, tile=tile))
+        runtime.submit(device, _matmul.matmul(a, b, out, transposed=transposed, tile=tile))
         results.append(out.numpy())
     assert_sum_bound(results[0], x, y)
     for result in results[1:]:

@@ -9,6 +9,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
+from phyz_env._gpu import runtime
 from phyz_env.compute import (
     MLP,
     Device,
@@ -18,6 +19,7 @@ from phyz_env.compute import (
     Tensor,
     default_device,
 )
+from phyz_env.compute._mlp import forward_commands
 
 MODULES = {
     "relu": nn.ReLU(),
@@ -124,7 +126,7 @@ def test_a_recorded_call_sees_loaded_weights_without_compiling_or_allocating(net
     with pytest.raises(NotExecutedError, match="MLP"):
         result.numpy()
     with pytest.raises(NotExecutedError, match="MLP"):
-        mlp(result.reshape(-1)._view(0, 5, "f4"))
+        mlp(runtime.view(result.reshape(-1), 0, 5, "f4"))
     batch.execute()
     assert_matches(result.numpy(), net, obs)
     before = device.pool.stats(), device.pipelines.stats()
@@ -139,10 +141,10 @@ def test_commands_can_be_submitted_many_times(net, mlp):
     device = mlp.device
     obs, out = device.empty((9, 5)), device.empty((9, 3))
     with device.arena():
-        commands = mlp._commands(obs, out)
+        commands = forward_commands(mlp, obs, out)
     for gain in (1, -2):
         obs.write(gain * normal(9, 5))
-        device._submit(commands)
+        runtime.submit(device, commands)
         assert_matches(out.numpy(), net, gain * normal(9, 5))
 
 

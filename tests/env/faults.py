@@ -23,7 +23,7 @@ from gymnasium import error
 
 import phyz_env
 from phyz_env._env import launch, watchdog
-from phyz_env._gpu.adapters import AdapterInfo
+from phyz_env._gpu import runtime
 from phyz_env._load.load import resolve_model
 from phyz_env._load.messages import mujoco_warnings
 from phyz_env.compute import Device, DeviceLostError, GpuError, default_device
@@ -59,7 +59,7 @@ def uses(envs, path):
 
 def in_pieces():
     """An env whose step takes several submissions and downloads, which is the hardest to keep whole."""
-    AdapterInfo._has_watchdog = True
+    runtime.has_watchdog = lambda _: True
     watchdog.safe_worlds = watchdog.measured_worlds = lambda *_: 256
     launch.worlds_per_download = lambda *_: 512
     envs = started(600)

@@ -13,7 +13,7 @@ from wgpu.classes import GPUValidationError
 
 import phyz_env
 from phyz_env._env import watchdog
-from phyz_env._gpu.adapters import AdapterInfo
+from phyz_env._gpu import runtime
 from phyz_env._load.load import GYMNASIUM_MODELS, load_model
 from phyz_env._render import renderer
 from phyz_env.compute import Device, DeviceLostError, LimitError, OutOfMemoryError, default_device
@@ -145,7 +145,7 @@ def test_splitting_the_worlds_for_a_watchdog_changes_no_bit(monkeypatch, mode):
         return safe
 
     whole, expected = play_hoppers(autoreset_mode=mode)
-    monkeypatch.setattr(AdapterInfo, "_has_watchdog", True)
+    monkeypatch.setattr(runtime, "has_watchdog", lambda _: True)
     monkeypatch.setattr(watchdog, "safe_worlds", lambda *_: 256)
     monkeypatch.setattr(watchdog, "measured_worlds", slow)
     envs, results = play_hoppers(autoreset_mode=mode)
@@ -155,7 +155,7 @@ def test_splitting_the_worlds_for_a_watchdog_changes_no_bit(monkeypatch, mode):
 
 def test_each_step_of_a_large_rollout_is_a_submission_of_its_own(monkeypatch):
     expected = started(600).rollout(POLICY, 8)
-    monkeypatch.setattr(AdapterInfo, "_has_watchdog", True)
+    monkeypatch.setattr(runtime, "has_watchdog", lambda _: True)
     monkeypatch.setattr(watchdog, "safe_worlds", lambda *_: 256)
     monkeypatch.setattr(watchdog, "measured_worlds", lambda *_: 600)
     batch = started(600).rollout(POLICY, 8)
@@ -169,9 +169,9 @@ def test_a_long_step_is_split_in_time(monkeypatch):
         envs.reset(seed=0)
         return envs, envs.step(np.zeros((3, 3)))
 
-    monkeypatch.setattr(AdapterInfo, "_has_watchdog", False)
+    monkeypatch.setattr(runtime, "has_watchdog", lambda _: False)
     _, expected = run()
-    monkeypatch.setattr(AdapterInfo, "_has_watchdog", True)
+    monkeypatch.setattr(runtime, "has_watchdog", lambda _: True)
     envs, results = run()
     assert envs._worlds.step.submits == (300 if envs.gpu._loop_cap else 3)
     assert_same_bits(results, expected)
@@ -183,7 +183,7 @@ def test_splitting_frames_changes_no_pixel(monkeypatch):
         return envs._worlds.step.submits, envs.step(push(envs))
 
     _, expected = run()
-    monkeypatch.setattr(AdapterInfo, "_has_watchdog", True)
+    monkeypatch.setattr(runtime, "has_watchdog", lambda _: True)
     monkeypatch.setattr(renderer, "_RAYS_PER_SUBMISSION", 7 * 64)
     submits, results = run()
     assert submits >= 5 * 12 / 7
@@ -192,7 +192,7 @@ def test_splitting_frames_changes_no_pixel(monkeypatch):
 
 
 def test_the_usual_sizes_are_neither_split_nor_timed(device, monkeypatch):
-    monkeypatch.setattr(AdapterInfo, "_has_watchdog", True)
+    monkeypatch.setattr(runtime, "has_watchdog", lambda _: True)
     device._loop_cap = None
     for task in phyz_env._tasks.TASKS.values():
         model = load_model(GYMNASIUM_MODELS / task.xml_file)

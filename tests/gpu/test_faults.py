@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from phyz_env._gpu.readback import Readback
+from phyz_env._gpu.submit import Readback
 from phyz_env._gpu.tensor import Storage
 
 ROOT = Path(__file__).parents[2]
@@ -17,6 +17,7 @@ import os, signal, sys, time
 import numpy as np, pytest
 sys.path.insert(0, "tests")
 from gpu.sources import INCREMENT, wgsl, write
+from phyz_env._gpu import runtime
 from phyz_env.compute import *
 
 def slow_work(dev):
@@ -86,7 +87,7 @@ def test_tensors_that_outlive_the_modules_die_quietly():
     done = run("""
         import warnings
         warnings.simplefilter("ignore")
-        os.kept = default_device()._permanent(4, "uint32"), default_device().zeros(4)
+        os.kept = runtime.permanent(default_device(), 4, "uint32"), default_device().zeros(4)
         sys.modules_held_as_by_pyopengl = list(sys.modules.values())
     """)
     assert "Exception ignored" not in done.stderr

@@ -7,6 +7,7 @@ import pytest
 import wgpu
 from gpu.sources import DOUBLE, SCALE, wgsl, write
 
+from phyz_env._gpu import runtime
 from phyz_env.compute import Device, OutOfMemoryError, ReleasedError
 
 KIB = 256  # In float32 elements.
@@ -173,7 +174,7 @@ def test_an_arena_belongs_to_its_thread_and_its_device(dev, other):
         thread = threading.Thread(target=lambda: made.append(dev.zeros(1)))
         thread.start()
         thread.join()
-        made += [other.zeros(1), dev._permanent(1), dev._scratch(1), dev.zeros(1)]
+        made += [other.zeros(1), runtime.permanent(dev, 1), runtime.scratch(dev, 1), dev.zeros(1)]
     assert [alive(tensor) for tensor in made] == [True, True, True, True, False]
 
 

@@ -5,6 +5,7 @@ import pytest
 from gpu.sources import DOUBLE, INCREMENT
 from numpy.testing import assert_array_equal
 
+from phyz_env._gpu import runtime
 from phyz_env.compute import DeviceMismatchError, LimitError, ReleasedError
 
 DTYPES = ["float32", "float16", "int32", "uint32", "uint8"]
@@ -165,8 +166,8 @@ def test_numpy_never_downloads_implicitly(dev):
 
 def test_a_kernel_reads_one_view_of_a_buffer_and_writes_another(dev):
     whole = dev.tensor(np.arange(128, dtype="f4"))
-    dev.kernel(DOUBLE)(whole._view(0, 3, "f4"), whole._view(256, 3, "f4"))
+    dev.kernel(DOUBLE)(runtime.view(whole, 0, 3, "f4"), runtime.view(whole, 256, 3, "f4"))
     assert whole.numpy()[63:68].tolist() == [63, 0, 2, 4, 67]
     for offset, length in ((4, 1), (256, 65)):
         with pytest.raises(ValueError, match=r"multiple of 256|end within 512"):
-            whole._view(offset, length, "f4")
+            runtime.view(whole, offset, length, "f4")

@@ -37,8 +37,8 @@ LAYERS = {
 
 # An owner makes these and hands itself to them, and they name its type.
 ANNOTATIONS = {
-    *((f"_gpu.{name}", "_gpu.device") for name in ("arena", "commands", "kernel", "readback", "tensor")),
-    *((f"_gpu.{name}", "_gpu.tensor") for name in ("arena", "commands")),
+    *((f"_gpu.{name}", "_gpu.device") for name in ("arena", "commands", "kernel", "submit", "tensor")),
+    *((f"_gpu.{name}", "_gpu.tensor") for name in ("arena", "commands", "submit")),
 }
 DEVICE_BATCH = ("_gpu.device", "compute._batch")  # The public method `Device.batch` imports this when it is called.
 

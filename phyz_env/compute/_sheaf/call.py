@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.errors import DeviceMismatchError
 from phyz_env._gpu.host import copy_into, fresh_copy
@@ -24,7 +25,7 @@ def as_vectors(graph: Graph, x: Any) -> Array:
     """`x` as a float32 array or tensor of one or many worlds."""
     vectors: Array
     if isinstance(x, Tensor):
-        graph.device._check_tensor(x, "x")
+        runtime.check_tensor(graph.device, x, "x")
         if x.dtype != np.float32:
             raise TypeError(f"x must be float32, got {x.dtype}")
         vectors = x
@@ -48,14 +49,14 @@ def call(
 ) -> list[Any]:
     """Runs or records `build(graph, plan, *inputs, *results)`, and gives the results."""
     device, x = graph.device, inputs["x"]
-    device._check()
+    runtime.check_usable(device)
     results = [(x.shape[:-2] + shape, np.dtype(dtype)) for shape, dtype in layouts]
     if batch is not None:
         _check_batch(device, batch)
     else:
         for argument, data in inputs.items():
             if isinstance(data, Tensor):
-                data._storage.check_input(argument)
+                runtime.storage(data).check_input(argument)
     for shape, _ in results:
         check_size(device, math.prod(shape), f"the result of {name}")
     if out is not None:
@@ -66,7 +67,7 @@ def call(
     try:
         if out is None or not resident:
             for shape, dtype in results:
-                made.append(device.empty(shape, dtype) if resident else device._scratch(shape, dtype))
+                made.append(device.empty(shape, dtype) if resident else runtime.scratch(device, shape, dtype))
         tensors = made or list(out or ())
         plan = Plan(graph.library)
         if any(tensor.nbytes for tensor in tensors):
@@ -76,9 +77,9 @@ def call(
             for tensor in made:
                 batch._adopt(tensor)
         elif resident:
-            device._submit(plan.commands)
+            runtime.submit(device, plan.commands)
         else:
-            with device._submit_read(plan.commands, tensors) as arrays:
+            with runtime.submit_read(device, plan.commands, tensors) as arrays:
                 if out is None:
                     return [fresh_copy(array) for array in arrays]
                 for target, array in zip(out, arrays, strict=True):
@@ -94,8 +95,8 @@ def call(
 def _place(device: Device, data: Array) -> Tensor:
     if isinstance(data, Tensor):
         return data
-    tensor = device._scratch(data.shape, data.dtype)
-    device._upload(tensor, data)
+    tensor = runtime.scratch(device, data.shape, data.dtype)
+    runtime.upload(device, tensor, data)
     return tensor
 
 
@@ -125,12 +126,12 @@ def _check_out(
             check_host_out(target, shape, dtype)
             continue
         name = "out" if len(out) == 1 else f"out[{i}]"
-        device._check_tensor(target, name)
+        runtime.check_tensor(device, target, name)
         if target.dtype != dtype:
             raise TypeError(f"{name} must be {dtype}, got {target.dtype}")
         if target.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, got {target.shape}")
         for other, tensor in others.items():
-            if target._overlaps(tensor):
+            if runtime.overlaps(target, tensor):
                 raise ValueError(f"{name} must not share memory with {other}")
         others[name] = target

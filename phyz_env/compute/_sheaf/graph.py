@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._sheaf.checks import Floats, Indices
 from phyz_env.compute._sheaf.maps import MAX_ROWS, PackedMaps
-from phyz_env.compute._sheaf.plan import Library, Plan, Program, check_index, check_size
+from phyz_env.compute._sheaf.plan import Library, Plan, Recipe, check_index, check_size
 
 _MAX_SEGMENT = 64
 # A term of the gradient walks a column of a map. Segments are cut so that their columns together are no
@@ -60,7 +61,7 @@ class Graph:
         self.incidence = self._upload(incidence)
         self._levels = [self._upload(bounds) for bounds in _segment_bounds(degrees, longest)]
         self.ends = self._upload(edges.astype(np.uint32, order="C"))
-        shifts = device._permanent(4) if maps.shifts is None else self._upload(maps.shifts)
+        shifts = runtime.permanent(device, 4) if maps.shifts is None else self._upload(maps.shifts)
         self._tables = [self.ends, self._upload(weights), shifts]
         if maps.words is not None:
             self._tables.append(self._upload(maps.words))
@@ -76,27 +77,27 @@ class Graph:
         self,
         plan: Plan,
         fold: Fold,
-        terms: Program,
+        terms: Recipe,
         bindings: Sequence[Tensor],
         out: Tensor,
         columns: int = 1,
     ) -> None:
         """Fills `out`, which has `columns` values for each node of each world, from the nodes' edges."""
-        worlds = out._size // (self.num_nodes * columns * fold.words)
-        items = self.incidence._size
+        worlds = runtime.size(out) // (self.num_nodes * columns * fold.words)
+        items = runtime.size(self.incidence)
         for bounds in self._levels:
-            segments = bounds._size - 1
+            segments = runtime.size(bounds) - 1
             values = worlds * segments * columns
             results = out if bounds is self._levels[-1] else plan.scratch((values, fold.words))
             files = ("reduce_nodes", fold.file, *terms.files)
-            program = Program(terms.label, files, f"{terms.declarations}alias Value = {fold.value};")
+            recipe = Recipe(terms.label, files, f"{terms.declarations}alias Value = {fold.value};")
             level = plan.uniform("3I", items, segments, columns)
-            plan.launch(program, (level, results, bounds, *bindings), values)
-            terms, bindings, items = Program("reduce", ("node_partials",)), (results,), segments
+            plan.launch(recipe, (level, results, bounds, *bindings), values)
+            terms, bindings, items = Recipe("reduce", ("node_partials",)), (results,), segments
 
     def _upload(self, array: NDArray[Any]) -> Tensor:
-        tensor = self.device._permanent(array.shape, array.dtype)
-        self.device._upload(tensor, array)
+        tensor = runtime.permanent(self.device, array.shape, array.dtype)
+        runtime.upload(self.device, tensor, array)
         return tensor
 
 

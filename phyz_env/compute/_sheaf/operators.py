@@ -2,20 +2,21 @@
 
 import numpy as np
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._sheaf.graph import SUM, Fold, Graph
-from phyz_env.compute._sheaf.plan import Plan, Program, check_index
+from phyz_env.compute._sheaf.plan import Plan, Recipe, check_index
 
 _MERGED_RUNS = 32
 
 
 def count_worlds(graph: Graph, x: Tensor) -> int:
-    return x._size // (graph.num_nodes * graph.dim)
+    return runtime.size(x) // (graph.num_nodes * graph.dim)
 
 
 def residuals(graph: Graph, plan: Plan, x: Tensor, out: Tensor, *, affine: bool = True) -> None:
-    program = Program("residuals", ("residuals", *graph.files), graph.declarations)
-    plan.launch(program, (out, *graph.bindings(x, affine=affine)), out._size // graph.lanes)
+    recipe = Recipe("residuals", ("residuals", *graph.files), graph.declarations)
+    plan.launch(recipe, (out, *graph.bindings(x, affine=affine)), runtime.size(out) // graph.lanes)
 
 
 def edge_energy(graph: Graph, plan: Plan, x: Tensor, out: Tensor) -> None:
@@ -31,7 +32,7 @@ def _sum_energy(graph: Graph, plan: Plan, x: Tensor, out: Tensor, label: str, ed
     if graph.is_trivial:
         plan.clear(out)
         return
-    terms = Program(label, ("energy", *graph.files), graph.declarations)
+    terms = Recipe(label, ("energy", *graph.files), graph.declarations)
     plan.sum_rows(terms, graph.bindings(x), edges_per_sum * graph.rows // graph.lanes, out)
 
 
@@ -53,7 +54,7 @@ def node_energy(graph: Graph, plan: Plan, x: Tensor, out: Tensor) -> None:
     if graph.is_trivial:
         plan.clear(out)
         return
-    terms = Program("node_energy", ("node_energy", "incident"))
+    terms = Recipe("node_energy", ("node_energy", "incident"))
     graph.reduce_nodes(plan, SUM, terms, incident_bindings(graph, plan, x), out)
 
 
@@ -66,7 +67,7 @@ def pullback(graph: Graph, plan: Plan, x: Tensor, out: Tensor, *, affine: bool, 
     if graph.is_mapped:
         vectors = plan.scratch((count_worlds(graph, x), graph.num_edges, graph.rows))
         residuals(graph, plan, x, vectors, affine=affine)
-    terms = Program("gradient" if affine else "laplacian", ("pullback", *graph.files), graph.declarations)
+    terms = Recipe("gradient" if affine else "laplacian", ("pullback", *graph.files), graph.declarations)
     bindings = graph.incidence, *graph.bindings(vectors, affine=affine, scale=scale)
     fold = Fold(SUM.file, graph.vector, graph.lanes)
     graph.reduce_nodes(plan, fold, terms, bindings, out, graph.dim // graph.lanes)
@@ -76,11 +77,11 @@ def attention(graph: Graph, plan: Plan, x: Tensor, out: Tensor, *, beta: float, 
     incident = incident_bindings(graph, plan, x, max_energy, beta)
     shape = count_worlds(graph, x), graph.num_nodes
     least, sums = plan.scratch(shape), plan.scratch(shape)
-    terms = Program("attention_least", ("attention_least", "incident"))
+    terms = Recipe("attention_least", ("attention_least", "incident"))
     graph.reduce_nodes(plan, Fold("fold_least", "f32"), terms, incident, least)
     shifted = plan.uniform("I", graph.num_nodes), graph.ends, least, *incident
-    graph.reduce_nodes(plan, SUM, Program("attention_sum", ("attention_sum", "incident")), shifted, sums)
-    plan.launch(Program("attention", ("attention", "incident")), (out, sums, *shifted), out._size)
+    graph.reduce_nodes(plan, SUM, Recipe("attention_sum", ("attention_sum", "incident")), shifted, sums)
+    plan.launch(Recipe("attention", ("attention", "incident")), (out, sums, *shifted), runtime.size(out))
 
 
 def hotspots(graph: Graph, plan: Plan, x: Tensor, out_energies: Tensor, out_indices: Tensor) -> None:
@@ -95,5 +96,5 @@ def hotspots(graph: Graph, plan: Plan, x: Tensor, out_energies: Tensor, out_indi
         if merged_span < graph.num_edges:
             merged = plan.scratch((worlds, merged_width)), plan.scratch((worlds, merged_width), np.int32)
         header = plan.uniform("5I", k, span, _MERGED_RUNS, width, merged_width)
-        plan.launch(Program("hotspots", ("hotspots",)), (header, energies, indices, *merged), worlds * width)
+        plan.launch(Recipe("hotspots", ("hotspots",)), (header, energies, indices, *merged), worlds * width)
         (energies, indices), span, width = merged, merged_span, merged_width

@@ -4,11 +4,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._sheaf.checks import narrow, reals
 from phyz_env.compute._sheaf.graph import Fold, Graph
 from phyz_env.compute._sheaf.operators import count_worlds, incident_bindings
-from phyz_env.compute._sheaf.plan import Plan, Program
+from phyz_env.compute._sheaf.plan import Plan, Recipe
 
 LANES = 4
 _LOAD = Fold("fold_load", "Load", 3)
@@ -68,15 +69,15 @@ def route(
     if graph.is_trivial:
         plan.clear(loads)
     else:
-        terms = Program("node_load", ("node_load", "incident"))
+        terms = Recipe("node_load", ("node_load", "incident"))
         graph.reduce_nodes(plan, _LOAD, terms, incident_bindings(graph, plan, x, high_energy), loads)
 
     header = plan.uniform("3f3I", *thresholds, graph.num_nodes, entries, int(nodes is not None))
-    listed = plan.scratch((1,), np.uint32) if nodes is None else nodes._view(0, nodes.shape, np.uint32)
-    plan.launch(Program("route", ("route", _LOAD.file)), (header, loads, listed, *out[:6]), out.lane._size)
+    listed = plan.scratch((1,), np.uint32) if nodes is None else runtime.view(nodes, 0, nodes.shape, np.uint32)
+    plan.launch(Recipe("route", ("route", _LOAD.file)), (header, loads, listed, *out[:6]), runtime.size(out.lane))
     for label, counting, totals in (
         ("lane_counts", "true", out.lane_counts),
         ("lane_energy", "false", out.lane_energy),
     ):
-        terms = Program(label, ("lane_totals",), f"const COUNTING = {counting};")
+        terms = Recipe(label, ("lane_totals",), f"const COUNTING = {counting};")
         plan.sum_rows(terms, (out.lane, out.energy), entries, totals)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from phyz_env._checks import LARGEST
+from phyz_env._gpu import runtime
 from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._batch import Batch
@@ -182,7 +183,7 @@ class Sheaf:
         if checks.finite(tol, "tol") <= 0:
             raise ValueError(f"tol must be positive as float32, got {tol}")
         max_iter = checks.whole(max_iter, "max_iter", 1)
-        self.device._check()
+        runtime.check_usable(self.device)
         result = spectrum(self._graph, k, which == "largest", float(tol), max_iter, np.random.default_rng(rng))
         if not result.converged:
             warnings.warn(
@@ -212,7 +213,7 @@ class Sheaf:
 
     def _routed_nodes(self, nodes: Data) -> Array:
         if isinstance(nodes, Tensor):
-            self.device._check_tensor(nodes, "nodes")
+            runtime.check_tensor(self.device, nodes, "nodes")
             if nodes.dtype not in (np.int32, np.uint32):
                 raise TypeError(f"nodes must be int32 or uint32, got {nodes.dtype}")
         else:

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command, join
 from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._sheaf import operators
 from phyz_env.compute._sheaf.checks import Floats, narrow
 from phyz_env.compute._sheaf.graph import Graph
-from phyz_env.compute._sheaf.plan import Plan, Program, check_size
+from phyz_env.compute._sheaf.plan import Plan, Recipe, check_size
 
 _EXTRA_VECTORS = 4
 # The iterated operator is L + MARGIN lambda_max or (1 + MARGIN) lambda_max - L. Either has a condition
@@ -96,7 +97,7 @@ class _Block:
         self._write_factors(of_basis, np.zeros_like(of_basis))
         vectors = plan.scratch((len(of_basis), self._image.shape[1]))
         self._mix(plan, self._bases[1], vectors)
-        self._graph.device._submit(plan.commands)
+        runtime.submit(self._graph.device, plan.commands)
         return vectors.numpy()
 
     def _write_factors(self, of_basis: _Matrix, of_image: _Matrix) -> None:
@@ -106,21 +107,21 @@ class _Block:
 
     def _mix(self, plan: Plan, basis: Tensor, out: Tensor) -> None:
         header = plan.uniform("2I", *self._image.shape)
-        plan.launch(Program("mix", ("mix",)), (header, out, self._factors, basis, self._image), out._size)
+        plan.launch(Recipe("mix", ("mix",)), (header, out, self._factors, basis, self._image), runtime.size(out))
 
     def _command(self, old: Tensor | None, new: Tensor, scale: float) -> Command:
         graph = self._graph
         plan = Plan(graph.library)
         if old is not None:
             self._mix(plan, old, new)
-        block = new._view(0, self._image.shape, np.float32)
+        block = runtime.view(new, 0, self._image.shape, np.float32)
         operators.pullback(graph, plan, block, self._image, affine=False, scale=scale)
-        terms = Program("inner_products", ("inner_products",))
+        terms = Recipe("inner_products", ("inner_products",))
         plan.sum_rows(terms, (self._pairs, new, self._image), new.shape[1], self._products)
         return join(graph.device, plan.commands)
 
     def _run(self, command: Command) -> _Products:
-        with self._graph.device._submit_read((command,), (self._products,)) as (mapped,):
+        with runtime.submit_read(self._graph.device, (command,), (self._products,)) as (mapped,):
             products = mapped.astype(np.float64)
         size, table = self.size, np.empty((2 * self.size, 2 * self.size))
         table[self._triangle] = table.T[self._triangle] = products[: -self._probes]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Copy
 from phyz_env.compute import Device, pack_chw
 
@@ -118,7 +119,7 @@ def _against_a_copy(bench: Bench, shape: tuple[int, ...]) -> None:
 
     def copy() -> Work:
         copies = [Copy(device.zeros(traffic // 8), device.empty(traffic // 8))] * repeats
-        return bench.synchronised(lambda: device._submit(copies))
+        return bench.synchronised(lambda: runtime.submit(device, copies))
 
     with device.arena(), device.batch() as batch:
         source = device.tensor(_frames(*shape))

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from phyz_env._gpu import runtime
 from phyz_env.compute import Device
 from phyz_env.compute._matmul import TILES, Tile, choose_tile, matmul
 
@@ -49,6 +50,6 @@ def run(device: Device, quick: bool) -> None:
             else:
                 commands = matmul(a, b, out, tile=tile)
             repeats = 1 if m * k * n > 1 << 32 else _PER_SUBMIT
-            seconds = bench.time(bench.synchronised(partial(device._submit, commands * repeats))) / repeats
+            seconds = bench.time(bench.synchronised(partial(runtime.submit, device, commands * repeats))) / repeats
             cells.append(f"{'*' * (tile == choose_tile(device, m, n))}{seconds * 1e6:.1f}")
         print(f"{','.join(map(str, tile)):<16}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
