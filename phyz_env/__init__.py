@@ -3,7 +3,7 @@
 from phyz_env import _exports, _migrations
 from phyz_env._env.policy import Policy
 from phyz_env._env.registry import make_vec, register_tasks
-from phyz_env._env.resident import Resident
+from phyz_env._env.results import Resident
 from phyz_env._env.rollout import Rollout
 from phyz_env._env.single import PhyzEnv
 from phyz_env._env.vector import PhyzVectorEnv

@@ -12,6 +12,7 @@ _GYMNASIUM = "phyz_env._tasks.gymnasium"
 
 # The modules that pickles of releases 0.1.0 to 0.2.1 name and that no longer exist, and where their classes are now.
 MOVED = {
+    "phyz_env._env.reader": {"Reader": _FIELDS_ONLY},  # A ToTorch on a CUDA device held it.
     "phyz_env._physics.fittings": {"Fittings": _FIELDS_ONLY},
     "phyz_env._physics.load": {"Snapshot": _FIELDS_ONLY},
     "phyz_env._physics.support": {"UnsupportedModelError": "phyz_env:UnsupportedModelError"},

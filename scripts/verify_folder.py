@@ -25,7 +25,8 @@ from bench.worker import caches_in
 
 from phyz_env import PhyzVectorEnv, UnsupportedModelError
 from phyz_env._cli.options import add_env_arguments, at_least
-from phyz_env._env.arguments import checked_fittings
+from phyz_env._env.arguments import checked_edits
+from phyz_env._env.vector import core_of
 from phyz_env._load.encodings import included_files
 from phyz_env._load.load import Source, compile_model, resolve_model
 from phyz_env._load.messages import mujoco_warnings
@@ -84,7 +85,7 @@ def source_of(path: Path) -> Source:
 def load(path: Path, keywords: dict[str, Any]) -> tuple[Cells, list[Job]]:
     """What loading shows, and the jobs that measure the rest."""
     try:
-        m = compile_model(source_of(path), checked_fittings(keywords))
+        m = compile_model(source_of(path), checked_edits(keywords))
         check_supported(m, str(path))
     except UnsupportedModelError as error:
         return {"Faults": ["refused: " + "; ".join(str(error).split("\n  - ")[1:])]}, []
@@ -118,7 +119,9 @@ def whole_steps(path: Path, args: argparse.Namespace, clock: Lock) -> Iterator[C
 def speed(envs: PhyzVectorEnv, args: argparse.Namespace, clock: Lock) -> float:
     """Resident steps under random actions, which for servos are targets about the home pose."""
     rng, joints = np.random.default_rng(args.seed), dict(args.set).get("actuation") == "joints"
-    reference = BareReference(envs._settings.source, envs.frame_skip, envs._settings.fittings, joint_actuation=joints)
+    reference = BareReference(
+        core_of(envs).config.source, envs.frame_skip, core_of(envs).config.edits, joint_actuation=joints
+    )
     sampler = Sampler(reference, envs.single_action_space, rng)
     with mujoco_warnings():
         played = sampler.draw(min(args.num_envs, args.states), 0)
@@ -149,7 +152,7 @@ def holding(clock: Lock, timeout: float) -> Iterator[None]:
 
 
 def convex_parts(path: Path, args: argparse.Namespace, clock: Lock) -> Iterator[Cells]:
-    states, fittings = max(10, args.states // _CONVEX_SHARE), checked_fittings(dict(args.set))
+    states, fittings = max(10, args.states // _CONVEX_SHARE), checked_edits(dict(args.set))
     rows = verify_convex(source_of(path), fittings, states, per_kind(states), seed=args.seed, gpu=args.gpu)
     yield {column: f"{row.tail:.1e}" for column, row in zip(CONVEX, rows, strict=False)} | {"Faults": faults(rows)}
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._env.rendering import IfPresent
+from phyz_env._env.render_config import IfPresent
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._files import checked_path, replacing, writing
 from phyz_env._render.grid import grid_shape, tiled

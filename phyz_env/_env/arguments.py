@@ -43,7 +43,7 @@ def checked_dtype(dtype: Any) -> np.dtype[Any]:
     raise ValueError(f"dtype must be float32 or float64, got {dtype!r}")
 
 
-def checked_fittings(keywords: Mapping[str, Any]) -> ModelEdits:
+def checked_edits(keywords: Mapping[str, Any]) -> ModelEdits:
     """What an env's keywords add to its model."""
     actuation, gains = keywords.get("actuation", "actuators"), keywords.get("servo_gains")
     if actuation not in ("actuators", "joints", "motors", "servos"):

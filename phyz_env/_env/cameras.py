@@ -1,6 +1,5 @@
 """Joins the renderer to an env: the frames that `render` gives, and those in the observation."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,20 +7,16 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from phyz_env._env.download import Allocator, Download
-from phyz_env._env.reader import Info, Mask, Reader, StepResult
-from phyz_env._env.rendering import STATE, IfPresent, Rendering
-from phyz_env._env.resident import Resident
-from phyz_env._env.worlds import Worlds
+from phyz_env._env.config import EnvConfig
+from phyz_env._env.render_config import STATE, IfPresent, RenderConfig
+from phyz_env._env.results import Allocator, Download, Info, Mask, Resident, ResultReader, StepResult
+from phyz_env._env.stepper import Stepper
 from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command, join
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.host import copy_into, fresh_array
 from phyz_env._gpu.tensor import Tensor
-from phyz_env._load.edits import ModelEdits
-from phyz_env._load.load import Source
 from phyz_env._observations import Observations, as_space, each, entries, one_by_one
-from phyz_env._physics.model import Model
 from phyz_env._physics.set_const import CENTRE_FIELDS
 from phyz_env._program.buffers import Status
 from phyz_env._program.randomisation.draws import VARIED
@@ -55,48 +50,45 @@ class _SomeFrames(tuple[Any, ...]):
 class Cameras:
     """Refuses what cannot be drawn as it is built, which is before the env compiles its kernel."""
 
-    def __init__(
-        self, wanted: Rendering, device: Device, source: Source, fittings: ModelEdits, model: Model, count: int
-    ) -> None:
-        shown = appearance(source, fittings, model.compiled)
+    def __init__(self, config: RenderConfig, env: EnvConfig, device: Device) -> None:
+        model, count = env.model, env.count
+        shown = appearance(env.source, env.edits, model.compiled)
         compiled = shown.compiled
-        self.wanted, self._device, self._geoms = wanted, device, model.ngeom
-        name = wanted.camera_name
+        self.config, self._env, self._device, self._count = config, env, device, count
+        name = config.camera_name
         if isinstance(name, IfPresent):
             name = next((each for each in name if each in camera_names(compiled)), None)
-        camera = choose_camera(compiled, wanted.width, wanted.height, name, wanted.camera_id, wanted.free_camera)
-        colours = "rgb" in (*wanted.observed, *_CHANNELS[wanted.mode])
+        camera = choose_camera(compiled, config.width, config.height, name, config.camera_id, config.free_camera)
+        colours = "rgb" in (*config.observed, *_CHANNELS[config.mode])
         self._renderer = Renderer(
-            device, shown, model, camera, colours=colours, shadows=wanted.shadows, antialias=wanted.antialias
+            device, shown, model, camera, colours=colours, shadows=config.shadows, antialias=config.antialias
         )
-        if wanted.observed:
+        if config.observed:
             self._renderer.check_fits(count, "lower num_envs, width or height")
-        if wanted.mode:
-            self._renderer.check_fits(len(wanted.worlds), "lower width or height, or choose fewer render_worlds")
+        if config.mode:
+            self._renderer.check_fits(len(config.worlds), "lower width or height, or choose fewer render_worlds")
         self._rendered: Frames | None = None
         self._window: Window | None = None
         self._observed: dict[str, Tensor] = {}
         self._finals: dict[str, Tensor] = {}
 
-    def attach(
-        self, worlds: Worlds, resident: Resident, dt: float, masks: Mapping[str, Mask], *, same_step: bool
-    ) -> Resident:
-        """Has each step and reset draw the observed frames. Gives `resident` with those in their places."""
-        self._count, self._dt = worlds.count, dt
-        rows = {name: range(field.row, field.row + field.width) for name, field in worlds.program.state.items()}
+    def attach(self, stepper: Stepper, resident: Resident) -> Resident:
+        """Makes each step and reset draw the observed frames. Gives `resident` with those frames as observations."""
+        buffers, masks = stepper.buffers, self._env.options.variation.masks(self._env.model)
+        rows = {name: range(field.row, field.row + field.width) for name, field in buffers.program.state.items()}
         varied = {name: (VARIED + name, masks[name]) for name in CENTRE_FIELDS if name in masks}
-        self._poses = Poses(worlds.state.q, worlds._memory, rows, worlds.result("status", np.uint32), varied)
-        if not (channels := self.wanted.observed):
+        self._poses = Poses(buffers.world_state.q, buffers.state, rows, buffers.result("status", np.uint32), varied)
+        if not (channels := self.config.observed):
             return resident
-        if STATE in self.wanted.observe and (taken := entries(resident.observations).keys() & set(channels)):
+        if STATE in self.config.observe and (taken := entries(resident.observations).keys() & set(channels)):
             raise ValueError(f"observe names {taken.pop()!r}, which is already a key of the task's observation")
-        self._observed, draw = self._renderer.frames(self._poses, range(worlds.count), channels)
+        self._observed, draw = self._renderer.frames(self._poses, range(self._count), channels)
         self._finals = self._observed
-        if same_step:
+        if self._env.same_step:
             ending = int(Status.TERMINATED | Status.TRUNCATED)
-            self._finals, draw_finals = self._renderer.frames(self._poses, range(worlds.count), channels, ending)
+            self._finals, draw_finals = self._renderer.frames(self._poses, range(self._count), channels, ending)
             draw = join(self._device, [draw, draw_finals])
-        worlds.follow_with(draw)
+        stepper.follow_with(draw)
         return replace(
             resident,
             observations=self.merged(resident.observations, self._observed),
@@ -108,14 +100,14 @@ class Cameras:
         bounds = {
             "rgb": (0, 255),
             "depth": (0, np.float32(self._renderer.camera.far)),
-            "segmentation": (-1, self._geoms),
+            "segmentation": (-1, self._env.model.ngeom),
         }
         boxes = {name: spaces.Box(*bounds[name], x.shape[1:], x.dtype.type) for name, x in self._observed.items()}
         return as_space(self.merged(each(lambda box: box, state), boxes))
 
     def merged(self, state: Observations, frames: dict[str, Any]) -> Observations:
         """The observation that `observe` asks for. The entries of a task's Dict keep their own keys."""
-        observe = self.wanted.observe
+        observe = self.config.observe
         if isinstance(observe, str):
             return state if observe == STATE else frames[observe]
         own = state if isinstance(state, dict) else {STATE: state}
@@ -140,14 +132,14 @@ class Cameras:
 
     def render(self) -> tuple[Any, ...]:
         """An entry for each world, as from Gymnasium's vector envs."""
-        mode, worlds = self.wanted.mode, self.wanted.worlds
+        mode, worlds = self.config.mode, self.config.worlds
         if self._window is not None and self._window.closed:
             return (None,) * self._count
         if self._rendered is None:
             self._rendered = self._renderer.frames(self._poses, worlds, _CHANNELS[mode])
         drawn = self._download(self._rendered.tensors, fresh_array, self._rendered.draw)
         if mode == "human":
-            self._window = self._window or Window(self._dt)
+            self._window = self._window or Window(self._env.dt)
             self._window.show(drawn["rgb"])
             return (None,) * self._count
         if "depth" in drawn:
@@ -157,8 +149,8 @@ class Cameras:
             frames[world] = parts if mode == "rgbd_tuple" else parts[0]
         return tuple(frames) if len(worlds) == self._count else _SomeFrames(frames)
 
-    def reader(self, *arguments: Any, **keywords: Any) -> Reader:
-        """Takes the arguments of `Reader`."""
+    def reader(self, *arguments: Any, **keywords: Any) -> ResultReader:
+        """Takes the arguments of `ResultReader`."""
         return _FrameReader(self, *arguments, **keywords)
 
     def release(self) -> None:
@@ -177,7 +169,7 @@ class Cameras:
         return frames
 
 
-class _FrameReader(Reader):
+class _FrameReader(ResultReader):
     """Adds the frames to each result, and shows it in the window if there is one.
 
     Frames are read first, so that a wait for them which is interrupted can be repeated.
@@ -202,6 +194,6 @@ class _FrameReader(Reader):
         return self._cameras.merged(state, frames), rewards, terminated, truncated, info
 
     def _frames(self) -> dict[str, NDArray[Any]]:
-        if self._cameras.wanted.mode == "human":
+        if self._cameras.config.mode == "human":
             self._cameras.render()
         return self._cameras.observed(self.allocate)

@@ -1,28 +1,30 @@
-"""The parts of an env, and how far it has got. The vector env and the single env are two faces of this."""
+"""Owns an env's buffers and kernels, and tracks whether it is reset, stepping or closed.
 
-from dataclasses import replace
+`PhyzVectorEnv` and `PhyzEnv` each hold a `Core`, and both step through `start_step` and `finish_step`.
+"""
+
+import threading
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from gymnasium import error, spaces
 from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike
 
-from phyz_env._env import arguments, identity, launch, watchdog
-from phyz_env._env.attributes import Attributes
-from phyz_env._env.download import Download
-from phyz_env._env.reader import Info, Mask, Reader, StepResult
-from phyz_env._env.rendering import render_modes
-from phyz_env._env.resident import resident_tensors
+from phyz_env._env import arguments
+from phyz_env._env.attributes.by_name import Attributes
+from phyz_env._env.attributes.streams import Streams
+from phyz_env._env.attributes.varied_values import VariedValues
+from phyz_env._env.checkpoint.match import keywords_of
+from phyz_env._env.config import EnvConfig
+from phyz_env._env.render_config import check_same_mode, render_modes
+from phyz_env._env.results import Download, Info, Mask, ResultReader, StepResult, resident_tensors
 from phyz_env._env.rollout import Collector
-from phyz_env._env.settings import Settings
-from phyz_env._env.streams import Streams
-from phyz_env._env.varied_values import VariedValues
-from phyz_env._env.worlds import Worlds
+from phyz_env._env.stepper import Stepper
 from phyz_env._gpu import runtime
-from phyz_env._gpu.commands import Copy
-from phyz_env._gpu.device import Device
+from phyz_env._gpu.device import resolve_device
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, single_space
 from phyz_env._tasks.base import task_id
@@ -31,50 +33,62 @@ from phyz_env._tasks.gymnasium.base import info_dtypes, observation_structure
 if TYPE_CHECKING:
     from phyz_env._env.cameras import Cameras
 
-Begun = tuple[Download, np.dtype[Any]]  # a step's results on their way, and the dtype of its actions
+
+class PendingStep(NamedTuple):
+    """A step that was submitted and whose results are not read yet."""
+
+    download: Download
+    action_dtype: np.dtype[Any]
+    mask: Mask | None = None
+    ended: Mask | None = None  # before the step, with autoreset disabled
 
 
 class Core:
-    """It takes no lock, and checks the order of calls only where a method has the argument `call`."""
+    """The caller holds `lock`. The argument `call` is the public method's name, for errors in the order of calls.
 
-    def __init__(self, settings: Settings, device: Device) -> None:
-        self.settings, same_step = settings, settings.same_step
-        self.cameras = cameras = _cameras(settings, device)
-        self.worlds = worlds = _worlds(settings, device)
-        self.resident = resident_tensors(worlds)
-        low, high = worlds.program.action_bounds
+    With `single`, it follows `gymnasium.Env`: an action has no axis of worlds, and a finished world may be stepped.
+    """
+
+    def __init__(self, config: EnvConfig, *, single: bool = False) -> None:
+        self.config, self.device, self.lock = config, resolve_device(config.keywords["gpu"]), threading.RLock()
+        self.cameras = cameras = self._make_cameras()
+        self.stepper = Stepper(config, self.device)
+        self.buffers = buffers = self.stepper.buffers
+        self.resident = resident_tensors(buffers)
+        low, high = buffers.program.action_bounds
         self.action_space = spaces.Box(low, high, dtype=np.float32)
-        self.observation_space = single_space(self.resident.observations, settings.dtype)
+        self.observation_space = single_space(self.resident.observations, config.dtype)
         if cameras:
-            varied = settings.options.variation.masks(settings.model)
-            self.resident = cameras.attach(worlds, self.resident, settings.dt, varied, same_step=same_step)
+            self.resident = cameras.attach(self.stepper, self.resident)
             self.observation_space = cameras.space(self.observation_space)
         self.metadata: dict[str, Any] = {
             "render_modes": render_modes(),
-            "render_fps": round(1 / settings.dt),
-            "autoreset_mode": settings.autoreset,
+            "render_fps": round(1 / config.dt),
+            "autoreset_mode": config.autoreset,
         }
 
-        reader = cameras.reader if cameras else Reader
-        self.reader = reader(worlds, settings.dtype, info_dtypes(settings.task), same_step=same_step)
-        self.streams = Streams(worlds)
-        values = VariedValues(worlds, settings.validity)
-        self.attributes = Attributes(worlds, self.streams, values, settings.task, self._shared_attributes())
-        self.saved_keywords = identity.keywords_of(settings)
+        reader = cameras.reader if cameras else ResultReader
+        self.reader = reader(buffers, config.dtype, info_dtypes(config.task), same_step=config.same_step)
+        self.streams = Streams(buffers)
+        values = VariedValues(buffers, config.validity)
+        self.attributes = Attributes(buffers, self.streams, values, config.task, self._shared_attributes())
+        self.saved_keywords = keywords_of(config)
         self.collector: Collector | None = None
         self.started = self.closed = False
-        self.pending: Begun | None = None
-        self.ended: Mask | None = None  # The host's copy, if known, as of `_restores` restores.
-        self._restores = 0
-        self._manual = settings.autoreset == AutoresetMode.DISABLED
-        worlds.pace()
+        self.pending: PendingStep | None = None
+        self.ended: Mask | None = None  # A host copy of the field "ended", or None if it is out of date.
+        self._restores = 0  # How many snapshots had been restored when `ended` was read.
+        self._action_shape = buffers.actions.shape[1:] if single else buffers.actions.shape
+        self._refuses_ended = config.autoreset == AutoresetMode.DISABLED and not single
+        self.stepper.fit_to_watchdog()
 
     def reset(self, seed: Any, options: dict[str, Any] | None) -> tuple[Observations, Info]:
-        seeds, mask = arguments.checked_reset(seed, options, self.settings.count, started=self.started)
+        self.check_idle("reset")
+        seeds, mask = arguments.checked_reset(seed, options, self.config.count, started=self.started)
         if seeds is not None:
             self.streams.seed(seeds, mask)
         ended, self.ended = self.ended, None
-        download = self.worlds.reset(mask)
+        download = self.stepper.reset(mask)
         self.started = True
         if ended is not None and mask is not None:
             self.ended = ended & ~mask
@@ -82,67 +96,71 @@ class Core:
 
     def latest(self) -> tuple[Observations, Info]:
         """The present observations, as a reset would give them."""
-        return self.reader.reset(self.worlds.latest(), None)
+        return self.reader.reset(self.stepper.latest(), None)
 
-    def begin(self, actions: ArrayLike, call: str) -> Begun:
+    def start_step(self, actions: ArrayLike, mask: Mask | None, call: str) -> PendingStep:
         self.check_running(call)
-        ctrl = self.resident.actions
-        values, dtype = arguments.checked_actions(actions, ctrl.shape)
-        if self._manual:
-            self._check_none_ended()
-        ctrl.write(values)
+        if mask is not None:
+            mask = arguments.checked_mask(mask, self.config.count, "mask")
+        actions, dtype = arguments.checked_actions(actions, self._action_shape)
+        ended = self._check_none_ended(mask) if self._refuses_ended else None
         self.ended = None
-        return self.worlds.run_step(), dtype
+        return PendingStep(self.stepper.step(actions.reshape(self.buffers.actions.shape), mask), dtype, mask, ended)
 
-    def finish(self, download: Download, action_dtype: np.dtype[Any]) -> StepResult:
-        result = self.reader.step(download, action_dtype)
-        if self._manual:
-            self.ended = result[2] | result[3]
+    def finish_step(self, step: PendingStep) -> StepResult:
+        result = self.reader.step(step.download, step.action_dtype, step.mask)
+        if step.ended is not None:
+            self.ended = step.ended | result[2] | result[3]
         return result
 
-    def step_some(self, actions: ArrayLike, mask: Mask, call: str) -> StepResult:
-        self.check_running(call)
-        mask = arguments.checked_mask(mask, self.settings.count, "mask")
-        values, dtype = arguments.checked_actions(actions, self.resident.actions.shape)
-        ended = self._check_none_ended(mask) if self._manual else None
-        self.worlds.state.upload(ctrl=values[mask], worlds=mask)
-        self.ended = None
-        result = self.reader.step(self.worlds.run_step(mask), dtype, mask)
-        if ended is not None:
-            self.ended = ended | result[2] | result[3]
-        return result
-
-    def step_resident(self, actions: Tensor | None, call: str) -> None:
-        self.check_running(call)
-        device, commands, ctrl = self.worlds.device, [self.worlds.step], self.resident.actions
-        if actions is not None and actions is not ctrl:
-            runtime.check_tensor(device, actions, "actions")
+    def step_resident(self, actions: Tensor | None) -> None:
+        self.check_running("step_resident")
+        own = self.buffers.actions
+        if actions is not None and actions is not own:
+            runtime.check_tensor(self.device, actions, "actions")
             if actions.dtype != np.float32:
                 raise TypeError(f"actions must be float32, got {actions.dtype}")
-            if actions.shape != ctrl.shape:
-                raise ValueError(f"actions must have shape {ctrl.shape}, got {actions.shape}")
-            commands.insert(0, Copy(actions, ctrl))
+            if actions.shape != own.shape:
+                raise ValueError(f"actions must have shape {own.shape}, got {actions.shape}")
         self.ended = None
-        runtime.submit(device, commands)
+        self.stepper.step_resident(own if actions is None else actions)
 
-    def collecting(self, first_world: int = 0) -> Collector:
-        """The collector of rollouts, which the first call makes."""
-        if self.collector is None:
-            settings = self.settings
-            task = None if settings.keywords["task"] is None else task_id(settings.task)
-            bounds = self.action_space if settings.options.clip_actions else None
-            self.collector = Collector(self.worlds, self.reader, settings.same_step, task, bounds, first_world)
-        return self.collector
-
-    def unfinished_step(self) -> Begun | None:
-        """That of `step_async`, until its results are read. So a wait that was interrupted can be repeated."""
-        if self.pending is not None and self.pending[0].spent:
+    def unfinished_step(self) -> PendingStep | None:
+        """The step that `step_async` started, until its results are read. An interrupted wait can thus be repeated."""
+        if self.pending is not None and self.pending.download.spent:
             self.pending = None
         return self.pending
 
+    def rollout_collector(self, first_world: int = 0) -> Collector:
+        """The first call makes it. `first_world` is this env's offset in a larger one, for the noise on actions."""
+        if self.collector is None:
+            config = self.config
+            task = None if config.keywords["task"] is None else task_id(config.task)
+            bounds = self.action_space if config.options.clip_actions else None
+            self.collector = Collector(self.stepper, self.reader, config.same_step, task, bounds, first_world)
+        return self.collector
+
+    def render(self, mode: str | None) -> tuple[Any, ...]:
+        check_same_mode(mode, self.config.keywords["render_mode"])
+        if self.cameras is None or mode is None:
+            raise error.UnsupportedMode("this env has no render mode: make it with render_mode='rgb_array'")
+        self.check_running("render")
+        return self.cameras.render()
+
+    def call(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        if name not in self.attributes.shared:
+            self.check_idle(f"call({name!r})")
+        return self.attributes.call(name, args, kwargs)
+
+    def set_attr(self, name: str, values: Any, mask: Mask | None = None) -> None:
+        self.check_idle("set_attr")
+        self.attributes.set(name, values, mask)
+
     def release(self) -> None:
+        if self.closed:
+            return
         self.closed, self.pending, self.collector = True, None, None
-        self.worlds.release()
+        self.stepper.release()
         if self.cameras:
             self.cameras.release()
 
@@ -160,49 +178,33 @@ class Core:
         if not self.started:
             raise error.ResetNeeded(f"{call} was called before reset")
 
-    def _check_none_ended(self, mask: Mask | None = None) -> Mask:
-        """Gives the finished worlds, which must all lie outside `mask`."""
-        if self.ended is None or self._restores != self.worlds.state._restores:
-            self.ended, self._restores = self.worlds.read("ended")[:, 0] != 0, self.worlds.state._restores
+    def _check_none_ended(self, mask: Mask | None) -> Mask:
+        """Gives the finished worlds, and raises if one of them is about to step."""
+        restores = self.buffers.contents.restores
+        if self.ended is None or self._restores != restores:
+            self.ended, self._restores = self.buffers.read("ended")[:, 0] != 0, restores
         arguments.check_none_ended(self.ended, mask)
         return self.ended
 
+    def _make_cameras(self) -> "Cameras | None":
+        if self.config.rendering is None:
+            return None
+        from phyz_env._env.cameras import Cameras  # An env that draws nothing does not import the renderer.
+
+        return Cameras(self.config.rendering, self.config, self.device)
+
     def _shared_attributes(self) -> dict[str, Any]:
-        settings, model = self.settings, self.settings.model
-        return {name: settings.keywords[name] for name in arguments.CAMERA_KEYWORDS} | {
+        config, model = self.config, self.config.model
+        return {name: config.keywords[name] for name in arguments.CAMERA_KEYWORDS} | {
             "action_space": self.action_space,
             "observation_space": self.observation_space,
-            "observation_structure": observation_structure(settings.task, model.nq, self.worlds.program.blocks),
+            "observation_structure": observation_structure(config.task, model.nq, self.buffers.program.blocks),
             "metadata": self.metadata,
-            "render_mode": settings.keywords["render_mode"],
-            "dt": settings.dt,
-            "frame_skip": settings.frame_skip,
-            "fullpath": str(settings.source) if isinstance(settings.source, Path) else None,
+            "render_mode": config.keywords["render_mode"],
+            "dt": config.dt,
+            "frame_skip": config.frame_skip,
+            "fullpath": str(config.source) if isinstance(config.source, Path) else None,
             "init_qpos": model.qpos0,
             "init_qvel": np.broadcast_to(0.0, model.nv),
-            "_max_episode_steps": settings.time_limit,
+            "_max_episode_steps": config.time_limit,
         }
-
-
-def _cameras(settings: Settings, device: Device) -> "Cameras | None":
-    if settings.rendering is None:
-        return None
-    from phyz_env._env.cameras import Cameras  # An env that draws nothing does not import the renderer.
-
-    return Cameras(settings.rendering, device, settings.source, settings.fittings, settings.model, settings.count)
-
-
-def _worlds(settings: Settings, device: Device) -> Worlds:
-    capped = watchdog.needs_split_kernel(device, settings.model, settings.frame_skip)
-    lockstep = launch.lockstep(settings.keywords["layout"], device, settings.count)
-    return Worlds(
-        device,
-        settings.model,
-        settings.task,
-        replace(settings.options, split_step=capped, lockstep=lockstep),
-        label=settings.source.name,
-        count=settings.count,
-        frame_skip=settings.frame_skip,
-        autoreset=settings.autoreset,
-        time_limit=settings.time_limit,
-    )

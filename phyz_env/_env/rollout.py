@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from phyz_env._assets import shader
 from phyz_env._checks import LARGEST, whole_number
 from phyz_env._env.policy import Policy, check_fit, checked_clip, per_entry
-from phyz_env._env.reader import Reader
-from phyz_env._env.worlds import Worlds
+from phyz_env._env.results import ResultReader
+from phyz_env._env.stepper import Stepper
 from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command, Copy, join
 from phyz_env._gpu.errors import DeviceMismatchError, LimitError
@@ -63,8 +63,8 @@ class Collector:
 
     def __init__(
         self,
-        worlds: Worlds,
-        reader: Reader,
+        stepper: Stepper,
+        reader: ResultReader,
         same_step: bool,
         task: str | None,
         clipped_to: Box | None,
@@ -72,9 +72,10 @@ class Collector:
     ) -> None:
         self._task, self._clipped_to, self._first_world = task, clipped_to, first_world
         self._uploaded: tuple[Policy, MLP] | None = None
-        self._worlds, self._reader, self._same_step = worlds, reader, same_step
-        self._observations, self._actions = worlds.observations(), worlds.state.ctrl
-        device, (count, nu) = worlds.device, self._actions.shape
+        self._stepper, self._reader, self._same_step = stepper, reader, same_step
+        self._buffers = buffers = stepper.buffers
+        self._observations, self._actions = buffers.observations(), buffers.actions
+        device, (count, nu) = buffers.device, self._actions.shape
         self._clip = runtime.permanent(device, ())
         self._settings, self._deviations = runtime.permanent(device, 8, np.uint32), runtime.permanent(device, nu)
         self._draws = runtime.permanent(device, count, np.uint32)
@@ -131,15 +132,15 @@ class Collector:
 
     def run(self) -> Receipt:
         """Queues every step, and waits for none."""
-        with self._worlds.device.track() as receipt:
+        with self._buffers.device.track() as receipt:
             for command in self._submits:
-                runtime.submit(self._worlds.device, [command])
+                runtime.submit(self._buffers.device, [command])
         return receipt
 
     def download(self, receipt: Receipt, dtype: np.dtype[Any]) -> Rollout:
-        fields = self._worlds.program.observations
-        tensors = self._records | {"last " + name: self._worlds.result(name) for name in fields.values()}
-        with runtime.submit_read(self._worlds.device, (), list(tensors.values())) as arrays:
+        fields = self._buffers.program.observations
+        tensors = self._records | {"last " + name: self._buffers.result(name) for name in fields.values()}
+        with runtime.submit_read(self._buffers.device, (), list(tensors.values())) as arrays:
             got = dict(zip(tensors, arrays, strict=True))
 
             def observations(prefix: str) -> Observations:
@@ -185,8 +186,8 @@ class Collector:
         size = seen.shape[1]
         if not isinstance(policy, MLP):
             raise TypeError(f"policy must be a phyz_env.Policy or a phyz_env.compute.MLP, got {type(policy).__name__}")
-        if policy.device is not self._worlds.device:
-            raise DeviceMismatchError(f"policy must be on {self._worlds.device!r}, but is on {policy.device!r}")
+        if policy.device is not self._buffers.device:
+            raise DeviceMismatchError(f"policy must be on {self._buffers.device!r}, but is on {policy.device!r}")
         if (policy.sizes[0], policy.sizes[-1]) != (size, nu):
             raise ValueError(f"policy must map {size} observations to {nu} actions, but its sizes are {policy.sizes}")
         check_input(policy, seen)
@@ -201,7 +202,7 @@ class Collector:
         """Reuses the MLP of the last policy of this form, and with it the commands."""
         last, mlp = self._uploaded or (None, None)
         if last is None or mlp is None or (last.sizes, last.activation) != (policy.sizes, policy.activation):
-            mlp = MLP(policy.weights, policy.biases, policy.activation, device=self._worlds.device)
+            mlp = MLP(policy.weights, policy.biases, policy.activation, device=self._buffers.device)
         elif last is not policy:
             self._uploaded = None  # Until the new weights are all in place.
             mlp.load(policy.weights, policy.biases)
@@ -209,12 +210,12 @@ class Collector:
         return mlp
 
     def _plan(self, policy: MLP, steps: int, observation_key: str | None) -> None:
-        worlds, device = self._worlds, self._worlds.device
-        observations = {name: worlds.result(name) for name in worlds.program.observations.values()}
+        buffers, device = self._buffers, self._buffers.device
+        observations = {name: buffers.result(name) for name in buffers.program.observations.values()}
         before = observations | {"actions": self._actions, "log_probs": self._log_probs}
-        after = {"rewards": worlds.result("reward"), "status": worlds.result("status", np.uint32)}
+        after = {"rewards": buffers.result("reward"), "status": buffers.result("status", np.uint32)}
         if self._same_step:
-            after |= {FINAL + name: worlds.result(FINAL + name) for name in observations}
+            after |= {FINAL + name: buffers.result(FINAL + name) for name in observations}
         step_bytes = sum(tensor.nbytes for tensor in (before | after).values())
         most = (device.limits["max-buffer-size"] * 7 // 8 - sum(x.nbytes for x in observations.values())) // step_bytes
         if steps > most:
@@ -236,7 +237,7 @@ class Collector:
         act = [
             normalise.bind(self._clip, self._columns, seen, self._normalised, fold=True),
             *forward_commands(policy, self._normalised, self._mean),
-            sample.bind(self._settings, self._deviations, self._mean, *outputs, n=worlds.count, fold=True),
+            sample.bind(self._settings, self._deviations, self._mean, *outputs, n=buffers.count, fold=True),
         ]
 
         def record(tensors: dict[str, Tensor], step: int) -> list[Command]:
@@ -251,7 +252,7 @@ class Collector:
         for first in range(0, steps, _STEPS_PER_SUBMIT):
             commands: list[Command] = []
             for step in range(first, min(first + _STEPS_PER_SUBMIT, steps)):
-                commands += [*act, *record(before, step), worlds.step, *record(after, step)]
+                commands += [*act, *record(before, step), self._stepper.step_command, *record(after, step)]
             self._submits.append(join(device, commands))
         self._planned = policy, steps, observation_key
 

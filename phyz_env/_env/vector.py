@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -12,17 +11,15 @@ from gymnasium import error
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import ArrayLike, DTypeLike
 
-from phyz_env._env import saving
-from phyz_env._env.checkpoint import Checkpoint, Resumable
+from phyz_env._env.checkpoint.format import Checkpoint, Resumable
+from phyz_env._env.checkpoint.state import action_spaces, capture, pickled, restorer, unpickle
+from phyz_env._env.config import checked_config
 from phyz_env._env.core import Core
 from phyz_env._env.locking import between_calls, exclusive
 from phyz_env._env.policy import Policy
-from phyz_env._env.reader import Info, Mask, StepResult
-from phyz_env._env.rendering import check_same_mode
-from phyz_env._env.resident import Resident
+from phyz_env._env.results import Info, Mask, Resident, StepResult
 from phyz_env._env.rollout import Rollout
-from phyz_env._env.settings import checked_settings
-from phyz_env._gpu.device import Device, resolve_device
+from phyz_env._gpu.device import Device
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._load.load import GivenModel
 from phyz_env._observations import Observations, batched_box, batched_space
@@ -91,12 +88,10 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         **keywords: Any,
     ) -> None:
         named = {name: value for name, value in locals().items() if name not in ("self", "keywords")}
-        self._settings = checked_settings(named, keywords)
-        self.num_envs, self.render_mode = self._settings.count, render_mode
-        self.gpu, self._lock = resolve_device(gpu), threading.RLock()
-        self._core = core = Core(self._settings, self.gpu)
-        self._worlds, self.metadata = core.worlds, core.metadata
-        self.world_state: WorldState = core.worlds.state
+        self._core = core = Core(checked_config(named, keywords))
+        self.num_envs, self.render_mode = core.config.count, render_mode
+        self.gpu, self.metadata = core.device, core.metadata
+        self.world_state: WorldState = core.buffers.world_state
         self.resident: Resident = core.resident
         self.single_action_space, self.single_observation_space = core.action_space, core.observation_space
         self.action_space = batched_box(core.action_space, self.num_envs)
@@ -108,7 +103,6 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
 
         An int `seed` gives world i the seed `seed + i`. A list has a seed or None for each world.
         """
-        self._core.check_idle("reset")
         return self._core.reset(seed, options)
 
     @exclusive
@@ -118,14 +112,12 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         With a bool array `mask`, the other worlds stand still. Their rows of `actions` have no effect, and they give
         their last observation again, with reward 0, no flags and no info.
         """
-        if mask is not None:
-            return self._core.step_some(actions, mask, "step")
-        return self._core.finish(*self._core.begin(actions, "step"))
+        return self._core.finish_step(self._core.start_step(actions, mask, "step"))
 
     @exclusive
     def step_async(self, actions: ArrayLike) -> None:
         """Starts a step and returns at once, so that the caller can work until `step_wait`."""
-        self._core.pending = self._core.begin(actions, "step_async")
+        self._core.pending = self._core.start_step(actions, None, "step_async")
 
     @exclusive
     def step_wait(self) -> StepResult:
@@ -133,7 +125,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         self._core.check_open("step_wait")
         if (pending := self._core.unfinished_step()) is None:
             raise error.NoAsyncCallError("step_wait needs a step_async before it", "step")
-        result, self._core.pending = self._core.finish(*pending), None
+        result, self._core.pending = self._core.finish_step(pending), None
         return result
 
     @exclusive
@@ -143,7 +135,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         Nothing checks the actions' values: a world whose action is not finite diverges. With autoreset disabled,
         finished worlds run on.
         """
-        self._core.step_resident(actions, "step_resident")
+        self._core.step_resident(actions)
         return self.resident
 
     @exclusive
@@ -171,20 +163,16 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         self._core.check_running("rollout")
         if self.autoreset_mode == AutoresetMode.DISABLED:
             raise ValueError("rollout needs an autoreset_mode other than disabled")
-        if self._core.cameras and self._core.cameras.wanted.observed:
+        if self._core.cameras and self._core.cameras.config.observed:
             raise ValueError("rollout runs an MLP on the state, so it needs observe='state'; use step or step_resident")
-        collector, normalisation = self._core.collecting(), (observation_mean, observation_std, observation_clip)
+        collector, normalisation = self._core.rollout_collector(), (observation_mean, observation_std, observation_clip)
         collector.configure(policy, steps, action_std, *normalisation, observation_key, seed)
-        return collector.download(collector.run(), self._settings.dtype)
+        return collector.download(collector.run(), self._core.config.dtype)
 
     @exclusive
     def render(self) -> tuple[Any, ...]:
         """A frame for each of `render_worlds`, and None in the place of every other world."""
-        check_same_mode(self.render_mode, self._settings.keywords["render_mode"])
-        if self._core.cameras is None or self.render_mode is None:
-            raise error.UnsupportedMode("this env has no render mode: make it with render_mode='rgb_array'")
-        self._core.check_running("render")
-        return self._core.cameras.render()
+        return self._core.render(self.render_mode)
 
     @exclusive
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -193,9 +181,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
             return self.render()
         if name == "spec":
             return (self.spec,) * self.num_envs
-        if name not in self._core.attributes.shared:
-            self._core.check_idle(f"call({name!r})")
-        return self._core.attributes.call(name, args, kwargs)
+        return self._core.call(name, args, kwargs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """An attribute of each world, under the name that Gymnasium's env has for it."""
@@ -207,25 +193,24 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
 
         With a bool array `mask`, the other worlds keep theirs.
         """
-        self._core.check_idle("set_attr")
-        self._core.attributes.set(name, values, mask)
+        self._core.set_attr(name, values, mask)
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
-        return self._settings.autoreset
+        return self._core.config.autoreset
 
     @property
     def frame_skip(self) -> int:
-        return self._settings.frame_skip
+        return self._core.config.frame_skip
 
     @property
     def dt(self) -> float:
         """The simulated seconds in one step."""
-        return self._settings.dt
+        return self._core.config.dt
 
     @property
     def max_episode_steps(self) -> int | None:
-        return self._settings.time_limit
+        return self._core.config.time_limit
 
     @property
     def np_random(self) -> Any:
@@ -247,24 +232,24 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
     @property
     def layout(self) -> str:
         """The kernel's layout, "free" or "lockstep"."""
-        return self._worlds.program.layout
+        return self._core.buffers.program.layout
 
     @exclusive
     def __reduce__(self) -> tuple[Any, ...]:
-        state = saving.pickled(self._core, lambda: saving.capture(self._core, saving.action_spaces(self)))
-        return partial(PhyzVectorEnv, **self._settings.keywords), (), {"spec": self.spec} | state
+        state = pickled(self._core, lambda: capture(self._core, action_spaces(self)))
+        return partial(PhyzVectorEnv, **self._core.config.keywords), (), {"spec": self.spec} | state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        saving.unpickle(self._core, state, self._restore)
+        unpickle(self._core, state, self._restore)
         vars(self).update(state)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, self._settings.portable(value) if name == "spec" else value)
+        super().__setattr__(name, self._core.config.portable(value) if name == "spec" else value)
 
     @between_calls
     def _capture(self) -> Checkpoint:
         self._core.check_running("save_checkpoint")
-        return saving.capture(self._core, saving.action_spaces(self))
+        return capture(self._core, action_spaces(self))
 
     @between_calls
     def _resume(self, checkpoint: Checkpoint) -> tuple[Observations, Info]:
@@ -273,9 +258,14 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         return self._core.latest()
 
     def _restore(self, checkpoint: Checkpoint) -> None:
-        saving.restorer(self._core, saving.action_spaces(self), checkpoint)()
+        restorer(self._core, action_spaces(self), checkpoint)()
 
     @exclusive
     def _release(self) -> None:
         self.closed = True
         self._core.release()
+
+
+def core_of(envs: PhyzVectorEnv) -> Core:
+    """The env's parts, for the other packages of phyz_env."""
+    return envs._core

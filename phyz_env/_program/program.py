@@ -119,7 +119,7 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         stages.observations,
         stages.reset_info,
         stages.step_info,
-        stages.task.rules.action_bounds,
+        stages.task.methods.action_bounds,
         stages.task.steps_draw,
         stages.dynamics.collision.capacity,
         lockstep,
@@ -184,7 +184,7 @@ class _Stages:
         self.observations = {key: "observation" if key is None else f"observation {key}" for key in seen}
         outputs |= {self.observations[key]: values for key, values in seen.items()}
         largest_output = maximum(self._store_outputs(outputs), magnitude_bits([earned]))
-        inputs = [*self.task.action(), *(self.task.controls() if self.task.rules.controls else ())]
+        inputs = [*self.task.action(), *(self.task.controls() if self.task.methods.controls else ())]
         largest_output = maximum(largest_output, where(resetting, np.uint32(0), magnitude_bits(inputs)))
         diverged = (self._store_state(base, after) > to_bits(DIVERGED_STATE)) | (
             largest_output > to_bits(_DIVERGED_OUTPUT)

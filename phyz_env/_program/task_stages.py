@@ -15,7 +15,7 @@ from phyz_env._physics.model import Model
 from phyz_env._program.buffers import STATE, Fields, load, load_field, store, store_field
 from phyz_env._tasks.access import Access
 from phyz_env._tasks.base import Task, parameters
-from phyz_env._tasks.methods import Named, Outcome, Rules
+from phyz_env._tasks.methods import Named, Outcome, TaskMethods
 from phyz_env._tasks.random import Random
 from phyz_env._trace.graph import F32, Scalar, Vector, pure
 from phyz_env._trace.ops import clip, same, vector, where, zeros
@@ -47,13 +47,13 @@ class TaskStages:
         self._engine, self._model, self._fields = engine, engine.model, fields
         self._joints, self._clip_actions = joints, clip_actions
         bounds = control_bounds(self._model, joints)
-        self.rules, self._controls = Rules(task, self._model, bounds), bounds.shape[1]
+        self.methods, self._controls = TaskMethods(task, self._model, bounds), bounds.shape[1]
         self._parameter_names = list(given := parameters(task))
         for name, value in given.items():
             fields.add(PARAMETER + name, *np.shape(value))
-        for name, shape in self.rules.memory.items():
+        for name, shape in self.methods.memory.items():
             fields.add(KEPT + name, *shape)
-        if self.rules.controls:
+        if self.methods.controls:
             fields.add("controls", self._controls)
         self._draws, self._step_randoms = itertools.count(1), list[Random]()
 
@@ -63,17 +63,17 @@ class TaskStages:
         return any(random._used for random in self._step_randoms)
 
     def action(self) -> Vector:
-        return load("action", self.rules.action_bounds.shape[1])
+        return load("action", self.methods.action_bounds.shape[1])
 
     def controls(self) -> Vector:
-        return load_field(self._fields["controls"]) if self.rules.controls else self._clipped_action()
+        return load_field(self._fields["controls"]) if self.methods.controls else self._clipped_action()
 
     def stored_position(self) -> tuple[Vector, Vector]:
         return self._engine.skeleton.split(load("q", self._model.nq), load_field(self._fields["low"]))
 
     def begin_step(self) -> None:
         """Runs `control`, once for each step. It changes only the buffers, from which the physics then starts."""
-        if not self.rules.controls:
+        if not self.methods.controls:
             return
         access = self._before()
         state = access.state
@@ -87,7 +87,7 @@ class TaskStages:
         old = {name: values.copy() for name, values in state.items()}
         writable = ("qvel", "xfrc_applied", "memory", *_MOCAP)
         access = replace(access, memory=self._kept(), writable=writable, random=self._step_random())
-        store_field(self._fields["controls"], self.rules.control(access, self._parameters()))
+        store_field(self._fields["controls"], self.methods.control(access, self._parameters()))
         self._keep(access)
         if not all(map(same, old["qvel"], state["qvel"])):
             store("v", state["qvel"])
@@ -99,28 +99,28 @@ class TaskStages:
                 store_field(self._fields.add(self._engine.apply_force_to(body), 6), wrench)
 
     def reset_state(self) -> None:
-        m, engine, key = self._model, self._engine, self.rules.keyframe
+        m, engine, key = self._model, self._engine, self.methods.keyframe
         state = {"qpos": vector(m.qpos0), "qvel": zeros(m.nv), "ctrl": zeros(self._controls)}
         if key is not None:
             state |= {"qpos": vector(m.key_qpos[key]), "qvel": vector(m.key_qvel[key])}
             state |= {} if self._joints else {"ctrl": vector(m.key_ctrl[key])}
         state |= engine.initial_extra_state(key)
         writable = (*state, "memory")
-        state |= _clock(0.0) | {"action": zeros(self.rules.action_bounds.shape[1])}
+        state |= _clock(0.0) | {"action": zeros(self.methods.action_bounds.shape[1])}
 
         def posed() -> Data:
             now = State(state["qpos"].copy(), state["qvel"].copy())
             return Data(engine.skeleton, zeros(m.nq), now, lambda: now, zeros(m.nv))
 
-        memory = {name: zeros(*shape) for name, shape in self.rules.memory.items()}
+        memory = {name: zeros(*shape) for name, shape in self.methods.memory.items()}
         access = Access("", m, posed, state, memory, writable, random=Random(self._draws, may_repeat=True))
-        self.rules.reset(access, self._parameters())
+        self.methods.reset(access, self._parameters())
         self._keep(access)
         base, offset = engine.skeleton.split(state["qpos"])
         engine.start(base, offset, state["qvel"], state["ctrl"])
         engine.set_extra_state(state)
         engine.clear_lag()
-        if self.rules.controls:
+        if self.methods.controls:
             store_field(self._fields["controls"], state["ctrl"])
         else:
             self._first_controls = engine.variables("first_controls", self._controls, cold=True)
@@ -128,28 +128,28 @@ class TaskStages:
 
     def report(self, after: Data, base: Vector, resetting: Scalar) -> TaskReport:
         """Runs the methods that follow the physics. A world that was just reset runs all, and keeps only some."""
-        rules, values, extra = self.rules, self._parameters(), self._engine.extra_state
+        methods, values, extra = self.methods, self._parameters(), self._engine.extra_state
         state = {"qpos": after.qpos, "qvel": after.qvel, "act": after.act, "xfrc_applied": zeros(self._model.nbody, 6)}
         state |= {name: (extra[name].get() if name in extra else zeros(0)).reshape(-1, n) for name, n in _MOCAP.items()}
         for body, variables in self._engine.skeleton.xfrc_applied.items():
             state["xfrc_applied"][body] = variables.get()
         action = self._clipped_action()
-        state |= {"action": action, "ctrl": self.controls() if rules.controls else action} | _clock(_elapsed() + 1.0)
+        state |= {"action": action, "ctrl": self.controls() if methods.controls else action} | _clock(_elapsed() + 1.0)
         step = Access("", self._model, lambda: after, state, self._kept(), stepped=True, previous=self._before(base))
-        judge: Callable[[], Outcome] = cache(lambda: rules.judge(step, values))
+        judge: Callable[[], Outcome] = cache(lambda: methods.outcome(step, values))
 
         seen = replace(step, state=dict(state), previous=None, solver_reads=set())
-        if rules.updates:
+        if methods.updates:
             judge()
             self._update(seen, step, values, resetting)
         seen.state |= {"action": where(resetting, 0.0, action)} | _clock(where(resetting, 0.0, _elapsed() + 1.0))
-        if not rules.controls:
+        if not methods.controls:
             seen.state["ctrl"] = where(resetting, self._first_controls.get(), action)
-        observation = rules.observe(replace(seen, random=self._step_random()), values)
-        info = rules.info(seen, values)
+        observation = methods.observe(replace(seen, random=self._step_random()), values)
+        info = methods.info(seen, values)
         needs_forces = after.needs_forces or bool(seen.solver_reads)
         report = TaskReport(observation, info, judge(), needs_forces)
-        for name in _MOCAP.keys() & extra.keys() if rules.updates else ():  # Only now, since poses are found lazily.
+        for name in _MOCAP.keys() & extra.keys() if methods.updates else ():  # Only now, since poses are found lazily.
             extra[name].set(seen.state[name].ravel())
         return report
 
@@ -158,7 +158,7 @@ class TaskStages:
         state, memory = step.state | {name: step.state[name].copy() for name in _MOCAP}, self._kept()
         random = self._step_random(skip=resetting)
         access = replace(step, state=state, memory=memory, writable=("memory", *_MOCAP), random=random)
-        self.rules.update(access, values)
+        self.methods.update(access, values)
 
         def chosen(old: Vector, new: Vector) -> Vector:
             return vector(where(resetting, old.ravel(), new.ravel())).reshape(old.shape)
@@ -183,7 +183,7 @@ class TaskStages:
 
     def _clipped_action(self) -> Vector:
         action = self.action()
-        return vector(clip(action, *self.rules.action_bounds.astype(object))) if self._clip_actions else action
+        return vector(clip(action, *self.methods.action_bounds.astype(object))) if self._clip_actions else action
 
     def _stored(self, name: str) -> Vector:
         return load_field(self._fields[name]).reshape(self._fields[name].shape) if name in self._fields else zeros(0)
@@ -192,7 +192,7 @@ class TaskStages:
         return {name: self._stored(PARAMETER + name) for name in self._parameter_names}
 
     def _kept(self) -> Named:
-        return {name: self._stored(KEPT + name) for name in self.rules.memory}
+        return {name: self._stored(KEPT + name) for name in self.methods.memory}
 
     def _keep(self, access: Access) -> None:
         for name, values in (access.memory or {}).items():

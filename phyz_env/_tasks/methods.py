@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
     info: Named
 
 
-class Rules:
+class TaskMethods:
     """Where a method takes `parameters`, they are the scalars that stand for a world's own."""
 
     def __init__(self, task: Task, model: Model, control_bounds: NDArray[np.float32]) -> None:
@@ -49,7 +49,7 @@ class Rules:
     def control(self, access: Access, parameters: Named) -> Vector:
         return self._call("control", access, parameters, self._controls)
 
-    def judge(self, access: Access, parameters: Named) -> Outcome:
+    def outcome(self, access: Access, parameters: Named) -> Outcome:
         reward, terms = self._call("reward", access, parameters, self._terms)
         terminated = self._call("terminated", access, parameters, _condition)
         return Outcome(reward, terminated, self._call("step_info", access, parameters, self._info) | terms)

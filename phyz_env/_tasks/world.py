@@ -15,7 +15,7 @@ from phyz_env._tasks.random import Random
 from phyz_env._trace.ops import zeros
 
 
-class Memory(Mapping[str, Any]):
+class TaskMemory(Mapping[str, Any]):
     def __init__(self, access: Access, arrays: dict[str, Any]) -> None:
         self._access, self._arrays = access, arrays
 
@@ -125,10 +125,10 @@ class World(View):
         return ReadOnlyModel(self._access.model.nominal.compiled, self._access.model)
 
     @property
-    def memory(self) -> Memory:
+    def memory(self) -> TaskMemory:
         if self._access.memory is None:
             raise AttributeError(f"memory is not known in {self._access.where}")
-        return Memory(self._access, self._access.memory)
+        return TaskMemory(self._access, self._access.memory)
 
     @property
     def random(self) -> Random:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._env.policy import Policy, built_in, policy_names
-from phyz_env._env.vector import PhyzVectorEnv
+from phyz_env._env.vector import PhyzVectorEnv, core_of
 from phyz_env._load.load import GivenModel, compile_model
 from phyz_env._load.messages import mujoco_warnings
 from phyz_env._verify.posed import searched_pairs
@@ -103,7 +103,7 @@ def verify(
 
     probe = build(1)
     probe.close()
-    source, fittings = probe._settings.source, probe._settings.fittings
+    source, fittings = core_of(probe).config.source, core_of(probe).config.edits
     reference: Reference
     if task is None:
         joints = keywords.get("actuation") == "joints"
@@ -112,7 +112,7 @@ def verify(
         raise ValueError("Gymnasium's envs have no actuation='joints' to compare with; verify the model without a task")
     else:
         shared = {name: value for name, value in keywords.items() if name not in _OUR_KEYWORDS.split()}
-        reference = TaskReference(probe._settings.task.id, shared | {"xml_file": compile_model(source, fittings)})
+        reference = TaskReference(core_of(probe).config.task.id, shared | {"xml_file": compile_model(source, fittings)})
     rng = np.random.default_rng(seed)
     sampler = Sampler(reference, probe.single_action_space, rng)
     with mujoco_warnings() as messages:
@@ -129,7 +129,7 @@ def verify(
         envs.close()
     kinds = {kind: np.array([kind in case.kinds for case in cases]) for kind in sampler.kinds}
     groups = kinds | {"trained policy": np.arange(len(cases)) >= len(cases) - len(gait)}
-    rows = list(_rows(ours, theirs, groups, envs._worlds.program.blocks if task else {}))
+    rows = list(_rows(ours, theirs, groups, core_of(envs).buffers.program.blocks if task else {}))
     unconverged = None
     if isinstance(reference, BareReference) and searched_pairs(reference.model):
         reference.restore_search()
@@ -143,9 +143,9 @@ def verify(
 
 def _built_in_policy(envs: PhyzVectorEnv) -> Policy | None:
     """That of the env's task, if there is one and the keywords have left its sizes as they were."""
-    if envs._settings.task.id not in policy_names():
+    if core_of(envs).config.task.id not in policy_names():
         return None
-    policy = Policy.load(built_in(envs._settings.task.id))
+    policy = Policy.load(built_in(core_of(envs).config.task.id))
     fits = (policy.sizes[:1], policy.sizes[-1:]) == (
         envs.single_observation_space.shape,
         envs.single_action_space.shape,
@@ -156,14 +156,14 @@ def _built_in_policy(envs: PhyzVectorEnv) -> Policy | None:
 def step_ours(envs: PhyzVectorEnv, cases: list[Case], actions: NDArray[np.float32]) -> list[Results]:
     envs.reset(seed=0)
     envs.world_state.upload(q=[case.q for case in cases], v=[case.v for case in cases])
-    if envs._settings.model.na:
-        envs._worlds.write("act", np.array([case.act for case in cases], np.float32).view(np.uint32))
+    if core_of(envs).config.model.na:
+        core_of(envs).buffers.write("act", np.array([case.act for case in cases], np.float32).view(np.uint32))
     steps = []
     for batch in actions:
         observation, reward, terminated, _, info = envs.step(batch)
         q, v = envs.world_state.download()
         steps.append(_results(q, v, observation, reward, terminated, info))
-        envs._worlds.write("ended", np.zeros(len(cases), np.uint32))  # Finished worlds go on, as MuJoCo's do.
+        core_of(envs).buffers.write("ended", np.zeros(len(cases), np.uint32))  # Finished worlds go on, as MuJoCo's do.
     return steps
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
-from phyz_env._env.reader import Info
 from phyz_env._env.registry import make_vec
+from phyz_env._env.results import Info
 from phyz_env._tasks.base import Task
 from phyz_env._tasks.resolve import GivenTask
 from phyz_env.wrappers._base import Envs, autoreset_mode

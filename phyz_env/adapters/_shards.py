@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._env import saving
-from phyz_env._env.checkpoint import Checkpoint
-from phyz_env._env.reader import Info, Mask, StepResult
+from phyz_env._env.checkpoint.format import Checkpoint, checkpoint_of, resume_from
+from phyz_env._env.checkpoint.state import action_spaces, restorer
 from phyz_env._env.registry import make_vec
+from phyz_env._env.results import Info, Mask, StepResult
 from phyz_env._env.rollout import Rollout
-from phyz_env._env.vector import PhyzVectorEnv
+from phyz_env._env.vector import PhyzVectorEnv, core_of
 from phyz_env._gpu.host import copy_into, fresh_array
 from phyz_env._gpu.receipt import Receipt
 from phyz_env._observations import Observations, each, final_obs, gathered
@@ -49,8 +49,8 @@ class Shard:
             self._envs = envs = make_vec(source, len(worlds), **keywords)
         else:
             self._envs = envs = PhyzVectorEnv(source, len(worlds), **keywords)
-        self._core = envs._core
-        self._core.collecting(first_world=worlds.start)
+        self._core = core_of(envs)
+        self._core.rollout_collector(first_world=worlds.start)
         described = {name: getattr(envs, name) for name in DESCRIBED}
         return described | {"adapter": envs.gpu.info, "varied": self._core.attributes.varied.shapes}
 
@@ -61,7 +61,7 @@ class Shard:
 
     def step(self, actions: NDArray[Any], mask: Mask | None) -> StepResult:
         if mask is not None and not mask.any():
-            return self._observations(), np.zeros(len(mask), self._core.settings.dtype), mask, mask, {}
+            return self._observations(), np.zeros(len(mask), self._core.config.dtype), mask, mask, {}
         result = self._envs.step(actions, mask=mask)
         if "final_obs" in (info := result[4]):  # One array travels far faster than one for each world.
             info["final_obs"] = gathered(np.stack, info["final_obs"][info["_final_obs"]])
@@ -77,15 +77,15 @@ class Shard:
         self._envs.set_attr(name, values)
 
     def capture(self) -> Checkpoint:
-        return self._envs._capture()
+        return checkpoint_of(self._envs)
 
     def check(self, checkpoint: Checkpoint) -> None:
-        saving.restorer(self._core, saving.action_spaces(self._envs), checkpoint)
+        restorer(self._core, action_spaces(self._envs), checkpoint)
 
     def resume(self, checkpoint: Checkpoint) -> tuple[Observations, Info, Mask]:
         """Also gives the worlds that have finished."""
         with warnings.catch_warnings(action="ignore"):  # `check` has given them.
-            return *self._envs._resume(checkpoint), self._core.worlds.read("ended")[:, 0] != 0
+            return *resume_from(self._envs, checkpoint), self._core.buffers.read("ended")[:, 0] != 0
 
     def _observations(self) -> Observations:
         envs = self._envs

@@ -18,14 +18,15 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import ArrayLike
 
 from phyz_env._checks import as_float32, whole_number
-from phyz_env._env import arguments, saving
-from phyz_env._env.attributes import checked_attribute_mask, merged, spread
-from phyz_env._env.checkpoint import Checkpoint, Resumable
+from phyz_env._env import arguments
+from phyz_env._env.attributes.by_name import checked_attribute_mask, merged, spread
+from phyz_env._env.attributes.streams import check_distinct
+from phyz_env._env.attributes.varied_values import one_for_each
+from phyz_env._env.checkpoint.format import Checkpoint, Resumable
+from phyz_env._env.checkpoint.state import action_spaces, generator_restorer, generator_states
 from phyz_env._env.policy import Policy
-from phyz_env._env.reader import Info, Mask, StepResult
+from phyz_env._env.results import Info, Mask, StepResult
 from phyz_env._env.rollout import Rollout
-from phyz_env._env.streams import check_distinct
-from phyz_env._env.varied_values import one_for_each
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._gpu.adapters import AdapterInfo
 from phyz_env._gpu.assigned import assigned_adapter
@@ -219,13 +220,13 @@ class RayVectorEnv(VectorEnv[Any, Any, Any], Resumable):
     def _capture(self) -> Checkpoint:
         self._check_running("save_checkpoint")
         checkpoint = Checkpoint.joined(self._run("capture", [()] * len(self.shards)))
-        checkpoint.header["generators"] = saving.generator_states(saving.action_spaces(self))
+        checkpoint.header["generators"] = generator_states(action_spaces(self))
         return checkpoint
 
     def _resume(self, checkpoint: Checkpoint) -> tuple[Observations, Info]:
         self._check_idle("load_checkpoint")
         checkpoint.check_count(self.num_envs)
-        restore_spaces = saving.generator_restorer(saving.action_spaces(self), checkpoint)
+        restore_spaces = generator_restorer(action_spaces(self), checkpoint)
         parts = [(ray.put(checkpoint.part(worlds)),) for worlds in self.shards]
         self._run("check", parts)
         observations, infos, ended = zip(*self._run("resume", parts), strict=True)
@@ -343,7 +344,7 @@ def _plan(num_envs: int, num_actors: int | None, given: Mapping[str, Any] | None
 def _portable(source: Any, keywords: Mapping[str, Any]) -> Any:
     """An actor has a working directory of its own, and an `MjSpec` cannot be sent to it."""
     if is_xml(source) or not isinstance(source, str | os.PathLike | None):
-        return resolve_model(source, arguments.checked_fittings(keywords))
+        return resolve_model(source, arguments.checked_edits(keywords))
     return os.path.abspath(source) if source is not None and os.path.isfile(source) else source
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from phyz_env._env.reader import Info, Mask
+from phyz_env._env.results import Info, Mask
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._observations import Observations, each
 from phyz_env._tasks.resolve import GivenTask
@@ -37,7 +37,7 @@ class SB3VecEnv(VecEnv):  # type: ignore[misc]
     ) -> None:
         self.env = env = _common.open_envs(env, num_envs, AutoresetMode.SAME_STEP, keywords)
         self._full_info, self._ours = full_info, is_ours(env)
-        self._core = env if type(env) is PhyzVectorEnv else None
+        self._async_env = env if type(env) is PhyzVectorEnv else None
         self._actions: NDArray[Any] | None = None
         self._everyone = np.arange(env.num_envs)
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
@@ -54,14 +54,14 @@ class SB3VecEnv(VecEnv):  # type: ignore[misc]
         return self._own(observations)
 
     def step_async(self, actions: NDArray[Any]) -> None:
-        if self._core is None:
+        if self._async_env is None:
             self._actions = actions
         else:
-            self._core.step_async(actions)
+            self._async_env.step_async(actions)
 
     def step_wait(self) -> tuple[Observations, NDArray[np.float32], Mask, list[Info]]:
         infos = _common.empty_dicts(0 if self._full_info else self.num_envs)  # These are made while the GPU steps.
-        result = self.env.step(self._actions) if self._core is None else self._core.step_wait()
+        result = self.env.step(self._actions) if self._async_env is None else self._async_env.step_wait()
         observations, rewards, terminated, truncated, info = result
         if self._full_info:
             infos = _common.info_dicts(info | {"TimeLimit.truncated": np.zeros(self.num_envs, bool)}, self._everyone)

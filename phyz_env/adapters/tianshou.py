@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike, NDArray
 
-from phyz_env._env.reader import Info, Mask
+from phyz_env._env.results import Info, Mask
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._observations import Observations, each, one_by_one
 from phyz_env._tasks.resolve import GivenTask

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,21 @@ class Snapshot:
             part.tensor.release()
 
 
+@dataclass
+class Contents:
+    """What a `WorldState` holds. An env adds its other fields, so that snapshots and uploads take them into account.
+
+    Attributes:
+        parts: The tensors that a snapshot copies, by name.
+        cleared_by: The parts that an upload of each field sets to zero.
+        restores: How many snapshots have been restored.
+    """
+
+    parts: dict[str, Part]
+    cleared_by: dict[str, list[Part]]
+    restores: int = 0
+
+
 class WorldState:
     """Positions `q`, velocities `v`, controls `ctrl` and accelerations `qdd`, as float32 rows for each world."""
 
@@ -51,9 +67,7 @@ class WorldState:
             name: Part.rows_of(runtime.permanent(self.device, (self.num_worlds, width)))
             for name, width in widths.items()
         }
-        # An environment adds its own parts, says which of them an upload of each field zeroes, and counts restores.
-        self._cleared_by: dict[str, list[Part]] = {}
-        self._restores = 0
+        self._contents = Contents(self._parts, {})
 
     @property
     def q(self) -> Tensor:
@@ -90,7 +104,7 @@ class WorldState:
             ):
                 values[name] = copy = runtime.scratch(self.device, value.shape)  # It is about to be overwritten.
                 copy.write(value)
-        cleared = list(dict.fromkeys(part for name in values for part in self._cleared_by.get(name, ())))
+        cleared = list(dict.fromkeys(part for name in values for part in self._contents.cleared_by.get(name, ())))
         if chosen is None:
             self._upload_all(values, cleared)
         elif len(chosen) and values:
@@ -158,7 +172,7 @@ class WorldState:
         else:
             indices = self._on_device(world_indices(worlds, self.num_worlds, unique=False))
             runtime.submit(self.device, [copy_rows(*pair, indices, gather=True, scatter=True) for pair in pairs])
-        self._restores += 1
+        self._contents.restores += 1
 
     def _upload_all(self, values: dict[str, _Rows], cleared: list[Part]) -> None:
         commands: list[Command] = [Clear(part.tensor) for part in cleared]
@@ -208,6 +222,10 @@ class WorldState:
             world = row if chosen is None else chosen[row]
             raise ValueError(f"{name} must be finite as float32, but is not in world {world}, coordinate {column}")
         return rows
+
+
+def contents_of(state: WorldState) -> Contents:
+    return state._contents
 
 
 def check_fits(device: Device, num_worlds: int, widths: dict[str, int], multiple: int = 1) -> None:

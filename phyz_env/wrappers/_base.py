@@ -8,9 +8,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
 from phyz_env._archive import Arrays
-from phyz_env._env.checkpoint import Checkpoint, Resumable
-from phyz_env._env.identity import check_keywords, plain
-from phyz_env._env.reader import Info, Mask, StepResult
+from phyz_env._env.checkpoint.format import Checkpoint, Resumable, checkpoint_of, resume_from
+from phyz_env._env.checkpoint.match import check_keywords, plain
+from phyz_env._env.results import Info, Mask, StepResult
 from phyz_env._observations import Observations, gathered
 
 Envs = VectorEnv[Any, Any, Any]
@@ -71,15 +71,15 @@ class Wrapper(VectorWrapper, Resumable):
         return observations
 
     def _capture(self) -> Checkpoint:
-        layers, core = self._layers()
-        checkpoint = core._capture()
+        layers, inner = self._layers()
+        checkpoint = checkpoint_of(inner)
         for k, layer in enumerate(layer for layer in layers if layer._state()):
             checkpoint.header["wrappers"].append([type(layer).__name__, plain(layer._settings())])
             checkpoint.wrappers |= {f"{k} {name}": array for name, array in layer._state().items()}
         return checkpoint
 
     def _resume(self, checkpoint: Checkpoint) -> tuple[Observations, Info]:
-        layers, core = self._layers()
+        layers, inner = self._layers()
         stateful, saved = [layer for layer in layers if layer._state()], checkpoint.header["wrappers"]
         ours, theirs = [type(layer).__name__ for layer in stateful], [name for name, _ in saved]
         if ours != theirs:
@@ -89,7 +89,7 @@ class Wrapper(VectorWrapper, Resumable):
         for k, layer in enumerate(stateful):
             check_keywords(checkpoint, saved[k][1], plain(layer._settings()), ours[k])
             restorers.append(layer._restorer(layer._saved(checkpoint, f"{k} "), checkpoint.name))
-        observations, info = core._resume(checkpoint)
+        observations, info = resume_from(inner, checkpoint)
         for restore in restorers:
             restore()
         for layer in layers:
@@ -104,8 +104,8 @@ class Wrapper(VectorWrapper, Resumable):
     def _layers(self) -> tuple[list["Wrapper"], Resumable]:
         """The wrappers from the inside out, and their env."""
         if isinstance(self.env, Wrapper):
-            layers, core = self.env._layers()
-            return [*layers, self], core
+            layers, inner = self.env._layers()
+            return [*layers, self], inner
         if not isinstance(self.env, Resumable):
             raise TypeError(f"a checkpoint cannot hold the state of {type(self.env).__name__}: pickle the env instead")
         return [self], self.env

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from phyz_env._archive import Arrays
 from phyz_env._checks import whole_number
-from phyz_env._env.reader import Info, Mask, StepResult
+from phyz_env._env.results import Info, Mask, StepResult
 from phyz_env._migrations import wrapper_state
 from phyz_env.wrappers._base import Envs, Turns, Wrapper
 

@@ -11,7 +11,7 @@ from gymnasium.wrappers.utils import RunningMeanStd
 from numpy.typing import NDArray
 
 from phyz_env._archive import Arrays
-from phyz_env._env.reader import Info, Mask, StepResult
+from phyz_env._env.results import Info, Mask, StepResult
 from phyz_env._files import FilePath
 from phyz_env._gpu.host import fresh_array
 from phyz_env._migrations import wrapper_state

@@ -9,8 +9,8 @@ import torch
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
-from phyz_env._env.reader import Info, Mask
-from phyz_env._env.vector import PhyzVectorEnv
+from phyz_env._env.results import Info, Mask
+from phyz_env._env.vector import PhyzVectorEnv, core_of
 from phyz_env._gpu.host import copy_into, fresh_copy
 from phyz_env._migrations import wrapper_state
 from phyz_env._observations import Observations, check_boxes, each
@@ -30,7 +30,9 @@ class Bridge:
         self._on_host, self._pinned = self.device.type == "cpu", _takes_pinned_memory(self.device)
         self._ours = is_ours(env)
         inner = env.unwrapped
-        self._reader = inner._core.reader if self._pinned and self._ours and isinstance(inner, PhyzVectorEnv) else None
+        self._reader = (
+            core_of(inner).reader if self._pinned and self._ours and isinstance(inner, PhyzVectorEnv) else None
+        )
         self._blocks: dict[int, tuple[NDArray[Any], torch.Tensor]] = {}  # by the id of the array
         self._dtypes: dict[np.dtype[Any], torch.dtype] = {}
         self._actions: tuple[NDArray[Any], torch.Tensor] | None = None

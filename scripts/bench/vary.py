@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from phyz_env import PhyzVectorEnv
+from phyz_env._env.vector import core_of
 from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._verify.compare import MEDIAN_BOUND, TAIL_BOUND, state_errors
 from phyz_env._verify.reference import BareReference
@@ -44,7 +45,7 @@ def errors(envs: PhyzVectorEnv, reference: BareReference, actions: list[Any]) ->
     for batch in actions[:_STEPS_BEFORE]:
         _, _, terminated, truncated, _ = envs.step(batch)
     worlds, m = np.flatnonzero(~(terminated | truncated))[:_COMPARED], reference.model
-    names = [name for name in envs._core.attributes.varied.shapes if hasattr(m, name) or name == "gravity"]
+    names = [name for name in core_of(envs).attributes.varied.shapes if hasattr(m, name) or name == "gravity"]
     fields = {name: envs.get_attr(name) for name in names}
     act = envs.get_attr("act") if m.na else np.zeros(envs.num_envs)
     q, v = envs.world_state.download()

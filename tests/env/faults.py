@@ -22,7 +22,7 @@ from env.lockstep import assert_same_bits, leaves
 from gymnasium import error
 
 import phyz_env
-from phyz_env._env import launch, watchdog
+from phyz_env._env import sizing
 from phyz_env._gpu import runtime
 from phyz_env._load.load import resolve_model
 from phyz_env._load.messages import mujoco_warnings
@@ -60,11 +60,11 @@ def uses(envs, path):
 def in_pieces():
     """An env whose step takes several submissions and downloads, which is the hardest to keep whole."""
     runtime.has_watchdog = lambda _: True
-    watchdog.safe_worlds = watchdog.measured_worlds = lambda *_: 256
-    launch.worlds_per_download = lambda *_: 512
+    sizing.safe_worlds = sizing.measured_worlds = lambda *_: 256
+    sizing.worlds_per_download = lambda *_: 512
     envs = started(600)
-    assert envs._worlds.step.submits >= 3
-    assert len(envs._worlds._parts) == 2
+    assert envs._core.stepper.step_command.submits >= 3
+    assert len(envs._core.stepper._parts) == 2
     return envs
 
 
@@ -164,7 +164,7 @@ def fork():
     holding, done = threading.Event(), threading.Event()
 
     def hold():  # As threads in the middle of a step and of a build do.
-        with envs._lock, envs.gpu._lock, envs.gpu.pool._lock, mujoco_warnings():
+        with envs._core.lock, envs.gpu._lock, envs.gpu.pool._lock, mujoco_warnings():
             holding.set()
             done.wait()
 

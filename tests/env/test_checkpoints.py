@@ -19,8 +19,8 @@ from gymnasium import error
 
 import phyz_env
 from phyz_env import PhyzVectorEnv, Policy
-from phyz_env._env import identity
-from phyz_env._env.checkpoint import Checkpoint
+from phyz_env._env.checkpoint import match
+from phyz_env._env.checkpoint.format import Checkpoint
 from phyz_env._load.load import GYMNASIUM_MODELS
 from phyz_env._physics.model import Model
 from phyz_env.adapters._shards import Shard
@@ -174,7 +174,7 @@ def test_another_task_switch_or_model_is_refused(path):
         phyz_env.make_vec("Reacher-v5", COUNT).load_checkpoint(path)
     heavier = mujoco.MjModel.from_xml_path(str(GYMNASIUM_MODELS / "hopper.xml"))
     heavier.body_mass[2] *= 1.0001
-    rewrite(path, {f"model/{name}": x for name, x in identity.model_numbers(Model(heavier)).items()})
+    rewrite(path, {f"model/{name}": x for name, x in match.model_numbers(Model(heavier)).items()})
     assert_refused(path, "is of another model: its body_mass differs")
     rewrite(path, keywords=hoppers()._core.saved_keywords | {"terminate_when_unhealthy": False})
     assert_refused(path, "terminate_when_unhealthy=False, and this env has the default")
@@ -195,7 +195,7 @@ def test_a_moved_or_resaved_model_is_accepted_and_one_with_an_edited_sensor_refu
 
 
 def test_keywords_that_are_sets_or_ranges_are_known_by_their_members():
-    assert identity.plain([{"toe", "heel"}, frozenset([2]), range(1, 3)]) == [["heel", "toe"], [2], [1, 2]]
+    assert match.plain([{"toe", "heel"}, frozenset([2]), range(1, 3)]) == [["heel", "toe"], [2], [1, 2]]
 
 
 def test_a_model_is_known_by_its_meaning_and_not_by_its_bits_or_its_list_of_fields(path):
@@ -204,7 +204,7 @@ def test_a_model_is_known_by_its_meaning_and_not_by_its_bits_or_its_list_of_fiel
     other.dof_invweight0 *= 1.1
     other.geom_rgba = 0.5
     mujoco.mju_mulQuat(other.body_iquat[1], other.body_iquat[1].copy(), np.array([0.8, 0, 0, 0.6]))  # A capsule's axis.
-    numbers = {f"model/{name}": x for name, x in identity.model_numbers(Model(other)).items()}
+    numbers = {f"model/{name}": x for name, x in match.model_numbers(Model(other)).items()}
     rewrite(path, numbers | {"model/geom_margin": None, "model/a_retired_field": np.ones(3)})
     resumed = hoppers()
     resumed.load_checkpoint(path)

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.testing import assert_allclose, assert_array_equal
 
 import phyz_env
-from phyz_env._env import launch
+from phyz_env._env import sizing
 from phyz_env._observations import each
 from phyz_env.compute import MLP
 from phyz_env.wrappers import NormalizeObservation, ToTorch
@@ -46,7 +46,7 @@ def test_steps(mode, dtype, masks):
 
 
 def test_a_download_in_parts(monkeypatch):
-    monkeypatch.setattr(launch, "worlds_per_download", lambda *_: 256)
+    monkeypatch.setattr(sizing, "worlds_per_download", lambda *_: 256)
     split, flat = both(600)
     split.reset(seed=0), flat.reset(seed=0)
     assert_array_equal(joined(split.step(np.ones((600, 1)))[0]), flat.step(np.ones((600, 1)))[0])

@@ -12,7 +12,7 @@ from env.lockstep import assert_same_bits, every_mode, random_actions, step_and_
 from wgpu.classes import GPUValidationError
 
 import phyz_env
-from phyz_env._env import watchdog
+from phyz_env._env import sizing
 from phyz_env._gpu import runtime
 from phyz_env._load.load import GYMNASIUM_MODELS, load_model
 from phyz_env._render import renderer
@@ -97,7 +97,7 @@ def test_more_workgroups_than_one_axis_holds_are_folded(device):
 
     device.limits["max-compute-workgroups-per-dimension"] = 9
     envs = started(1000, gpu=device)
-    assert envs._worlds.step.steps[0].grid[1] > 1
+    assert envs._core.stepper.step_command.steps[0].grid[1] > 1
     assert_same_bits(run(envs), run(started(1000)))
 
 
@@ -146,18 +146,18 @@ def test_splitting_the_worlds_for_a_watchdog_changes_no_bit(monkeypatch, mode):
 
     whole, expected = play_hoppers(autoreset_mode=mode)
     monkeypatch.setattr(runtime, "has_watchdog", lambda _: True)
-    monkeypatch.setattr(watchdog, "safe_worlds", lambda *_: 256)
-    monkeypatch.setattr(watchdog, "measured_worlds", slow)
+    monkeypatch.setattr(sizing, "safe_worlds", lambda *_: 256)
+    monkeypatch.setattr(sizing, "measured_worlds", slow)
     envs, results = play_hoppers(autoreset_mode=mode)
-    assert envs._worlds.step.submits == 3 * whole._worlds.step.dispatches
+    assert envs._core.stepper.step_command.submits == 3 * whole._core.stepper.step_command.dispatches
     assert_same_bits(results, expected)
 
 
 def test_each_step_of_a_large_rollout_is_a_submission_of_its_own(monkeypatch):
     expected = started(600).rollout(POLICY, 8)
     monkeypatch.setattr(runtime, "has_watchdog", lambda _: True)
-    monkeypatch.setattr(watchdog, "safe_worlds", lambda *_: 256)
-    monkeypatch.setattr(watchdog, "measured_worlds", lambda *_: 600)
+    monkeypatch.setattr(sizing, "safe_worlds", lambda *_: 256)
+    monkeypatch.setattr(sizing, "measured_worlds", lambda *_: 600)
     batch = started(600).rollout(POLICY, 8)
     assert expected.receipt.submits < 8 <= batch.receipt.submits
     assert_same_bits(batch.observations, expected.observations)
@@ -173,14 +173,14 @@ def test_a_long_step_is_split_in_time(monkeypatch):
     _, expected = run()
     monkeypatch.setattr(runtime, "has_watchdog", lambda _: True)
     envs, results = run()
-    assert envs._worlds.step.submits == (300 if envs.gpu._loop_cap else 3)
+    assert envs._core.stepper.step_command.submits == (300 if envs.gpu._loop_cap else 3)
     assert_same_bits(results, expected)
 
 
 def test_splitting_frames_changes_no_pixel(monkeypatch):
     def run():
         envs = started(5, observe=["rgb", "depth", "segmentation", "state"], width=31, height=21)
-        return envs._worlds.step.submits, envs.step(push(envs))
+        return envs._core.stepper.step_command.submits, envs.step(push(envs))
 
     _, expected = run()
     monkeypatch.setattr(runtime, "has_watchdog", lambda _: True)
@@ -196,9 +196,9 @@ def test_the_usual_sizes_are_neither_split_nor_timed(device, monkeypatch):
     device._loop_cap = None
     for task in phyz_env._tasks.TASKS.values():
         model = load_model(GYMNASIUM_MODELS / task.xml_file)
-        assert not watchdog.needs_split_kernel(device, model, 4 * task.frame_skip)
-        assert watchdog.safe_worlds(model, task.frame_skip) >= 8192
-    assert phyz_env.make_vec(TASK, 8192, gpu=device, layout="free")._worlds.step.submits == 1
+        assert not sizing.needs_split_kernel(device, model, 4 * task.frame_skip)
+        assert sizing.safe_worlds(model, task.frame_skip) >= 8192
+    assert phyz_env.make_vec(TASK, 8192, gpu=device, layout="free")._core.stepper.step_command.submits == 1
 
 
 @pytest.mark.parametrize(
@@ -213,5 +213,5 @@ def test_the_size_of_a_submission_follows_the_gpus_speed(latency, rate, least, m
         spent.append(latency + count / rate)
         return spent[-1]
 
-    assert least <= watchdog.measured_worlds(seconds_for, 1000, 10**6) <= most
+    assert least <= sizing.measured_worlds(seconds_for, 1000, 10**6) <= most
     assert sum(spent) < 1

@@ -17,7 +17,7 @@ def state_of(envs, worlds):
     for name, part in envs.world_state._parts.items():
         words = part.tensor.numpy().view(np.uint32)
         if name != "requested":
-            in_memory = name in envs._worlds.program.state
+            in_memory = name in envs._core.buffers.program.state
             state[name] = (words.T[: envs.num_envs] if in_memory else words)[worlds]
     return state
 

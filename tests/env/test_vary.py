@@ -130,7 +130,7 @@ def test_worlds_match_mujoco_after_a_write_but_not_with_stale_constants(states):
     assert_match(errors(envs, states))
 
     envs.set_attr("dof_armature", values(envs, "dof_armature")[::-1])  # The link inertias stay right.
-    envs._worlds.write(STALE, np.zeros(envs.num_envs, np.uint32))
+    envs._core.buffers.write(STALE, np.zeros(envs.num_envs, np.uint32))
     assert np.percentile(errors(envs, states)[0][:, 0], 99) > 1e-2
 
 
@@ -198,7 +198,7 @@ def test_bounds_change_for_the_next_draw():
     assert_array_equal(damping[:, 1] == 0, mask)
     assert_array_equal(values(envs, "dof_armature")[:, 0], np.arange(6))
     wider = phyz_env.make_vec(TASK, 6, vary=SOME | {"body_mass": {"scale": (1, 9), "inertia": True}})
-    assert wider._worlds.program is envs._worlds.program
+    assert wider._core.buffers.program is envs._core.buffers.program
 
 
 def test_a_snapshot_holds_the_values_the_bounds_and_the_next_draws():
@@ -300,7 +300,7 @@ def test_other_attributes_take_a_mask_too():
 )
 def test_a_bad_value_changes_nothing(name, value, message):
     envs = pendulums(2)
-    before = envs._worlds._memory.numpy()
+    before = envs._core.buffers.state.numpy()
     with pytest.raises((ValueError, TypeError, AttributeError), match=message):
         envs.set_attr(name, value)
-    assert_array_equal(envs._worlds._memory.numpy(), before)
+    assert_array_equal(envs._core.buffers.state.numpy(), before)

@@ -28,7 +28,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 import phyz_env
-from phyz_env._env.rendering import render_modes
+from phyz_env._env.render_config import render_modes
 from phyz_env.compute import Device, default_device
 
 

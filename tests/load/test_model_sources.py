@@ -43,7 +43,7 @@ def test_later_edits_reach_neither_the_env_nor_its_copies():
     model.actuator_gear[0, 0] = spec.actuators[0].gear[0] = 7.0
     for envs in built:
         assert envs.get_attr("fullpath") == (None,)
-        assert copy.copy(envs)._settings.model.actuator_gear[0, 0] == 2.0
+        assert copy.copy(envs)._core.config.model.actuator_gear[0, 0] == 2.0
     for edited in (model, spec):
         assert load_model(resolve_model(edited)).actuator_gear[0, 0] == 7.0
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from phyz_env import PhyzVectorEnv
-from phyz_env._env.arguments import checked_fittings
+from phyz_env._env.arguments import checked_edits
 from phyz_env._load.load import compile_model, resolve_model
 from phyz_env._verify.compare import verify
 
@@ -61,7 +61,7 @@ def text_stl(size):
 
 
 def compiled(model, **keywords):
-    fittings = checked_fittings(keywords)
+    fittings = checked_edits(keywords)
     return compile_model(resolve_model(model, fittings), fittings)
 
 

@@ -70,7 +70,7 @@ def test_a_urdf_shows_the_visual_shapes_that_can_be_read(settings, as_text, tmp_
     assert abs(seen["depth"][0] - expected[0])[expected[1] >= 0].max() < 1e-3
     red, green, _ = seen["rgb"][seen["segmentation"] == 0].mean(axis=0)
     assert red > 2 * green
-    assert envs._worlds.program.source == phyz_env.PhyzVectorEnv("r.urdf")._worlds.program.source
+    assert envs._core.buffers.program.source == phyz_env.PhyzVectorEnv("r.urdf")._core.buffers.program.source
 
 
 @pytest.mark.parametrize("own_camera", [True, False])

@@ -12,7 +12,7 @@ from render.sight import GALLERY
 from rendercanvas.offscreen import RenderCanvas
 
 import phyz_env
-from phyz_env._env import rendering, worlds
+from phyz_env._env import render_config, stepper
 from phyz_env._render import window
 from phyz_env._render.grid import tiled
 
@@ -22,13 +22,13 @@ SMALL = {"width": 30, "height": 20, "reset_noise_scale": 0.2}
 
 @pytest.fixture(autouse=True)
 def no_display(monkeypatch):
-    monkeypatch.setattr(rendering, "has_display", lambda: False)
+    monkeypatch.setattr(render_config, "has_display", lambda: False)
 
 
 @pytest.fixture
 def canvases(monkeypatch):
     opened = []
-    monkeypatch.setattr(rendering, "has_display", lambda: True)
+    monkeypatch.setattr(render_config, "has_display", lambda: True)
     monkeypatch.setattr(window, "_open", lambda *size: opened.append(RenderCanvas(size=size)) or opened[-1])
     return opened
 
@@ -133,7 +133,7 @@ def test_a_display_must_be_running(monkeypatch, display, found):
     monkeypatch.setattr(sys, "platform", "linux")
     monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
     monkeypatch.setenv("DISPLAY", display)
-    assert rendering.has_display() == found
+    assert render_config.has_display() == found
 
 
 def test_frames_tile_row_by_row():
@@ -177,7 +177,7 @@ def test_frames_tile_row_by_row():
     ],
 )
 def test_bad_keywords_are_refused_before_the_kernel_is_built(monkeypatch, keywords, error, message):
-    monkeypatch.setattr(worlds.Worlds, "__init__", lambda *_, **__: pytest.fail("work started"))
+    monkeypatch.setattr(stepper.Stepper, "__init__", lambda *_, **__: pytest.fail("work started"))
     with pytest.raises(error, match=message):
         phyz_env.PhyzVectorEnv(GALLERY, **{"render_mode": "rgb_array"} | keywords)
 
@@ -196,7 +196,7 @@ import sys, phyz_env
 envs = phyz_env.make_vec("{TASK}", 2, autoreset_mode="SameStep", camera_name="unused")
 envs.reset()
 assert not [name for name in sys.modules if name.startswith(("phyz_env._render", "rendercanvas", "imageio"))]
-assert not [name for name in envs._worlds.program.state if name.startswith("final")]
+assert not [name for name in envs._core.buffers.program.state if name.startswith("final")]
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 

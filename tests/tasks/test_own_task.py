@@ -155,4 +155,4 @@ def test_a_task_may_be_a_dataclass_or_have_its_own_constructor():
 
     assert first_reward(Decorated(offset=2)) == first_reward(Constructed(1)) == 3
     assert phyz_env.make_vec(Decorated, offset=2).get_attr("_offset") == (2,)
-    assert phyz_env.make_vec(Constructed, half=1)._settings.task.offset == 2
+    assert phyz_env.make_vec(Constructed, half=1)._core.config.task.offset == 2

@@ -9,6 +9,7 @@ import numpy as np
 
 import phyz_env
 from phyz_env import PhyzVectorEnv
+from phyz_env._env.vector import core_of
 from phyz_env.compute import MLP, Device
 
 from ..timing import Work
@@ -47,7 +48,7 @@ def _measure(bench: Bench, envs: PhyzVectorEnv, policy: MLP, steps: int) -> floa
     rate = (total / 1e6, "M steps")
     envs.reset(seed=0)
     envs.rollout(policy, steps, action_std=_ACTION_STD, seed=0).receipt.assert_resident()
-    collector = envs._core.collector
+    collector = core_of(envs).collector
     assert collector is not None
     queued = bench.synchronised(collector.run)
     settled, warm = 0, time.perf_counter() + _WARMING_SECONDS

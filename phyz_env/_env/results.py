@@ -1,24 +1,30 @@
-"""Turns the downloaded results into Gymnasium's arrays and info dicts. None of them refers to mapped memory."""
+"""The results of a step or a reset: as tensors on the device, on their way to the host, and as Gymnasium's arrays."""
 
 import itertools
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._env.download import Allocator, Download
-from phyz_env._env.worlds import Worlds
+from phyz_env._env.buffers import WorldBuffers
 from phyz_env._gpu.errors import LOOPS_CUT, GpuError
-from phyz_env._gpu.host import fresh_array, fresh_copy
-from phyz_env._observations import Observations, final_obs, packed
+from phyz_env._gpu.host import copy_into, fresh_array, fresh_copy
+from phyz_env._gpu.submit import Readback
+from phyz_env._gpu.tensor import Tensor
+from phyz_env._observations import Observations, each, entries, final_obs, packed
 from phyz_env._program.buffers import Status
 from phyz_env._program.program import FINAL, INFO
 from phyz_env._tasks.base import ACTION_DTYPE
 
+Allocator = Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]]
 Info = dict[str, Any]
 Mask = NDArray[np.bool_]
 StepResult = tuple[Observations, NDArray[Any], Mask, Mask, Info]
@@ -35,12 +41,83 @@ def callers_level() -> int:
     )
 
 
-class Reader:
+@dataclass(frozen=True)
+class Resident:
+    """The tensors that every step reads and overwrites. Flags are uint32, 0 or 1; all else is float32.
+
+    Attributes:
+        actions: What the next step applies unless it is given others. This is `world_state.ctrl`.
+        observations: A tensor, or a dict of tensors where the observation space is a Dict.
+        final_observations: In same-step mode, the last observation of each world whose episode just ended.
+            Other rows are stale.
+        info: The task's entries, and the flags `diverged` and `contact_overflow`.
+    """
+
+    actions: Tensor
+    observations: Observations
+    rewards: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    final_observations: Observations
+    info: Mapping[str, Tensor]
+
+
+def resident_tensors(buffers: WorldBuffers) -> Resident:
+    program = buffers.program
+    info = {name: buffers.result(INFO + name) for name in (*program.reset_info, *program.step_info)}
+    info |= {name: buffers.result(name, np.uint32) for name in ("diverged", "contact_overflow")}
+    return Resident(
+        buffers.actions,
+        buffers.observations(),
+        buffers.result("reward"),
+        buffers.result("terminated", np.uint32),
+        buffers.result("truncated", np.uint32),
+        buffers.observations(FINAL),
+        MappingProxyType(info),
+    )
+
+
+class Download:
+    """Observations arrive in parts, so that the host copies one while the GPU steps the next.
+
+    Each part holds the observations of a range of worlds. The last also holds every world's other results.
+    """
+
+    def __init__(self, tensors: Observations, parts: list[tuple[slice, Readback]]) -> None:
+        self._tensors = tensors
+        self._parts = deque(parts)
+        self._observations: Observations = None
+
+    @property
+    def spent(self) -> bool:
+        """Whether the results were read. It stays False after an interrupted wait."""
+        return self._parts[0][1].spent
+
+    @contextmanager
+    def opened(self, dtype: np.dtype[Any], allocate: Allocator) -> Iterator[tuple[Any, ...]]:
+        """Gives a copy of the observations, and mapped views of the other results and of the final ones."""
+        if self._observations is None:
+            self._observations = each(lambda tensor: allocate(tensor.shape, dtype), self._tensors)
+        targets = entries(self._observations).values()
+        while True:
+            worlds, readback = self._parts[0]
+            with readback as arrays:
+                for target, source in zip(targets, arrays, strict=False):
+                    copy_into(target[worlds], source)
+                if others := arrays[len(targets) :]:
+                    yield self._observations, others[0], others[1]
+                    return
+            self._parts.popleft()
+
+
+class ResultReader:
+    """Turns a download into Gymnasium's arrays and info dict. None of them refers to mapped memory."""
+
     def __init__(
-        self, worlds: Worlds, dtype: np.dtype[Any], info_dtypes: Mapping[str, str], *, same_step: bool
+        self, buffers: WorldBuffers, dtype: np.dtype[Any], info_dtypes: Mapping[str, str], *, same_step: bool
     ) -> None:
-        program, stride = worlds.program, worlds.stride
-        self._count, self._dtype, self._same_step = worlds.count, dtype, same_step
+        program, stride = buffers.program, buffers.stride
+        self._count, self._dtype, self._same_step = buffers.count, dtype, same_step
         self._info_dtypes = info_dtypes if dtype == np.float64 else {}
         self._reset_info, self._step_info = program.reset_info, program.step_info
         self._max_contacts, self._observations = program.max_contacts, program.observations
@@ -48,8 +125,8 @@ class Reader:
         self.allocate: Allocator = fresh_array  # for observations; torch's pinned memory can take its place
         self._places = {}  # within the small fields, or within the final ones
         for name, field in program.results.items():
-            start = (field.row - (worlds.final_rows.start if name.startswith(FINAL) else 0)) * stride
-            self._places[name] = slice(start, start + worlds.count * field.width), (worlds.count, *field.shape)
+            start = (field.row - (buffers.final_rows.start if name.startswith(FINAL) else 0)) * stride
+            self._places[name] = slice(start, start + buffers.count * field.width), (buffers.count, *field.shape)
 
     def reset(self, download: Download, mask: Mask | None) -> tuple[Observations, Info]:
         with download.opened(self._dtype, self.allocate) as (observations, floats, _):

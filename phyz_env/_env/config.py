@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode
 
 from phyz_env._checks import checked_value, whole_number
 from phyz_env._env import arguments
-from phyz_env._env.rendering import Rendering, checked_rendering
+from phyz_env._env.render_config import RenderConfig, checked_rendering
 from phyz_env._load.edits import ModelEdits
 from phyz_env._load.load import CompiledModel, Source, load_model, resolve_model
 from phyz_env._physics.model import Model
@@ -25,16 +25,16 @@ from phyz_env._tasks.resolve import made_task, model_of, names_task
 
 
 @dataclass(frozen=True)
-class Settings:
+class EnvConfig:
     task: Task
     count: int
     autoreset: AutoresetMode
     frame_skip: int
     time_limit: int | None
     dtype: np.dtype[Any]
-    rendering: Rendering | None
+    rendering: RenderConfig | None
     source: Source
-    fittings: ModelEdits
+    edits: ModelEdits
     model: Model
     validity: Validity
     options: Options  # but for those that depend on the device
@@ -55,14 +55,14 @@ class Settings:
         return replace(spec, kwargs=spec.kwargs | {"xml_file": self.source})
 
 
-def checked_settings(named: Mapping[str, Any], others: Mapping[str, Any]) -> Settings:
+def checked_config(named: Mapping[str, Any], others: Mapping[str, Any]) -> EnvConfig:
     """From the parameters that `PhyzVectorEnv` names, and its other keywords, which are the camera's or the task's."""
     xml_file = named["xml_file"]
     if named["task"] is None and xml_file is None:
         raise TypeError("PhyzVectorEnv needs a model file, a task, or both")
     if names_task(xml_file):
         raise ValueError(f"{xml_file!r} is a task, not a model file: use phyz_env.make_vec({xml_file!r}, num_envs)")
-    fittings = arguments.checked_fittings(named)
+    edits = arguments.checked_edits(named)
     keywords = {**named, **arguments.CAMERA_KEYWORDS, **others}
     envs_own = [*named, *arguments.CAMERA_KEYWORDS]
     tasks_own = {name: value for name, value in others.items() if name not in envs_own}
@@ -78,8 +78,8 @@ def checked_settings(named: Mapping[str, Any], others: Mapping[str, Any]) -> Set
     rendering = checked_rendering(keywords, count)
 
     given = model_of(task) if xml_file is None else xml_file
-    source = resolve_model(given, fittings, gymnasium_first=isinstance(task, GymnasiumTask))
-    model = load_model(source, fittings)
+    source = resolve_model(given, edits, gymnasium_first=isinstance(task, GymnasiumTask))
+    model = load_model(source, edits)
     if isinstance(source, CompiledModel):
         keywords["xml_file"] = source
     elif not source.is_absolute():
@@ -91,4 +91,4 @@ def checked_settings(named: Mapping[str, Any], others: Mapping[str, Any]) -> Set
     final_poses = bool(autoreset == AutoresetMode.SAME_STEP and rendering and rendering.observed)
     options = Options(max_contacts, joints, clip_actions, variation=validity.variation, final_poses=final_poses)
     episodes = autoreset, frame_skip, time_limit
-    return Settings(task, count, *episodes, dtype, rendering, source, fittings, model, validity, options, keywords)
+    return EnvConfig(task, count, *episodes, dtype, rendering, source, edits, model, validity, options, keywords)

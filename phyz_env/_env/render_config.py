@@ -24,7 +24,7 @@ class IfPresent(tuple[str, ...]):
 
 
 @dataclass(frozen=True)
-class Rendering:
+class RenderConfig:
     mode: str | None
     observe: str | tuple[str, ...]
     worlds: tuple[int, ...]  # that `render` draws
@@ -43,7 +43,7 @@ class Rendering:
         return tuple(name for name in names if name != STATE)
 
 
-def checked_rendering(keywords: Mapping[str, Any], count: int) -> Rendering | None:
+def checked_rendering(keywords: Mapping[str, Any], count: int) -> RenderConfig | None:
     """None if nothing is drawn. Gymnasium's keywords for the camera then have no effect, whatever they hold."""
     mode, observe = _checked_mode(keywords["render_mode"]), _checked_observe(keywords["observe"])
     worlds = _checked_worlds(keywords["render_worlds"], count)
@@ -53,7 +53,7 @@ def checked_rendering(keywords: Mapping[str, Any], count: int) -> Rendering | No
     width, height = (_checked_side(keywords[name], name, mode) for name in ("width", "height"))
     config = keywords["default_camera_config"]
     camera = keywords["camera_name"], keywords["camera_id"], {} if config is None else config
-    return Rendering(mode, observe, worlds, width, height, *camera, *effects)
+    return RenderConfig(mode, observe, worlds, width, height, *camera, *effects)
 
 
 def check_same_mode(mode: Any, built: str | None) -> None:

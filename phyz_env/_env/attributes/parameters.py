@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._checks import LARGEST, checked_value
-from phyz_env._env.worlds import Worlds
+from phyz_env._env.buffers import WorldBuffers
 from phyz_env._program.task_stages import PARAMETER
 from phyz_env._tasks.base import Task, parameters
 
@@ -18,12 +18,12 @@ def _stored(values: NDArray[np.float64]) -> NDArray[np.float32]:
 
 
 class Parameters:
-    def __init__(self, worlds: Worlds, task: Task) -> None:
-        self._worlds = worlds
+    def __init__(self, buffers: WorldBuffers, task: Task) -> None:
+        self._buffers = buffers
         self._initial = parameters(task)
         self.exact: dict[str, NDArray[np.float64]] = {}
         for name, value in self._initial.items():
-            self._write(name, np.broadcast_to(value, (worlds.count, *np.shape(value))))
+            self._write(name, np.broadcast_to(value, (buffers.count, *np.shape(value))))
 
     def names(self) -> list[str]:
         return list(self._initial)
@@ -34,7 +34,7 @@ class Parameters:
     def get(self, name: str) -> tuple[Any, ...]:
         """The values as they were given, unless a snapshot has put others in their place."""
         exact = self.exact[name]
-        stored = self._worlds.read(PARAMETER + name, np.float32).reshape(exact.shape)
+        stored = self._buffers.read(PARAMETER + name, np.float32).reshape(exact.shape)
         values = np.where(_stored(exact) == stored, exact, stored).tolist()
         return tuple(map(tuple, values) if exact.ndim > 1 else values)
 
@@ -42,5 +42,5 @@ class Parameters:
         self._write(name, np.array([checked_value(name, value, self._initial[name]) for value in values]))
 
     def _write(self, name: str, values: NDArray[np.float64]) -> None:
-        self._worlds.write(PARAMETER + name, _stored(values))
+        self._buffers.write(PARAMETER + name, _stored(values))
         self.exact[name] = values

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._env.worlds import Worlds
+from phyz_env._env.buffers import WorldBuffers
 from phyz_env._physics.set_const import INERTIAL_FIELDS
 from phyz_env._program.randomisation.draws import DRAW_BOUNDS, VARIED
 from phyz_env._program.randomisation.validity import Numbers, Validity
@@ -14,9 +14,9 @@ from phyz_env._program.randomisation.validity import Numbers, Validity
 class VariedValues:
     """A field has its whole shape in `MjModel`. Bounds are (low, high), or a row of them for each of several draws."""
 
-    def __init__(self, worlds: Worlds, validity: Validity) -> None:
+    def __init__(self, buffers: WorldBuffers, validity: Validity) -> None:
         m, variation = validity.model, validity.variation
-        self._worlds, self._model, self._validity = worlds, m, validity
+        self._buffers, self._model, self._validity = buffers, m, validity
         self._masks = variation.masks(m)
         self._first_bounds = np.array([draw.bounds for draw in variation.draws])
         self._draws: dict[str, list[int]] = {}
@@ -25,27 +25,27 @@ class VariedValues:
         self.shapes = {name: mask.shape for name, mask in self._masks.items()}
         self.shapes |= {name: (len(draws), 2) if draws[1:] else (2,) for name, draws in self._draws.items()}
         for name, mask in self._masks.items():
-            self._write(name, np.tile(getattr(m, name)[mask], (worlds.count, 1)))
+            self._write(name, np.tile(getattr(m, name)[mask], (buffers.count, 1)))
         if self._draws:
-            worlds.write(DRAW_BOUNDS, np.tile(self._first_bounds.astype(np.float32), (worlds.count, 1, 1)))
+            buffers.write(DRAW_BOUNDS, np.tile(self._first_bounds.astype(np.float32), (buffers.count, 1, 1)))
 
     def get(self, name: str) -> tuple[Numbers, ...]:
         if name in self._draws:
             values = self._bounds()[:, self._draws[name]].reshape(-1, *self.shapes[name])
         else:
-            values = np.repeat(getattr(self._model, name)[None], self._worlds.count, axis=0)
+            values = np.repeat(getattr(self._model, name)[None], self._buffers.count, axis=0)
             values[:, self._masks[name]] = self._read(name)
         values.flags.writeable = False  # Changing a copy in place would go unnoticed.
         return tuple(values)
 
     def set(self, name: str, given: Any, mask: NDArray[np.bool_] | None) -> None:
-        worlds = np.arange(self._worlds.count) if mask is None else np.flatnonzero(mask)
-        values = one_for_each(name, given, self.shapes[name], self._worlds.count)[worlds]
+        worlds = np.arange(self._buffers.count) if mask is None else np.flatnonzero(mask)
+        values = one_for_each(name, given, self.shapes[name], self._buffers.count)[worlds]
         if name in self._draws:
             bounds = self._bounds()
             bounds[worlds[:, None], self._draws[name]] = values.reshape(len(worlds), -1, 2)
             self._validity.check_bounds(bounds)
-            self._worlds.write(DRAW_BOUNDS, bounds.astype(np.float32))
+            self._buffers.write(DRAW_BOUNDS, bounds.astype(np.float32))
             return
         self._validity.check_values(name, values, worlds)
         cells = values[:, self._masks[name]]
@@ -55,15 +55,17 @@ class VariedValues:
         self._write(name, cells)
 
     def _bounds(self) -> Numbers:
-        return _exact(self._worlds.read(DRAW_BOUNDS, np.float32).reshape(self._worlds.count, -1, 2), self._first_bounds)
+        return _exact(
+            self._buffers.read(DRAW_BOUNDS, np.float32).reshape(self._buffers.count, -1, 2), self._first_bounds
+        )
 
     def _read(self, name: str) -> Numbers:
-        return _exact(self._worlds.read(VARIED + name, np.float32), getattr(self._model, name)[self._masks[name]])
+        return _exact(self._buffers.read(VARIED + name, np.float32), getattr(self._model, name)[self._masks[name]])
 
     def _write(self, name: str, cells: Numbers) -> None:
-        self._worlds.write(VARIED + name, cells.astype(np.float32))
+        self._buffers.write(VARIED + name, cells.astype(np.float32))
         if name in INERTIAL_FIELDS:
-            self._worlds.outdate_constants()
+            self._buffers.outdate_constants()
 
 
 def one_for_each(name: str, given: Any, shape: tuple[int, ...], count: int) -> Numbers:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._archive import Arrays, read_archive, read_arrays, write_archive
-from phyz_env._env.reader import Info
+from phyz_env._env.results import Info
 from phyz_env._files import FilePath
 from phyz_env._observations import Observations
 
@@ -145,3 +145,13 @@ class Resumable:
 
     def _resume(self, checkpoint: Checkpoint) -> tuple[Observations, Info]:
         raise NotImplementedError
+
+
+def checkpoint_of(env: Resumable) -> Checkpoint:
+    """As `save_checkpoint`, without the file."""
+    return env._capture()
+
+
+def resume_from(env: Resumable, checkpoint: Checkpoint) -> tuple[Observations, Info]:
+    """As `load_checkpoint`, without the file."""
+    return env._resume(checkpoint)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._env.worlds import Worlds
+from phyz_env._env.buffers import WorldBuffers
 from phyz_env._program.randomisation.draws import DRAW_STREAM
 from phyz_env._program.seeding import Words, seeded_streams, set_stream, stream_of
 
@@ -14,11 +14,11 @@ _UNKNOWN_SEED = -1  # Gymnasium's mark for a generator that was assigned
 
 
 class Streams:
-    def __init__(self, worlds: Worlds) -> None:
-        self._worlds = worlds
+    def __init__(self, buffers: WorldBuffers) -> None:
+        self._buffers = buffers
         first = secrets.randbits(62)
         self.seeds: Sequence[int] = ()
-        self.seed(range(first, first + worlds.count), None)
+        self.seed(range(first, first + buffers.count), None)
 
     def seed(self, seeds: range | list[int | None], mask: NDArray[np.bool_] | None) -> None:
         """Seeds the worlds that the mask chooses and that have a seed."""
@@ -32,8 +32,8 @@ class Streams:
 
     def generators(self) -> tuple[np.random.Generator, ...]:
         """Copies of the streams: drawing from them does not advance the worlds'."""
-        generators = tuple(np.random.Generator(np.random.PCG64(0)) for _ in range(self._worlds.count))
-        for generator, words in zip(generators, self._worlds.read("stream"), strict=True):
+        generators = tuple(np.random.Generator(np.random.PCG64(0)) for _ in range(self._buffers.count))
+        for generator, words in zip(generators, self._buffers.read("stream"), strict=True):
             set_stream(generator, words)
         return generators
 
@@ -46,11 +46,11 @@ class Streams:
     def _start(self, streams: Words, worlds: list[int] | None = None) -> None:
         """The model's values have a stream of their own: the same cycle of 2^128 numbers, from an unrelated place."""
         for name, words in (("stream", streams), (DRAW_STREAM, streams[:, [3, 2, 1, 0, 4, 5, 6, 7]])):
-            if name in self._worlds.program.state:
+            if name in self._buffers.program.state:
                 if worlds is not None:
-                    words, chosen = self._worlds.read(name), words
+                    words, chosen = self._buffers.read(name), words
                     words[worlds] = chosen
-                self._worlds.write(name, words)
+                self._buffers.write(name, words)
 
 
 def check_distinct(generators: Sequence[np.random.Generator]) -> None:

@@ -7,7 +7,7 @@ import pytest
 from env.lockstep import every_mode
 
 import phyz_env
-from phyz_env._env import launch, worlds
+from phyz_env._env import sizing, stepper
 from phyz_env._trace import storage
 from phyz_env.compute import default_device
 
@@ -46,8 +46,8 @@ def test_the_layouts_agree(mode):
 
 def test_only_many_worlds_on_a_gpu_leave_the_layout_to_the_model():
     gpu, software = (SimpleNamespace(info=SimpleNamespace(is_software=flag)) for flag in (False, True))
-    assert [launch.lockstep("auto", gpu, count) for count in (1, 4097, 6144, 6145)] == [False, False, False, None]
-    assert launch.lockstep("auto", software, 10**6) is False
+    assert [sizing.lockstep("auto", gpu, count) for count in (1, 4097, 6144, 6145)] == [False, False, False, None]
+    assert sizing.lockstep("auto", software, 10**6) is False
     with pytest.raises(ValueError, match="layout must be"):
         phyz_env.make_vec("Hopper-v5", layout="fast")
 
@@ -55,13 +55,15 @@ def test_only_many_worlds_on_a_gpu_leave_the_layout_to_the_model():
 def test_tables_in_a_scratch_buffer_that_the_worlds_share_in_turns(monkeypatch):
     expected = play()[1]
     monkeypatch.setattr(storage, "PRIVATE_WORDS", 0)
-    monkeypatch.setattr(worlds, "_programs", {})
-    monkeypatch.setattr(launch, "_SCRATCH_BYTES", 1)
+    monkeypatch.setattr(stepper, "_programs", {})
+    monkeypatch.setattr(sizing, "_SCRATCH_BYTES", 1)
     envs, results = play()
-    assert envs._worlds.step.dispatches == 3 * (1 if envs.gpu._loop_cap is None else envs.frame_skip)
+    assert envs._core.stepper.step_command.dispatches == 3 * (1 if envs.gpu._loop_cap is None else envs.frame_skip)
     assert_same(results, expected, 1e-4)
 
-    envs._worlds._scratch.write(np.full(envs._worlds._scratch.shape, 0xFFFFFFFF, np.uint32))
+    envs._core.stepper._dispatcher._scratch.write(
+        np.full(envs._core.stepper._dispatcher._scratch.shape, 0xFFFFFFFF, np.uint32)
+    )
     np.testing.assert_array_equal(envs.reset(seed=0)[0], results[0][0])
     actions = np.random.default_rng(0).uniform(-1, 1, (COUNT, 3)).astype(np.float32)
     assert_same(envs.step(actions), results[1])
@@ -71,16 +73,16 @@ def test_tables_in_a_scratch_buffer_that_the_worlds_share_in_turns(monkeypatch):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_download_in_parts(monkeypatch, mode, dtype):
     expected = play(autoreset_mode=mode, dtype=dtype)[1]
-    monkeypatch.setattr(launch, "worlds_per_download", lambda *_: 256)
+    monkeypatch.setattr(sizing, "worlds_per_download", lambda *_: 256)
     envs, results = play(autoreset_mode=mode, dtype=dtype)
-    assert len(envs._worlds._parts) == 3
+    assert len(envs._core.stepper._parts) == 3
     assert_same(results, expected)
 
 
 def test_a_wait_that_is_interrupted_between_parts_can_be_repeated(monkeypatch):
     actions = np.ones((COUNT, 3), np.float32)
     expected = play(1)[0].step(actions)
-    monkeypatch.setattr(launch, "worlds_per_download", lambda *_: 256)
+    monkeypatch.setattr(sizing, "worlds_per_download", lambda *_: 256)
     envs, queue = play(1)[0], default_device()._queue
     wait, tickets = queue.wait, []
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._env.worlds import Worlds
+from phyz_env._env.buffers import WorldBuffers
 from phyz_env._program.buffers import DIVERGED_STATE
 from phyz_env._program.task_stages import KEPT
 
@@ -14,18 +14,18 @@ _ENTRY_SHAPES = {"act": (-1,), "mocap_pos": (-1, 3), "mocap_quat": (-1, 4)}
 
 
 class ExtraState:
-    def __init__(self, worlds: Worlds) -> None:
-        self._worlds, memory = worlds, worlds.program.state
+    def __init__(self, buffers: WorldBuffers) -> None:
+        self._buffers, fields = buffers, buffers.program.state
         self.shapes = {
-            name: np.empty(memory[name].width).reshape(shape).shape
+            name: np.empty(fields[name].width).reshape(shape).shape
             for name, shape in _ENTRY_SHAPES.items()
-            if name in memory
+            if name in fields
         }
-        self.kept = {name.removeprefix(KEPT): name for name in memory if name.startswith(KEPT)}
-        self.shapes |= {name: memory[field].shape for name, field in self.kept.items()}
+        self.kept = {name.removeprefix(KEPT): name for name in fields if name.startswith(KEPT)}
+        self.shapes |= {name: fields[field].shape for name, field in self.kept.items()}
 
     def get(self, name: str) -> tuple[NDArray[np.float64], ...]:
-        stored = self._worlds.read(self.kept.get(name, name), np.float32)
+        stored = self._buffers.read(self.kept.get(name, name), np.float32)
         return tuple(stored.astype(np.float64).reshape(-1, *self.shapes[name]))
 
     def set(self, name: str, values: Sequence[Any]) -> None:
@@ -38,4 +38,4 @@ class ExtraState:
             raise ValueError(f"{wanted}, got shape {array.shape[1:]}")
         if not (abs(array) <= DIVERGED_STATE).all():
             raise ValueError(f"{name} must be finite, and at most {DIVERGED_STATE:g} in magnitude")
-        self._worlds.write(self.kept.get(name, name), array.astype(np.float32))
+        self._buffers.write(self.kept.get(name, name), array.astype(np.float32))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._env import identity
-from phyz_env._env.checkpoint import Checkpoint, stored_seeds
-from phyz_env._env.core import Core
+from phyz_env._env.checkpoint import match
+from phyz_env._env.checkpoint.format import Checkpoint, stored_seeds
+from phyz_env._env.core import Core, PendingStep
 from phyz_env._program.randomisation.draws import RECOMPUTED
 from phyz_env.compute._rows import Part
 
@@ -20,26 +20,26 @@ _FINAL_POSE = "field final "  # Only an env that observes frames keeps it.
 def capture(core: Core, owners: Mapping[str, Any]) -> Checkpoint:
     """`owners` are the spaces and envs whose generators go with it."""
     header = {
-        "num_envs": core.settings.count,
+        "num_envs": core.config.count,
         "keywords": core.saved_keywords,
-        "kernel": identity.kernel_of(core.worlds),
+        "kernel": match.kernel_of(core.buffers),
         "seeds": stored_seeds(core.streams.seeds),
         "generators": generator_states(owners),
         "wrappers": [],
     }
-    worlds = {name: _rows(part, part.tensor.numpy(), core.settings.count) for name, part in _fields(core).items()}
+    worlds = {name: _rows(part, part.tensor.numpy(), core.config.count) for name, part in _fields(core).items()}
     worlds |= {_EXACT + name: values for name, values in core.attributes.parameters.exact.items()}
     if core.collector is not None:
         worlds[_NOISE] = core.collector.noise()
-    return Checkpoint(header, identity.model_numbers(core.settings.model), worlds)
+    return Checkpoint(header, match.model_numbers(core.config.model), worlds)
 
 
 def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> Callable[[], None]:
     """Checks all of the checkpoint, and gives the function that puts it in place."""
-    count, fields, parameters = core.settings.count, _fields(core), core.attributes.parameters
-    identity.check_keywords(checkpoint, checkpoint.header["keywords"], core.saved_keywords, "env")
+    count, fields, parameters = core.config.count, _fields(core), core.attributes.parameters
+    match.check_keywords(checkpoint, checkpoint.header["keywords"], core.saved_keywords, "env")
     checkpoint.check_count(count)
-    identity.check_model(checkpoint, core.settings.model)
+    match.check_model(checkpoint, core.config.model)
     for name in checkpoint.worlds.keys() - fields.keys():
         if name.startswith(_FIELD) and not name.startswith((_RESULT, _FINAL_POSE)):
             checkpoint.refuse(f"does not fit this env, which has no {name!r}")
@@ -55,19 +55,19 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
     exact = {name: saved(_EXACT + name, values) for name, values in parameters.exact.items()}
     noise = checkpoint.array("worlds", _NOISE, (count, 3), np.uint32) if _NOISE in checkpoint.worlds else None
     seeds, restore_generators = checkpoint.seeds, generator_restorer(owners, checkpoint)
-    identity.warn_of_other_bits(checkpoint, core.worlds)
+    match.warn_of_other_bits(checkpoint, core.buffers)
 
     def restore() -> None:
         if noise is not None:
-            core.collecting()
+            core.rollout_collector()
         core.started, core.ended = False, None  # A restore that is cut short must not be stepped.
         for part, values in rows.items():
             whole = np.zeros(part.tensor.shape, part.tensor.dtype)
             _rows(part, whole, count)[:] = values
             part.tensor.write(whole)
-        core.worlds.outdate_constants()
+        core.buffers.outdate_constants()
         if noise is not None:
-            core.collecting().set_noise(noise)
+            core.rollout_collector().set_noise(noise)
         parameters.exact, core.streams.seeds = exact, seeds
         restore_generators()
         core.started = True
@@ -80,7 +80,7 @@ def pickled(core: Core, checkpoint: Callable[[], Checkpoint]) -> dict[str, Any]:
     if core.closed:
         return {}
     step = core.unfinished_step()
-    pending = None if step is None else step[1].name
+    pending = None if step is None else step.action_dtype.name
     return {"_saved": (checkpoint().to_bytes(), core.started, pending)}
 
 
@@ -95,13 +95,13 @@ def unpickle(core: Core, state: dict[str, Any], restore: Callable[[Checkpoint], 
     if not started and isinstance(checkpoint.seeds, range):  # Copies of an env that nobody has seeded must differ.
         core.streams.seed(range(own_seeds[0], own_seeds[-1] + 1), None)
     if pending is not None:
-        core.pending = core.worlds.latest(), np.dtype(pending)
+        core.pending = PendingStep(core.stepper.latest(), np.dtype(pending))
 
 
 def generator_states(owners: Mapping[str, Any]) -> dict[str, Any]:
     """Of those spaces and envs that have made their `np_random`."""
     generators = {name: owner._np_random for name, owner in owners.items() if owner._np_random is not None}
-    return {name: identity.plain(generator.bit_generator.state) for name, generator in generators.items()}
+    return {name: match.plain(generator.bit_generator.state) for name, generator in generators.items()}
 
 
 def generator_restorer(owners: Mapping[str, Any], checkpoint: Checkpoint) -> Callable[[], None]:
@@ -129,7 +129,7 @@ def action_spaces(envs: Any) -> dict[str, Any]:
 def _fields(core: Core) -> dict[str, Part]:
     """Without the constants that follow from varied values, whose layout a later release may change."""
     left_out = (*_TRANSIENT, *RECOMPUTED)
-    return {_FIELD + name: part for name, part in core.worlds.state._parts.items() if name not in left_out}
+    return {_FIELD + name: part for name, part in core.buffers.contents.parts.items() if name not in left_out}
 
 
 def _rows(part: Part, whole: NDArray[Any], count: int) -> NDArray[Any]:

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from phyz_env._archive import Arrays
-from phyz_env._env.checkpoint import Checkpoint
-from phyz_env._env.reader import callers_level
-from phyz_env._env.settings import Settings
-from phyz_env._env.worlds import Worlds
+from phyz_env._env.buffers import WorldBuffers
+from phyz_env._env.checkpoint.format import Checkpoint
+from phyz_env._env.config import EnvConfig
+from phyz_env._env.results import callers_level
 from phyz_env._physics.model import ARRAY_FIELDS, SENSOR_FIELDS, Model
 from phyz_env._tasks.bare import Bare
 from phyz_env._tasks.base import keyword_defaults, switches, task_id
@@ -30,15 +30,15 @@ _DERIVED = ("invweight0", "simplenum", "length0", "body_iquat")
 _COLOURS = ("rgba", "matid")
 
 
-def keywords_of(settings: Settings) -> dict[str, Any]:
+def keywords_of(config: EnvConfig) -> dict[str, Any]:
     """Those that the worlds' course depends on. The task's parameters are state instead."""
-    task, options = settings.task, settings.options
-    keywords = {"task": None if isinstance(task, Bare) else task_id(task), "frame_skip": settings.frame_skip}
-    keywords |= {"max_episode_steps": settings.time_limit, "autoreset_mode": settings.autoreset.value}
+    task, options = config.task, config.options
+    keywords = {"task": None if isinstance(task, Bare) else task_id(task), "frame_skip": config.frame_skip}
+    keywords |= {"max_episode_steps": config.time_limit, "autoreset_mode": config.autoreset.value}
     keywords |= changed_fields(options, "split_step", "lockstep", "variation", "final_poses")
     if keywords.pop("joint_actuation", False):
         keywords["actuation"] = "joints"
-    if varied := options.variation.masks(settings.model):  # The bounds of the draws are state too.
+    if varied := options.variation.masks(config.model):  # The bounds of the draws are state too.
         draws = [
             (d.attribute, d.log, [[t.entry for t in group] for group in d.groups]) for d in options.variation.draws
         ]
@@ -97,9 +97,9 @@ def plain(value: Any) -> Any:
     return getattr(value, "__qualname__", type(value).__qualname__)
 
 
-def kernel_of(worlds: Worlds) -> dict[str, str]:
+def kernel_of(buffers: WorldBuffers) -> dict[str, str]:
     """What decides the last bits of a step."""
-    info, program = worlds.device.info, worlds.program
+    info, program = buffers.device.info, buffers.program
     return {
         "layout": program.layout,
         "adapter": str(info),
@@ -123,9 +123,9 @@ def check_model(checkpoint: Checkpoint, model: Model) -> None:
             checkpoint.refuse(f"is of another model: its {name} differs from this env's")
 
 
-def warn_of_other_bits(checkpoint: Checkpoint, worlds: Worlds) -> None:
+def warn_of_other_bits(checkpoint: Checkpoint, buffers: WorldBuffers) -> None:
     saved = checkpoint.header["kernel"]
-    for name, ours in kernel_of(worlds).items():
+    for name, ours in kernel_of(buffers).items():
         if saved.get(name) != ours:
             what = f"the {name} {saved.get(name)!r}, and this env has {ours!r}"
             warnings.warn(

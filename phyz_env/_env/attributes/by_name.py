@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from phyz_env._checks import suggestion, whole_number
 from phyz_env._env.arguments import checked_mask
-from phyz_env._env.extra_state import ExtraState
-from phyz_env._env.parameters import Parameters
-from phyz_env._env.streams import Streams
-from phyz_env._env.varied_values import VariedValues
-from phyz_env._env.worlds import Worlds
+from phyz_env._env.attributes.extra_state import ExtraState
+from phyz_env._env.attributes.parameters import Parameters
+from phyz_env._env.attributes.streams import Streams
+from phyz_env._env.attributes.varied_values import VariedValues
+from phyz_env._env.buffers import WorldBuffers
 from phyz_env._program.randomisation.variation import FIELDS
 from phyz_env._tasks.base import Task, switches
 
@@ -23,11 +23,11 @@ class Attributes:
     """Gymnasium's envs keep the keyword `x` as `_x`, so those are the names here too."""
 
     def __init__(
-        self, worlds: Worlds, streams: Streams, varied: VariedValues, task: Task, shared: dict[str, Any]
+        self, buffers: WorldBuffers, streams: Streams, varied: VariedValues, task: Task, shared: dict[str, Any]
     ) -> None:
-        self._worlds, self._streams, self.varied = worlds, streams, varied
-        self.parameters = Parameters(worlds, task)
-        self._extra = ExtraState(worlds)
+        self._buffers, self._streams, self.varied = buffers, streams, varied
+        self.parameters = Parameters(buffers, task)
+        self._extra = ExtraState(buffers)
         self.shared = shared | {f"_{name}": value for name, value in switches(task).items()}
         self._settable = ["np_random", "_elapsed_steps", *(f"_{name}" for name in self.parameters.names())]
         self._settable += [*self._extra.shapes, *varied.shapes]
@@ -40,13 +40,13 @@ class Attributes:
 
     def call(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         self._check_known(name)
-        worlds = self._worlds
+        buffers = self._buffers
         if name == "set_state":
-            return (self._set_state(*args, **kwargs),) * worlds.count  # type: ignore[func-returns-value]
+            return (self._set_state(*args, **kwargs),) * buffers.count  # type: ignore[func-returns-value]
         if name == "state_vector":
-            return tuple(np.hstack(worlds.state.download(), dtype=np.float64))
+            return tuple(np.hstack(buffers.world_state.download(), dtype=np.float64))
         if name == "_elapsed_steps":
-            return tuple(worlds.read("elapsed")[:, 0].tolist())
+            return tuple(buffers.read("elapsed")[:, 0].tolist())
         if name == "np_random":
             return self._streams.generators()
         if name == "np_random_seed":
@@ -55,7 +55,7 @@ class Attributes:
             return self._extra.get(name)
         if name in self.varied.shapes:
             return self.varied.get(name)
-        return (self.shared[name],) * worlds.count if name in self.shared else self.parameters.get(name[1:])
+        return (self.shared[name],) * buffers.count if name in self.shared else self.parameters.get(name[1:])
 
     def set(self, name: str, values: Any, mask: NDArray[np.bool_] | None = None) -> None:
         self._check_known(name)
@@ -63,12 +63,12 @@ class Attributes:
             raise AttributeError(
                 f"{name} is fixed once the env is built; these can be set: {', '.join(self._settable)}"
             )
-        mask = checked_attribute_mask(name, mask, self._worlds.count)
+        mask = checked_attribute_mask(name, mask, self._buffers.count)
         if name in self.varied.shapes:
             self.varied.set(name, values, mask)
             return
         axes = len(self._extra.shapes[name]) if name in self._extra.shapes else self.parameters.is_range(name[1:])
-        values = spread(values, axes, self._worlds.count)
+        values = spread(values, axes, self._buffers.count)
         if mask is not None:
             values = merged(values, self.call(name, (), {}), mask)
         if name == "np_random":
@@ -83,10 +83,10 @@ class Attributes:
     def _set_elapsed_steps(self, steps: list[int]) -> None:
         if max(steps) > _MOST_STEPS:
             raise ValueError(f"_elapsed_steps must be at most {_MOST_STEPS}, got {max(steps)}")
-        self._worlds.write("elapsed", np.array(steps, np.uint32))
+        self._buffers.write("elapsed", np.array(steps, np.uint32))
 
     def _set_state(self, qpos: Any, qvel: Any) -> None:
-        self._worlds.state.upload(q=qpos, v=qvel)
+        self._buffers.world_state.upload(q=qpos, v=qvel)
 
     def _check_known(self, name: str) -> None:
         if name in FIELDS and name not in self.names():

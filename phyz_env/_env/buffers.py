@@ -1,0 +1,84 @@
+"""The buffers that hold the worlds' actions, state and results, and access to their fields by name."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from phyz_env._gpu import runtime
+from phyz_env._gpu.tensor import Tensor
+from phyz_env._observations import Observations, packed
+from phyz_env._physics.model import Model
+from phyz_env._program.buffers import WORLDS_PER_BLOCK
+from phyz_env._program.program import FLAG_FIELDS, Program
+from phyz_env._program.randomisation.draws import STALE
+from phyz_env.compute._rows import Part
+from phyz_env.compute._world_state import WorldState, contents_of
+
+
+class WorldBuffers:
+    """The buffers that `step.wgsl` binds for `count` worlds. The program says which fields the two tables have.
+
+    Attributes:
+        actions: What the next step applies. Users know it as `resident.actions` and as `world_state.ctrl`.
+        world_state: Holds q, v and qdd. Its snapshots include `state` and `results`.
+        state: The table of all other state, such as counters, random streams and the task's memory.
+        results: The table of what the last step or reset gave.
+        stride: The words in a row of either table.
+        final_rows: The rows of `results` in which a same-step reset keeps the results of the episode that ended.
+    """
+
+    def __init__(self, owned: runtime.Allocations, program: Program, model: Model, count: int) -> None:
+        self.device, self.program, self.count = owned.device, program, count
+        self.stride = -(-count // WORLDS_PER_BLOCK) * WORLDS_PER_BLOCK
+        self.world_state = shared = WorldState(
+            count, model.nq, model.nv, program.action_bounds.shape[1], device=self.device
+        )
+        self.actions = shared.ctrl
+        owned.adopt(self.actions, shared.q, shared.v, shared.qdd)
+        self.state = owned.zeros((program.state.rows, self.stride))
+        self.results = owned.zeros((program.results.rows, self.stride))
+        last = program.results[list(program.observations.values())[-1]]
+        self.final_rows = range(last.row + last.width, program.results[FLAG_FIELDS[0]].row)
+        self.contents = contents_of(shared)
+        self._include_in_snapshots()
+
+    def result(self, name: str, dtype: DTypeLike = np.float32) -> Tensor:
+        field = self.program.results[name]
+        return runtime.view(self.results, 4 * field.row * self.stride, (self.count, *field.shape), dtype)
+
+    def result_rows(self, rows: range) -> Tensor:
+        return runtime.view(self.results, 4 * rows.start * self.stride, len(rows) * self.stride, np.float32)
+
+    def observations(self, prefix: str = "") -> Observations:
+        """A tensor, or a dict of them. With the prefix FINAL, those of the episodes that just ended."""
+        return packed((key, self.result(prefix + name)) for key, name in self.program.observations.items())
+
+    def read(self, name: str, dtype: DTypeLike = np.uint32) -> NDArray[Any]:
+        """Downloads a field of `state`, with one row for each world."""
+        return self._state_rows(name, dtype).numpy()[:, : self.count].T
+
+    def write(self, name: str, values: NDArray[Any]) -> None:
+        """Uploads a field of `state`, from one row for each world."""
+        tensor = self._state_rows(name, values.dtype)
+        rows = np.zeros(tensor.shape, values.dtype)
+        rows[:, : self.count] = values.reshape(self.count, -1).T
+        tensor.write(rows)
+
+    def outdate_constants(self) -> None:
+        """Makes each world recompute the constants that depend on its varied values, as `mj_setConst` does."""
+        if STALE in self.program.state:
+            self.write(STALE, np.ones(self.count, np.uint32))
+
+    def _state_rows(self, name: str, dtype: DTypeLike) -> Tensor:
+        field = self.program.state[name]
+        return runtime.view(self.state, 4 * field.row * self.stride, (field.width, self.stride), dtype)
+
+    def _include_in_snapshots(self) -> None:
+        parts = self.contents.parts
+        for name, field in self.program.state.items():
+            parts[name] = Part(self._state_rows(name, np.uint32), field.width, (1, self.stride))
+        for name, field in self.program.results.items():
+            parts[f"latest {name}"] = Part(self.result(name, np.uint32), field.width, (field.width, 1))
+        lag = [parts["lag"]] if "lag" in parts else []
+        self.contents.cleared_by.update(q=[parts["low"], *lag], v=lag)

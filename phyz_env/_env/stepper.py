@@ -1,0 +1,205 @@
+"""Builds an env's kernel and buffers, and submits its steps and resets."""
+
+import bisect
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._env import sizing
+from phyz_env._env.buffers import WorldBuffers
+from phyz_env._env.config import EnvConfig
+from phyz_env._env.dispatch import Dispatcher
+from phyz_env._env.results import Download, Mask
+from phyz_env._gpu import runtime
+from phyz_env._gpu.commands import Clear, Command, Copy, join
+from phyz_env._gpu.device import Device
+from phyz_env._gpu.errors import OutOfMemoryError
+from phyz_env._gpu.kernel import EntryPoint
+from phyz_env._gpu.tensor import Tensor
+from phyz_env._observations import entries
+from phyz_env._program.buffers import WORLDS_PER_BLOCK
+from phyz_env._program.program import Program, build_program
+from phyz_env._tasks import TASKS
+from phyz_env._tasks.bare import Bare
+from phyz_env._tasks.base import switches
+from phyz_env.compute._world_state import check_fits
+
+_NOTICE_SECONDS = 2.0
+_KEPT_PROGRAMS = 32
+_SPARE_BYTES = 1 << 15  # for the settings of dispatches
+
+_Part = tuple[slice, Command, list[Tensor]]  # Some worlds, their work, and what is downloaded after it.
+
+_programs: dict[Any, Program] = {}
+
+
+class Stepper:
+    """Records each command once. `step`, `reset` and `latest` submit theirs and do not wait for the download.
+
+    Attributes:
+        step_command: A step of all worlds, for callers that submit it with other work.
+    """
+
+    def __init__(self, config: EnvConfig, device: Device) -> None:
+        self.device, self._config, self._all = device, config, range(config.count)
+        self._owned = runtime.Allocations(device)
+        with _notice_if_slow(config.source.name):
+            self.program = program = _program(config, device)
+            sizes = {"the results": program.results.rows, "the state": max(program.state.rows, config.model.nq)}
+            check_fits(device, config.count, sizes, WORLDS_PER_BLOCK)
+            self._allocate_or_refuse(runtime.kernel(device, program.source, label="step", trusted=True))
+            self._observations = self.buffers.observations()
+            small = range(program.results[next(iter(program.observations.values()))].row)
+            finals = self.buffers.final_rows if config.same_step else range(0)
+            self._other_results = [self.buffers.result_rows(rows) for rows in (small, finals)]
+            self.follow_with(join(device, []))
+            runtime.submit(device, [self._reset_requested])  # Nothing is requested, but some drivers compile only now.
+            device.synchronize()
+
+    def step(self, actions: NDArray[np.float32], mask: Mask | None) -> Download:
+        """Worlds outside `mask` keep their state, their actions and their results."""
+        if mask is None:
+            self.buffers.actions.write(actions)
+            return self._submit(self._parts)
+        self.buffers.world_state.upload(ctrl=actions[mask], worlds=mask)
+        return self._submit_requested(self._step_requested, mask)
+
+    def step_resident(self, actions: Tensor) -> None:
+        """A step with no upload and no download."""
+        copy = [] if actions is self.buffers.actions else [Copy(actions, self.buffers.actions)]
+        runtime.submit(self.device, [*copy, self.step_command])
+
+    def reset(self, mask: Mask | None) -> Download:
+        if mask is None:
+            return self._submit([self._part(self._all, self._reset_all)])
+        return self._submit_requested(self._reset_requested, mask)
+
+    def latest(self) -> Download:
+        """Downloads the results of the last step or reset again."""
+        return self._submit([self._part(self._all, self._following)])
+
+    def follow_with(self, command: Command) -> None:
+        """Adds work, such as drawing frames, to the end of every later step and reset."""
+        self._following = command
+        self._record()
+
+    def fit_to_watchdog(self) -> None:
+        """Times the step of a large env, and splits it further if this GPU is slow. Call it before the first reset."""
+        dispatcher, buffers, count = self._dispatcher, self.buffers, self._config.count
+        if not dispatcher.separate_submits or dispatcher.worlds_per_dispatch <= dispatcher.safe_worlds:
+            return
+        most = min(dispatcher.worlds_per_dispatch, count)
+        kept = runtime.permanent(self.device, buffers.state.shape, np.uint32)  # `_allocate` checked that this fits.
+        runtime.submit(self.device, [Copy(buffers.state, kept)])
+        size = sizing.measured_worlds(self._seconds_for, dispatcher.safe_worlds, most)
+        written = buffers.world_state.q, buffers.world_state.v, buffers.world_state.qdd, buffers.results
+        runtime.submit(self.device, [Copy(kept, buffers.state), *map(Clear, written)])
+        kept.release()
+        if size < most:
+            pieces = -(-count // size)
+            dispatcher.worlds_per_dispatch = sizing.whole_groups(-(-count // pieces))
+            self._record()
+
+    def release(self) -> None:
+        self._owned.release()
+
+    def _record(self) -> None:
+        def followed(command: Command) -> Command:
+            return join(self.device, [command, self._following])
+
+        dispatcher, count = self._dispatcher, self._config.count
+        self._reset_all = followed(dispatcher.reset(self._all))
+        self._reset_requested: Command = followed(dispatcher.reset(self._all, requested=True))
+        self.step_command = followed(dispatcher.step(self._all))
+        self._step_requested = followed(dispatcher.step(self._all, requested=True))
+        size = count if self._following.steps else sizing.worlds_per_download(self.device, self.program, count)
+        parts = sizing.ranges(self._all, size)
+        self._parts = [self._part(some, dispatcher.step(some) if parts[1:] else self.step_command) for some in parts]
+
+    def _part(self, worlds: range, command: Command) -> _Part:
+        count = self._config.count
+        observations = [
+            runtime.view(whole, whole.nbytes // count * worlds.start, (len(worlds), *whole.shape[1:]), np.float32)
+            for whole in entries(self._observations).values()
+        ]
+        others = self._other_results if worlds.stop == count else []
+        return slice(worlds.start, worlds.stop), command, [*observations, *others]
+
+    def _submit(self, parts: list[_Part]) -> Download:
+        readbacks = runtime.submit_reads(self.device, [((work,), read) for _, work, read in parts])
+        return Download(self._observations, [(part[0], one) for part, one in zip(parts, readbacks, strict=True)])
+
+    def _submit_requested(self, command: Command, mask: Mask) -> Download:
+        self.buffers.write("requested", mask.astype(np.uint32))
+        return self._submit([self._part(self._all, command)])
+
+    def _seconds_for(self, count: int) -> float:
+        worlds = self._all[: sizing.whole_groups(count)]
+        reset, step = self._dispatcher.reset(worlds), self._dispatcher.longest_submission(worlds)
+        runtime.submit(self.device, [reset])
+        self.device.synchronize()
+        start = time.perf_counter()
+        runtime.submit(self.device, [step])
+        self.device.synchronize()
+        return time.perf_counter() - start
+
+    def _allocate_or_refuse(self, kernel: EntryPoint) -> None:
+        """If memory is short, the error names the most worlds that fit."""
+
+        def too_many(count: int) -> bool:
+            self.release()
+            try:
+                self._allocate(kernel, count)
+            except OutOfMemoryError:
+                runtime.check_usable(self.device)
+                return True
+            return False
+
+        if too_many(count := self._config.count):
+            most = bisect.bisect_left(range(1, count), True, key=too_many)
+            self.release()
+            raise OutOfMemoryError(f"{self.device!r} lacks the memory for {count} worlds: at most {most} worlds fit")
+
+    def _allocate(self, kernel: EntryPoint, count: int) -> None:
+        """Also checks that there is room for a download, so that an env that was built can be stepped."""
+        config, program = self._config, self.program
+        self.buffers = buffers = WorldBuffers(self._owned, program, config.model, count)
+        self._dispatcher = Dispatcher(self._owned, kernel, buffers, config)
+        rows = program.results.rows - (0 if config.same_step else len(buffers.final_rows))
+        runtime.check_room_to_download(self.device, 4 * max(rows, program.state.rows) * buffers.stride + _SPARE_BYTES)
+
+
+def _program(config: EnvConfig, device: Device) -> Program:
+    """Built-in tasks are cached. A user's task may read a global that has changed, so it is traced for each env."""
+    model, task = config.model, config.task
+    options = replace(
+        config.options,
+        split_step=sizing.needs_split_kernel(device, model, config.frame_skip),
+        lockstep=sizing.lockstep(config.keywords["layout"], device, config.count),
+    )
+    if type(task) not in (Bare, *TASKS.values()):
+        return build_program(model, task, options)
+    key = (model.digest, type(task), tuple(switches(task).items()), options)
+    program = _programs.pop(key, None) or build_program(model, task, options)
+    _programs[key] = program
+    for old in list(_programs)[:-_KEPT_PROGRAMS]:
+        _programs.pop(old, None)
+    return program
+
+
+@contextmanager
+def _notice_if_slow(what: str) -> Iterator[None]:
+    message = f"phyz-env: compiling the kernel for {what}; the driver keeps it for next time"
+    timer = threading.Timer(_NOTICE_SECONDS, lambda: print(message, file=sys.stderr, flush=True))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
