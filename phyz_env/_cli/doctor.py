@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _pick(count: int) -> int | None:
-    """The index of the adapter that environments use by default. Twin GPUs differ in nothing else."""
+    """The index of the adapter that environments use by default. Identical GPUs differ only in their index."""
     try:
         chosen = adapters.choose(None)
     except NoAdapterError:
@@ -118,7 +118,7 @@ def _describe(device: Device) -> None:
 
 
 def _agrees() -> bool:
-    """Asks for leave to download, if someone is there to see the question and answer it."""
+    """Asks whether to download. Without a terminal, the answer is no."""
     if not all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout)):
         return False
     try:

@@ -11,7 +11,7 @@ from phyz_env._tasks.resolve import find_task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """There are none."""
+    """`list` takes no arguments."""
 
 
 def run(args: argparse.Namespace) -> int:

@@ -38,7 +38,7 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def env_keywords(target: str, args: argparse.Namespace, reserved: Iterable[str] = ()) -> dict[str, Any]:
-    """The keywords of `PhyzVectorEnv`, but for `num_envs`. `reserved` are those that the subcommand sets itself."""
+    """The keywords of `PhyzVectorEnv`, except `num_envs`. `reserved` are those that the subcommand sets itself."""
     keywords = dict(args.set)
     is_task = names_task(target)
     for name in ("task", "num_envs", "gpu", "seed", *reserved, *([] if is_task else ["xml_file"])):

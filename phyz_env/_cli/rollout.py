@@ -26,7 +26,7 @@ _STEPS = 1000  # the longest time limit of a task, so that every world finishes 
 _SPARE_ACTIONS = 2**16
 _STEPS_PER_ROLLOUT, _BYTES_PER_ROLLOUT = 20, 1 << 26  # The second is a bound on its observations.
 
-_Step = tuple[float, Any, Any, Any]  # The seconds inside the env, the rewards, and who ended and who diverged.
+_Step = tuple[float, Any, Any, Any]  # seconds in the env, rewards, and the masks of ended and diverged worlds
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -129,7 +129,7 @@ def _statistics(values: NDArray[np.float64]) -> dict[str, float] | None:
 
 
 def _random_actions(envs: PhyzVectorEnv, seed: int) -> Iterator[NDArray[np.float32]]:
-    """Random windows on rows that are drawn once. Batches that came in turn would give each world a periodic input."""
+    """Draws rows once, and yields slices at random offsets. Cycling through batches would make the inputs periodic."""
     space = batch_space(envs.single_action_space, envs.num_envs + _SPARE_ACTIONS)
     space.seed(seed)
     rows = space.sample()
@@ -149,7 +149,7 @@ def _random_steps(envs: PhyzVectorEnv, seed: int) -> Iterator[_Step]:
 
 
 def _policy_steps(envs: PhyzVectorEnv, policy: Policy, steps: int, stride: int) -> Iterator[_Step]:
-    """A rollout ends at every multiple of `stride`, if that is not 0."""
+    """Steps in rollouts. With a `stride`, one ends at each of its multiples, where a video needs a frame."""
     nbytes = sum(tensor.nbytes for tensor in entries(envs.resident.observations).values())
     length = max(1, min(_STEPS_PER_ROLLOUT, _BYTES_PER_ROLLOUT // max(1, nbytes)))
     while stride % length:

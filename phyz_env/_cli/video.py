@@ -42,7 +42,7 @@ def video_keywords(keywords: dict[str, Any], worlds: int) -> dict[str, Any]:
 
 @contextmanager
 def filming(path: str) -> Iterator["Video"]:
-    """Refuses a path as it is entered. A file that is already there is replaced only once the new one is whole."""
+    """Checks the path on entry. An existing file is replaced only once the new one is complete."""
     kind = checked_path(path).suffix.lower()
     if kind not in _MODULES:
         raise ValueError(f"--video must end in .mp4 or .gif, got {path!r}")

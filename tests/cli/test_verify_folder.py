@@ -1,12 +1,15 @@
-"""The script that checks a folder of models."""
+"""`phyz-env verify` on folders, and with --load-only."""
 
 import json
+import subprocess
+import sys
 
 import mujoco
 import pytest
+from children import child_environment
 
 from phyz_env._assets import MODELS
-from scripts import verify_folder
+from phyz_env._cli import main
 
 
 @pytest.fixture
@@ -32,7 +35,7 @@ def table(text):
 
 
 def test_loading_lists_each_whole_model_with_its_fate(folder, capsys):
-    assert verify_folder.main([folder, "--load-only"]) == 1
+    assert main(["verify", folder, "--load-only"]) == 1
     results = {name: row["Result"].split(":")[0] for name, row in table(capsys.readouterr().out).items()}
     assert results == {
         "broken.urdf": "error",
@@ -45,7 +48,7 @@ def test_loading_lists_each_whole_model_with_its_fate(folder, capsys):
 
 def test_models_are_verified_and_timed_side_by_side(folder, capsys, tmp_path):
     options = ["--match", "scene|compiled", "--states", "50", "--num-envs", "8", "--jobs", "2"]
-    assert verify_folder.main([folder, *options, "--save", str(tmp_path / "results.json")]) == 0
+    assert main(["verify", folder, *options, "--save", str(tmp_path / "results.json")]) == 0
     rows, saved = table(capsys.readouterr().out), json.loads((tmp_path / "results.json").read_text())["models"]
     assert list(rows) == [model["Model"] for model in saved] == ["compiled.mjb", "robot/scene.XML"]
     for row, model in zip(rows.values(), saved, strict=True):
@@ -53,3 +56,58 @@ def test_models_are_verified_and_timed_side_by_side(folder, capsys, tmp_path):
         assert 0 < float(row["Median"]) < 1e-5
         assert all(row.values())
         assert row["Median"] in model["Report"]
+
+
+@pytest.mark.parametrize(
+    ("targets", "status", "last"),
+    [
+        ("robot", 0, "1 of 1 models load."),
+        ("robot/part.xml compiled.mjb cartpole", 0, "3 of 3 models load."),
+        ("empty.xml", 1, "0 of 1 models load."),
+        ("robot broken.urdf", 1, "1 of 2 models load."),
+    ],
+)
+def test_loading_succeeds_only_if_every_model_loads(folder, targets, status, last, capsys, monkeypatch):
+    monkeypatch.chdir(folder)
+    assert main(["verify", "--load-only", *targets.split()]) == status
+    assert capsys.readouterr().out.splitlines()[-1] == last
+
+
+@pytest.mark.parametrize(
+    ("name", "contents"),
+    [
+        ("loop.xml", b'<mujoco><include file="loop.xml"/></mujoco>'),
+        ("blank.urdf", b""),
+        ("unmarked.xml", (MODELS / "pendulum.xml").read_text().encode("utf-16-le")),
+    ],
+    ids=["includes itself", "empty", "unreadable"],
+)
+def test_a_broken_model_is_not_passed_over(folder, name, contents, capsys, tmp_path):
+    (tmp_path / "robot" / name).write_bytes(contents)
+    assert main(["verify", str(tmp_path / "robot"), "--load-only"]) == 1
+    assert table(capsys.readouterr().out)[name]["Result"].startswith("error")
+
+
+def test_only_loading_needs_no_adapter(folder):
+    def status(*options):
+        command = [sys.executable, "-m", "phyz_env", "verify", f"{folder}/robot", *options]
+        environment = child_environment() | {"PHYZ_GPU": "abacus"}
+        return subprocess.run(command, env=environment, capture_output=True).returncode
+
+    assert (status("--load-only"), status()) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (". --match nothing --load-only", "found no model to check under ."),
+        (". --match ( --load-only", "is not a regular expression"),
+        ("gone.xml --load-only", "no model file 'gone.xml'"),
+        ("Ant-v5 --load-only", "Ant-v5 is a task"),
+        ("pendulum --jobs 2", "--jobs needs a folder"),
+    ],
+)
+def test_what_is_refused(folder, line, message, capsys, monkeypatch):
+    monkeypatch.chdir(folder)
+    assert main(["verify", *line.split()]) == 2
+    assert message in capsys.readouterr().err
