@@ -27,7 +27,7 @@ class Fold(NamedTuple):
     words: int = 1
 
 
-SUM = Fold("fold_sum", "f32")
+SUM = Fold("folds/sum", "f32")
 
 
 class Graph:
@@ -93,7 +93,7 @@ class Graph:
             recipe = Recipe(terms.label, files, f"{terms.declarations}alias Value = {fold.value};")
             level = plan.uniform("3I", items, segments, columns)
             plan.launch(recipe, (level, results, bounds, *bindings), values)
-            terms, bindings, items = Recipe("reduce", ("node_partials",)), (results,), segments
+            terms, bindings, items = Recipe("reduce", ("terms/node_partials",)), (results,), segments
 
     def _upload(self, array: NDArray[Any]) -> Tensor:
         tensor = runtime.permanent(self.device, array.shape, array.dtype)

@@ -32,7 +32,7 @@ def _sum_energy(graph: Graph, plan: Plan, x: Tensor, out: Tensor, label: str, ed
     if graph.is_trivial:
         plan.clear(out)
         return
-    terms = Recipe(label, ("energy", *graph.files), graph.declarations)
+    terms = Recipe(label, ("terms/energy", *graph.files), graph.declarations)
     plan.sum_rows(terms, graph.bindings(x), edges_per_sum * graph.rows // graph.lanes, out)
 
 
@@ -54,7 +54,7 @@ def node_energy(graph: Graph, plan: Plan, x: Tensor, out: Tensor) -> None:
     if graph.is_trivial:
         plan.clear(out)
         return
-    terms = Recipe("node_energy", ("node_energy", "incident"))
+    terms = Recipe("node_energy", ("terms/node_energy", "incident"))
     graph.reduce_nodes(plan, SUM, terms, incident_bindings(graph, plan, x), out)
 
 
@@ -67,7 +67,7 @@ def pullback(graph: Graph, plan: Plan, x: Tensor, out: Tensor, *, affine: bool, 
     if graph.is_mapped:
         vectors = plan.scratch((count_worlds(graph, x), graph.num_edges, graph.rows))
         residuals(graph, plan, x, vectors, affine=affine)
-    terms = Recipe("gradient" if affine else "laplacian", ("pullback", *graph.files), graph.declarations)
+    terms = Recipe("gradient" if affine else "laplacian", ("terms/pullback", *graph.files), graph.declarations)
     bindings = graph.incidence, *graph.bindings(vectors, affine=affine, scale=scale)
     fold = Fold(SUM.file, graph.vector, graph.lanes)
     graph.reduce_nodes(plan, fold, terms, bindings, out, graph.dim // graph.lanes)
@@ -77,10 +77,10 @@ def attention(graph: Graph, plan: Plan, x: Tensor, out: Tensor, *, beta: float, 
     incident = incident_bindings(graph, plan, x, max_energy, beta)
     shape = count_worlds(graph, x), graph.num_nodes
     least, sums = plan.scratch(shape), plan.scratch(shape)
-    terms = Recipe("attention_least", ("attention_least", "incident"))
-    graph.reduce_nodes(plan, Fold("fold_least", "f32"), terms, incident, least)
+    terms = Recipe("attention_least", ("terms/attention_least", "incident"))
+    graph.reduce_nodes(plan, Fold("folds/least", "f32"), terms, incident, least)
     shifted = plan.uniform("I", graph.num_nodes), graph.ends, least, *incident
-    graph.reduce_nodes(plan, SUM, Recipe("attention_sum", ("attention_sum", "incident")), shifted, sums)
+    graph.reduce_nodes(plan, SUM, Recipe("attention_sum", ("terms/attention_sum", "incident")), shifted, sums)
     plan.launch(Recipe("attention", ("attention", "incident")), (out, sums, *shifted), runtime.size(out))
 
 

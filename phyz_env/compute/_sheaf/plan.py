@@ -88,7 +88,7 @@ class Plan:
             self.launch(recipe, (shape, sums, *bindings), rows * pieces * lanes)
             if sums is out:
                 return
-            terms, bindings, columns = Recipe("sum", ("row_partials",)), (sums,), pieces
+            terms, bindings, columns = Recipe("sum", ("terms/row_partials",)), (sums,), pieces
 
 
 def check_size(device: Device, elements: int, what: str) -> None:

@@ -12,7 +12,7 @@ from phyz_env.compute._sheaf.operators import count_worlds, incident_bindings
 from phyz_env.compute._sheaf.plan import Plan, Recipe
 
 LANES = 4
-_LOAD = Fold("fold_load", "Load", 3)
+_LOAD = Fold("folds/load", "Load", 3)
 
 _Data = TypeVar("_Data")
 
@@ -69,7 +69,7 @@ def route(
     if graph.is_trivial:
         plan.clear(loads)
     else:
-        terms = Recipe("node_load", ("node_load", "incident"))
+        terms = Recipe("node_load", ("terms/node_load", "incident"))
         graph.reduce_nodes(plan, _LOAD, terms, incident_bindings(graph, plan, x, high_energy), loads)
 
     header = plan.uniform("3f3I", *thresholds, graph.num_nodes, entries, int(nodes is not None))
@@ -79,5 +79,5 @@ def route(
         ("lane_counts", "true", out.lane_counts),
         ("lane_energy", "false", out.lane_energy),
     ):
-        terms = Recipe(label, ("lane_totals",), f"const COUNTING = {counting};")
+        terms = Recipe(label, ("terms/lane_totals",), f"const COUNTING = {counting};")
         plan.sum_rows(terms, (out.lane, out.energy), entries, totals)

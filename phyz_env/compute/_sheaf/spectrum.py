@@ -116,7 +116,7 @@ class _Block:
             self._mix(plan, old, new)
         block = runtime.view(new, 0, self._image.shape, np.float32)
         operators.pullback(graph, plan, block, self._image, affine=False, scale=scale)
-        terms = Recipe("inner_products", ("inner_products",))
+        terms = Recipe("inner_products", ("terms/inner_products",))
         plan.sum_rows(terms, (self._pairs, new, self._image), new.shape[1], self._products)
         return join(graph.device, plan.commands)
 
