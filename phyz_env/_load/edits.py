@@ -20,7 +20,7 @@ class ModelEdits:
     damping: tuple[float, ...] = ()
 
     def compile(self, spec: Any) -> Any:
-        """The `MjModel` of an `MjSpec`, which this edits."""
+        """Edits an `MjSpec` in place, and gives its `MjModel`."""
         if self.floating_base:
             _free_base(spec)
         if self.drives:
@@ -48,7 +48,7 @@ class ModelEdits:
             if not {len(self.stiffness), len(self.damping)} <= {1, len(joints)}:
                 raise ValueError(f"servo_gains needs one value for all joints, or one for each of {names}")
             stiffness, damping = (np.broadcast_to(gains, len(joints)) for gains in (self.stiffness, self.damping))
-            if spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:  # under which their damping is explicit
+            if spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:  # Euler's servo damping is explicit.
                 spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         for k, (j, name) in enumerate(zip(joints, names, strict=True)):
             drive = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
@@ -79,7 +79,7 @@ def _free_base(spec: Any) -> None:
 
 
 def _add_scenery(spec: Any, ground: Any) -> None:
-    """Checks on the ground, by which motion shows, and a sky and a sun unless the model has its own."""
+    """Adds a checkerboard to the ground, so that motion shows, and a sky and a light unless the model has its own."""
     kinds, patterns, name = mujoco.mjtTexture, mujoco.mjtBuiltin, "phyz-env ground"
     if not any(texture.type == kinds.mjTEXTURE_SKYBOX for texture in spec.textures):
         sky = spec.add_texture(type=kinds.mjTEXTURE_SKYBOX, builtin=patterns.mjBUILTIN_GRADIENT, width=64, height=64)

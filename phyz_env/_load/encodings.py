@@ -1,31 +1,25 @@
-"""Gives MuJoCo, which reads only UTF-8, the files of a model that were saved in another way."""
+"""Makes UTF-8 copies of a model's files, since MuJoCo reads no other encoding."""
 
-import codecs
 import html
 import os
 import re
 from collections import Counter
 from pathlib import Path
 
+from bs4 import UnicodeDammit
+
 _INCLUDE = re.compile(r"""<include\s+file\s*=\s*(["'])(.*?)\1""")
 _OBJ = re.compile(r"""<mesh\s[^>]*?\bfile\s*=\s*(["'])([^<>]*?\.obj)\1""", re.IGNORECASE)
 _MESH_FOLDER = re.compile(r"""\b(?:mesh|asset)dir\s*=\s*(["'])(.*?)\1""")
-_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def decoded(data: bytes) -> str:
-    """`>` in Windows PowerShell writes UTF-16, and older editors Latin-1."""
-    if data.startswith(_UTF16):
-        return data.decode("utf-16")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
+    """Reads UTF-8, Latin-1, or what a byte-order mark names, such as the UTF-16 that Windows PowerShell writes."""
+    return str(UnicodeDammit(data, user_encodings=["utf-8", "latin-1"]).unicode_markup) if data else ""
 
 
-def plain_obj(data: bytes) -> bytes:
-    """MuJoCo skips a line that starts with a byte-order mark, and that may be the first vertex."""
-    return decoded(data).encode() if data.startswith(_UTF16) else data.removeprefix(codecs.BOM_UTF8)
+def as_utf8(data: bytes) -> bytes:
+    return decoded(data).encode()
 
 
 def included_files(data: bytes, top: Path) -> dict[Path, bytes]:
@@ -41,25 +35,28 @@ def included_files(data: bytes, top: Path) -> dict[Path, bytes]:
 
 
 def stand_ins(data: bytes, top: Path) -> dict[str, bytes]:
-    """By name, plain copies of the files of an MJCF that MuJoCo would misread. It takes one for any file so named."""
+    """UTF-8 copies, by file name, of the includes and OBJ meshes of an MJCF that MuJoCo would misread.
+
+    MuJoCo uses such a copy for every file of that name in any folder, so a name that two files share gets none.
+    """
     included = included_files(data, top)
     objs = _obj_files([(decoded(data), top), *((decoded(x), path.parent) for path, x in included.items())])
     names = Counter(path.name.lower() for path in (*included, *objs))
     copies = {
         path.name: recoded
         for path, contents in included.items()
-        if (recoded := decoded(contents).encode()) != contents.removeprefix(codecs.BOM_UTF8)
+        if not contents.endswith(recoded := as_utf8(contents))  # MuJoCo's XML parser skips a UTF-8 byte-order mark.
         and names[path.name.lower()] == 1
     }
     for path in filter(_is_misread, objs):
         if names[path.name.lower()] > 1:
             raise ValueError(f"save {path} as UTF-8 without a byte-order mark, or give it a name of its own")
-        copies[path.name] = plain_obj(path.read_bytes())
+        copies[path.name] = as_utf8(path.read_bytes())
     return copies
 
 
 def _obj_files(texts: list[tuple[str, Path]]) -> list[Path]:
-    """All that the model may mean. `texts` are those of its files, the top one first, each with its folder."""
+    """The OBJ files that the model may refer to. `texts` has each XML file's text and folder, the top file first."""
     top = texts[0][1]
     folders = [top / name for text, _ in texts for name in _named(_MESH_FOLDER, text)] or [top]
     found = (path for text, beside in texts for name in _named(_OBJ, text) for path in _files(name, *folders, beside))
@@ -67,8 +64,13 @@ def _obj_files(texts: list[tuple[str, Path]]) -> list[Path]:
 
 
 def _is_misread(obj: Path) -> bool:
-    with obj.open("rb") as file:
-        return file.read(4).startswith((*_UTF16, codecs.BOM_UTF8 + b"v"))
+    """Whether MuJoCo would miss vertices: all of them in UTF-16, or one that follows a byte-order mark."""
+    data = obj.read_bytes()
+    return (recoded := as_utf8(data)) != data and _vertex_lines(recoded) != _vertex_lines(data)
+
+
+def _vertex_lines(obj: bytes) -> int:
+    return sum(line.lstrip().startswith(b"v") for line in obj.splitlines())
 
 
 def _named(pattern: re.Pattern[str], text: str) -> list[str]:

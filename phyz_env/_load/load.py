@@ -29,7 +29,7 @@ NO_EDITS = ModelEdits()
 
 @dataclass(frozen=True, eq=False)
 class CompiledModel:
-    """A model that has no file, as it was when given. Unlike an `MjSpec`, this can be copied and pickled."""
+    """A copy of a model that was not given as a file. Unlike an `MjSpec`, this can be copied and pickled."""
 
     compiled: Any  # an MjModel, with the edits
     name: str
@@ -56,7 +56,7 @@ def model_names() -> list[str]:
 
 
 def find_model(name: str | os.PathLike[str], *, gymnasium_first: bool = False) -> Path:
-    """A path, a model of ours by name, or one of Gymnasium's by file name, as its `xml_file` takes them."""
+    """Finds a file by its path, a built-in model by its name, or one of Gymnasium's by its file name."""
     if not isinstance(name, str | os.PathLike):
         raise TypeError(
             f"a model must be a path or a name, XML text, an MjModel or an MjSpec, got {type(name).__name__}"
@@ -79,7 +79,7 @@ def is_xml(model: Any) -> bool:
 
 
 def resolve_model(model: GivenModel, edits: ModelEdits = NO_EDITS, *, gymnasium_first: bool = False) -> Source:
-    """The file that `model` names, or else a snapshot of it."""
+    """The file that `model` names, or else a compiled copy of it."""
     if isinstance(model, SimpleNamespace) and hasattr(model, "compiled"):  # An unpickled CompiledModel.
         fields = model_fields(model)
         model = CompiledModel(edits=ModelEdits(**fields.pop("edits")), **fields)
@@ -104,7 +104,7 @@ def resolve_model(model: GivenModel, edits: ModelEdits = NO_EDITS, *, gymnasium_
 
 
 def compile_model(source: Source, edits: ModelEdits = NO_EDITS) -> Any:
-    """An `MjModel` that is the caller's to change."""
+    """Gives a new `MjModel`, which the caller may change."""
     if isinstance(source, CompiledModel):
         return copy.copy(source.compiled)
     with _compiling(str(source), quietly=source.parent == GYMNASIUM_MODELS):
@@ -127,12 +127,12 @@ def load_model(source: Source, edits: ModelEdits = NO_EDITS) -> Model:
 
 @contextmanager
 def _compiling(name: str, *, quietly: bool = False) -> Iterator[None]:
-    """Names the model in errors. MuJoCo's warnings become Python's."""
+    """Adds the model's name to errors, and turns MuJoCo's warnings into Python warnings."""
     with mujoco_warnings() as messages:
         try:
             yield
         except (ValueError, mujoco.FatalError) as error:
-            cause = " ".join([*messages, *str(error).split()]).replace(f"{name}.xml", name)  # as the stand-in is named
+            cause = " ".join([*messages, *str(error).split()]).replace(f"{name}.xml", name)  # see _compile_text
             raise ValueError(f"cannot compile {name}: {cause}") from None
     for message in [] if quietly else dict.fromkeys(messages):
         warnings.warn(f"{name}: {message}", stacklevel=4)

@@ -14,8 +14,8 @@ _handler_lock = threading.RLock()
 def mujoco_warnings() -> Iterator[list[str]]:
     """Collects what MuJoCo would otherwise print, and write to a log file in the current folder.
 
-    Threads take turns, since a process has one handler. Two that set the first one at once would also deadlock:
-    the bindings run Python in the initialiser of a C++ static, for which the other waits while it holds the GIL.
+    Threads take turns, since a process has one handler. The lock also prevents a deadlock when two threads set the
+    first handler: one runs Python in the initialiser of a C++ static, and the other waits for it with the GIL held.
     """
     messages: list[str] = []
     with _handler_lock:

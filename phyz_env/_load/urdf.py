@@ -1,4 +1,4 @@
-"""Readies a URDF for MuJoCo, which knows nothing of ROS packages or xacro.
+"""Prepares a URDF for MuJoCo, which knows nothing of ROS packages or xacro.
 
 The text is edited rather than parsed, so that whatever MuJoCo tolerates still loads and its line numbers stay true.
 """
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from phyz_env._load.encodings import plain_obj
+from phyz_env._load.encodings import as_utf8
 
 
 def element_pattern(names: str) -> re.Pattern[str]:
@@ -24,7 +24,7 @@ _MESH = re.compile(r"""(<mesh\s[^>]*?\bfilename\s*=\s*)(["'])(.*?)\2""")
 _MESHDIR = re.compile(r"""<compiler\s[^>]*?\b(?:mesh|asset)dir\s*=\s*(["'])(.*?)\1""")
 _IN_PACKAGE = re.compile(r"(?:package://|model://|\$\(find +)([^/)]+)\)?/+(.*)")
 _VERTEX = re.compile(rb"\bvertex\s+(\S+\s+\S+\s+\S+)", re.IGNORECASE)
-_FOLDERS_UP = 3  # from a URDF to the root of its package, if that goes by another name
+_FOLDERS_UP = 3  # how far above a URDF to look for its package, in case that folder was renamed
 
 
 def is_urdf(text: str) -> bool:
@@ -33,12 +33,12 @@ def is_urdf(text: str) -> bool:
 
 
 def prepared_urdf(text: str, folder: Path, name: str) -> tuple[str, dict[str, bytes]]:
-    """The text without what only draws the robot, and its collision meshes under the names that it now gives them."""
+    """Removes the visual elements and renames the collision meshes. Gives the new text, and the meshes by name."""
     return with_meshes(_VISUAL.sub(_blank, plain_urdf(text, name)), folder, "collision")
 
 
 def plain_urdf(text: str, name: str) -> str:
-    """Without comments, and without what is meant for other simulators."""
+    """Removes comments and the elements of Gazebo and ros2_control. Refuses xacro."""
     text = _COMMENT.sub(_blank, text)
     plain = _FOREIGN.sub(_blank, text)
     if "<xacro:" in text or "${" in plain:
@@ -49,7 +49,7 @@ def plain_urdf(text: str, name: str) -> str:
 
 
 def with_meshes(text: str, folder: Path, kind: str) -> tuple[str, dict[str, bytes]]:
-    """`kind` is what errors call the meshes."""
+    """Gives each mesh a unique name. Returns the new text, and the meshes by name. Errors call them `kind` meshes."""
     meshdir = found[2] if (found := _MESHDIR.search(text)) else ""
     names: dict[Path, str] = {}
     meshes: dict[str, bytes] = {}
@@ -98,7 +98,7 @@ def _listed(variable: str) -> list[Path]:
 
 
 def _as_on_disk(path: Path) -> Path:
-    """The file that a path names as part of a URL, or on a file system that ignores case."""
+    """Resolves percent escapes in a path, and matches each part without regard to case."""
     found = Path()
     for part in map(unquote, path.parts):
         if not os.path.exists(found / part) and os.path.isdir(found) and os.access(found, os.R_OK):
@@ -108,12 +108,12 @@ def _as_on_disk(path: Path) -> Path:
 
 
 def _read_mesh(path: Path, kind: str) -> tuple[str, bytes]:
-    """A suffix and contents that MuJoCo reads."""
+    """Gives a suffix and contents that MuJoCo reads. An ASCII STL becomes an OBJ."""
     suffix, data = path.suffix.lower(), path.read_bytes()
     if suffix not in (".stl", ".obj", ".msh"):
         raise ValueError(f"the {kind} mesh {path} must be converted to STL or OBJ")
     if suffix == ".obj":
-        return suffix, plain_obj(data)
+        return suffix, as_utf8(data)
     is_binary = len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")
     if suffix != ".stl" or is_binary or not (corners := _VERTEX.findall(data)):
         return suffix, data

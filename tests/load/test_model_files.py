@@ -92,7 +92,7 @@ MALFORMED = {
     "unrecognized attribute: 'dampening'": PENDULUM.replace("damping", "dampening"),
     "parts.xml": '<mujoco><include file="parts.xml"/></mujoco>',
     "base.stl": URDF.replace("visual", "collision").replace(".dae", ".stl"),
-    "truncated data": PENDULUM.encode("utf-16")[:-1],
+    "XML_ERROR_PARSING": PENDULUM.encode("utf-16")[:-1],
 }
 
 
@@ -105,7 +105,7 @@ def test_a_malformed_file_is_named_with_the_cause_and_leaves_no_log(cause, tmp_p
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "latin-1"])
 @pytest.mark.parametrize("name", ["robot.xml", "ROBOT.XML", "mes modèles/模型.mjcf"])
 def test_encodings_line_ends_and_file_names(name, encoding, tmp_path):
     text = PENDULUM.replace('"pole"', '"pôle"')
@@ -148,6 +148,14 @@ def test_an_obj_never_stands_in_for_another_of_its_name(tmp_path):
     np.testing.assert_allclose(model.body_mass[1:], [4.5, 36], rtol=1e-6)
     with pytest.raises(ValueError, match=r"left.foot\.obj as UTF-8 without a byte-order mark"):
         load_model(with_feet(tmp_path, {"left/foot.obj": "utf-8-sig", "right/foot.obj": "utf-8"}))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
+def test_objs_that_mujoco_reads_rightly_may_share_a_name(encoding, tmp_path):
+    path = with_feet(tmp_path, {"left/foot.obj": "utf-8", "right/foot.obj": "utf-8"})
+    for obj in tmp_path.rglob("*.obj"):
+        written(obj, f"# côté\n{obj.read_text()}".encode(encoding))
+    np.testing.assert_allclose(load_model(path).body_mass[1:], [4.5, 36], rtol=1e-6)
 
 
 def test_a_urdf_with_effort_limits_and_visual_meshes_moves_as_in_mujoco(tmp_path):
