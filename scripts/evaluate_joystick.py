@@ -39,7 +39,7 @@ class Frame:
 
 
 class MuJoCoJoystick(gymnasium.Env[Any, Any]):
-    """Runs the task's own methods on numbers, with itself as their world and MuJoCo as the physics."""
+    """Runs the task's methods on plain numbers, with MuJoCo as the physics. This object is their `world`."""
 
     action_space = Box(-1, 1, (12,))
     observation_space = Dict(actor=Box(-np.inf, np.inf, (48,)), critic=Box(-np.inf, np.inf, (57,)))
@@ -75,7 +75,7 @@ class MuJoCoJoystick(gymnasium.Env[Any, Any]):
 
 
 def play(envs: Any, policy: Callable[[Any], Any], steps: int, seed: int) -> dict[str, float]:
-    """Over one episode of each world, of at most `steps` steps."""
+    """Plays one episode of at most `steps` steps in each world, and gives the tracking errors and the return."""
     (observations, _), running = envs.reset(seed=seed), np.ones(envs.num_envs, bool)
     errors, rewards = [], []
     for _ in range(steps):

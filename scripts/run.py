@@ -110,7 +110,7 @@ def pytest_arguments(given: "list[str]") -> "list[str]":
 
 
 def hand_over(*arguments: str) -> int:
-    """Becomes the environment's Python, so that signals and the exit status are the command's own."""
+    """Replaces this process by the environment's Python, so that signals and the exit status are the command's own."""
     command = [str(PYTHON), *arguments]
     if os.name == "nt":
         return subprocess.run(command).returncode

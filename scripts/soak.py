@@ -103,7 +103,7 @@ turn: Any = None  # The lock that gives one process at a time the GPU.
 
 
 class Soak:
-    """Acts, steps and counts on the GPU. In same-step mode every step is a step of the physics."""
+    """Draws actions, steps and counts faults, all on the GPU. Same-step autoreset makes every step run the physics."""
 
     def __init__(self, envs: PhyzVectorEnv, task: str, kind: str, seed: int) -> None:
         self.envs, self.totals = envs, envs.gpu.zeros(len(COUNTS), np.uint32)
@@ -221,7 +221,7 @@ def table(results: dict[str, dict[str, Record]]) -> str:
 
 
 def memory_in_use() -> tuple[int, int]:
-    """The process's resident bytes, which on a software adapter hold the buffers too, and those of the buffers."""
+    """The process's resident bytes, and the bytes of GPU buffers. On a software adapter, those are resident too."""
     gc.collect()
     device = default_device()
     device.synchronize()
@@ -230,7 +230,7 @@ def memory_in_use() -> tuple[int, int]:
 
 
 def growth(work: Callable[[int], object], count: int) -> tuple[int, int]:
-    """Over `count` calls, after a fifth as many in which the pools fill."""
+    """How much `memory_in_use` grows over `count` calls, after a warm-up that fills the pools."""
     readings = []
     for calls in (count // 5 + 1, count):
         for k in range(calls):

@@ -84,7 +84,7 @@ def file_name(args: argparse.Namespace) -> str:
 
 
 def entry(observations: Any, key: str) -> Any:
-    """Of a Dict observation or its space. A Box serves both the actor and the critic."""
+    """One entry of a Dict observation or of its space. A Box is given whole, to both the actor and the critic."""
     if not isinstance(observations, dict | gymnasium.spaces.Dict):
         return observations
     if key not in observations.keys():  # noqa: SIM118
@@ -231,7 +231,7 @@ class Learner:
 
 
 def evaluate(envs: Any, policy: phyz_env.Policy, seed: int) -> dict[str, float]:
-    """Over one episode of each world."""
+    """Plays one episode in each world, and gives the statistics of the returns and lengths."""
     envs.reset(seed=seed)
     returns, lengths, running = np.zeros(envs.num_envs), np.zeros(envs.num_envs), np.ones(envs.num_envs, bool)
     while running.any():

@@ -65,7 +65,7 @@ class Source(NamedTuple):
 
 
 class Recorder(Device):
-    """A device that keeps the kernels that it is asked for, and leaves out their dispatches."""
+    """A device that records the source of each kernel, and skips its dispatches."""
 
     def __init__(self) -> None:
         self._open(default_device()._wgpu, None)
