@@ -1,4 +1,4 @@
-"""Reads the README and docs/: their code blocks, commands, links and anchors."""
+"""Reads the README, the changelog and docs/: their code blocks, commands, links and anchors."""
 
 import ast
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {path.name: path for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]}
 MOST_WORLDS, MOST_PASSES = 48, 50
 
 _FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
@@ -38,9 +38,10 @@ def blocks(path, language=None):
     return [block for block in found if language in (None, block.language)]
 
 
-def program(path):
-    """All the page's Python, with its own line numbers, and with few worlds and short loops."""
-    code = [ast.increment_lineno(ast.parse(block.code), block.lines_above) for block in blocks(path, "python")]
+def program(path, heading=None):
+    """The Python of the page or of one heading, with its own line numbers, and with few worlds and short loops."""
+    chosen = [block for block in blocks(path, "python") if heading in (None, block.heading)]
+    code = [ast.increment_lineno(ast.parse(block.code), block.lines_above) for block in chosen]
     tree = ast.Module([statement for block in code for statement in block.body], [])
     for node in ast.walk(tree):
         if isinstance(node, ast.For) and isinstance(node.iter, ast.Call) and ast.unparse(node.iter.func) == "range":

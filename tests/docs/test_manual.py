@@ -22,7 +22,8 @@ from phyz_env._cli import main
 from scripts import train_ppo
 
 LIBRARIES = {"ray", "rsl_rl", "skrl", "stable_baselines3", "tensordict", "tianshou", "torchrl"}
-RECIPES = "libraries.md"  # tests/libraries runs each of its blocks alone, and watches it learn.
+# tests/libraries runs each block of this page alone, and watches it learn. Only the one that is no recipe runs here.
+RECIPES, NO_RECIPE = "libraries.md", "Wrappers"
 # What stands in for a file of the reader's own.
 STAND_INS = {
     ".urdf": Path(__file__).with_name("robot.urdf"),
@@ -32,16 +33,20 @@ STAND_INS = {
 OUTCOMES = {
     "tasks.md": "env.reset(seed=0)[0] in env.observation_space",
     "tutorial.md": "after < 0.02 < 0.2 < before",
-    "wrappers.md": "test_envs.obs_rms.count > 50 * envs.num_envs",
+    "libraries.md": "test_envs.obs_rms.count > 50 * envs.num_envs",
 }
 
 each_page = pytest.mark.parametrize("name", PAGES)
 
 
+def program(name):
+    return pages.program(PAGES[name], NO_RECIPE if name == RECIPES else None)
+
+
 def pages_with_python():
-    for name, path in PAGES.items():
-        tree = pages.program(path)
-        if tree.body and name != RECIPES:
+    for name in PAGES:
+        tree = program(name)
+        if tree.body:
             marks = [pytest.mark.libraries] if pages.imports(tree) & LIBRARIES else []
             if "Ant-v5" in pages.strings(tree):
                 marks.append(pytest.mark.xdist_group("Ant-v5"))
@@ -61,7 +66,7 @@ def leaving_no_trace(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", list(pages_with_python()))
 def test_the_python_runs_from_top_to_bottom(name, monkeypatch):
-    tree, names = pages.program(PAGES[name]), {}
+    tree, names = program(name), {}
     for file in (Path(word) for word in pages.strings(tree) if re.fullmatch(r"(\./)?\w[\w/]*\.(urdf|xml)", word)):
         file.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(STAND_INS[file.suffix], file)
@@ -78,7 +83,7 @@ def test_the_python_runs_from_top_to_bottom(name, monkeypatch):
 def test_every_recipe_is_run_with_its_library():
     tests = "".join(map(pages.text, (ROOT / "tests/libraries").glob("test_*.py")))
     run = set(re.findall(r'\brun(?:\(|, )"([^"]+)"', tests))
-    assert sorted(block.heading for block in pages.blocks(PAGES[RECIPES], "python")) == sorted(run)
+    assert sorted(block.heading for block in pages.blocks(PAGES[RECIPES], "python")) == sorted([*run, NO_RECIPE])
 
 
 def test_the_tutorials_commands_train_a_policy(monkeypatch, capsys):

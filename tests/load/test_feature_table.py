@@ -131,7 +131,7 @@ SIMULATED = {
         "Any two of plane, sphere, capsule, ellipsoid, cylinder, box and mesh, which collides as its convex hull": [
             {"world": BOBS * 2, "rest": f"<asset>{WEDGE}</asset>"}
         ],
-        "height fields with all but planes ([collisions.md](collisions.md))": [
+        "height fields with all but planes ([collisions](#collisions))": [
             {"world": f'{BOBS}<geom type="hfield" hfield="hills"/>', "rest": f"<asset>{WEDGE}{HILLS}</asset>"}
         ],
     },
