@@ -1,4 +1,8 @@
-"""Binds the step kernel to an env's buffers, and records its dispatches. No other Python knows its bindings."""
+"""Binds a step's kernels to an env's buffers, and records their dispatches. No other Python knows their bindings."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -8,11 +12,30 @@ from phyz_env._env.buffers import WorldBuffers
 from phyz_env._env.config import EnvConfig
 from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command, join, join_apart
+from phyz_env._gpu.device import Device
 from phyz_env._gpu.kernel import EntryPoint
+from phyz_env._gpu.tensor import Tensor
+from phyz_env._program.program import Program
 
-# As in step.wgsl.
+# As in episode.wgsl.
 _STEP, _RESET, _ONLY_REQUESTED = 0, 1, 2
 _AUTORESET = {AutoresetMode.NEXT_STEP: 0, AutoresetMode.SAME_STEP: 1, AutoresetMode.DISABLED: 2}
+_STEP_KERNEL, _TEAM_KERNEL = range(2)
+
+
+class _Part(NamedTuple):
+    """What one dispatch does of a step. The fields are those of settings.wgsl."""
+
+    substeps: int = 0
+    resume: bool = False
+    finish: bool = True
+    phase: int = 0
+
+
+def compile_kernels(device: Device, program: Program) -> list[EntryPoint]:
+    """The step's kernel; or the task's and the team's."""
+    sources = {"step": program.source} | ({"team": program.team.source} if program.team else {})
+    return [runtime.kernel(device, source, label=label, trusted=True) for label, source in sources.items()]
 
 
 class Dispatcher:
@@ -25,41 +48,69 @@ class Dispatcher:
     """
 
     def __init__(
-        self, owned: runtime.Allocations, kernel: EntryPoint, buffers: WorldBuffers, config: EnvConfig
+        self, owned: runtime.Allocations, kernels: list[EntryPoint], buffers: WorldBuffers, config: EnvConfig
     ) -> None:
         device, program, shared = buffers.device, buffers.program, buffers.world_state
-        self._owned, self._kernel, self._config, self._stride = owned, kernel, config, buffers.stride
+        self._owned, self._kernels, self._config, self._stride = owned, kernels, config, buffers.stride
+        self._device, self._program = device, program
         self._substeps = sizing.substeps_per_dispatch(device, config.model, config.frame_skip)
         self.worlds_per_dispatch = sizing.worlds_per_dispatch(device, program, buffers.count)
         self.safe_worlds = sizing.whole_groups(sizing.safe_worlds(config.model, self._substeps))
         long = buffers.count > self.safe_worlds or self._substeps < config.frame_skip
         self.separate_submits = long and runtime.has_watchdog(device)
         table = owned.upload(program.table)
-        self._scratch = owned.zeros(max(1, program.scratch_words * self.worlds_per_dispatch))
-        self._bindings = table, buffers.actions, shared.q, shared.v, shared.qdd, buffers.state, buffers.results
+        scratch = owned.zeros(max(1, program.scratch_words * self.worlds_per_dispatch))
+        self._bindings: list[tuple[Tensor, ...]] = [
+            (table, buffers.actions, shared.q, shared.v, shared.qdd, buffers.state, buffers.results, scratch)
+        ]
+        if team := program.team:
+            table = owned.upload(team.table)
+            dtype = np.uint32 if team.shape.wide else np.float32  # Tensors hold float64 as raw words.
+            far = (owned.zeros(max(8, words * self.worlds_per_dispatch), dtype) for words in team.far_words)
+            self._bindings.append((table, table, buffers.state, scratch, *far))
 
     def reset(self, worlds: range, *, requested: bool = False) -> Command:
-        return self._dispatches(worlds, _RESET | _ONLY_REQUESTED * requested)
+        return self._record(worlds, _RESET | _ONLY_REQUESTED * requested, 0)
 
     def step(self, worlds: range, *, requested: bool = False) -> Command:
         """One env step. Its substeps are split among several dispatches if one would run for too long."""
-        total, command = self._config.frame_skip, _STEP | _ONLY_REQUESTED * requested
-        runs = [(len(run), run.start > 0, run.stop == total) for run in sizing.ranges(range(total), self._substeps)]
-        recorded = {run: self._dispatches(worlds, command, *run) for run in set(runs)}
-        return join(self._kernel.device, [recorded[run] for run in runs])
+        return self._record(worlds, _STEP | _ONLY_REQUESTED * requested, self._config.frame_skip)
 
     def longest_submission(self, worlds: range) -> Command:
         """As much work as one submission of a step holds, for timing."""
-        return self._dispatches(worlds, _STEP, self._substeps)
+        return self._record(worlds, _STEP, self._substeps)
 
-    def _dispatches(
-        self, worlds: range, command: int, substeps: int = 0, resume: bool = False, finish: bool = True
-    ) -> Command:
-        config, dispatches = self._config, []
-        episodes = _AUTORESET[config.autoreset], min(config.time_limit or 0, 2**32 - 1)
-        dt = np.float32(config.dt).view(np.uint32)
+    def _record(self, worlds: range, command: int, substeps: int) -> Command:
+        """The scratch buffers serve one range of worlds at a time, so each range takes its whole step in turn."""
+        runs = sizing.ranges(range(substeps), self._substeps) or [range(0)]
+        parts = [_Part(len(run), run.start > 0, run.stop == substeps) for run in runs]
+        commands = []
         for some in sizing.ranges(worlds, self.worlds_per_dispatch):
-            words = [some.start, len(some), self._stride, command, *episodes, substeps, dt, resume, finish, 0]
-            settings = self._owned.upload(np.array(words, np.uint32))  # The struct `Settings`.
-            dispatches.append(self._kernel.bind(settings, *self._bindings, self._scratch, n=len(some), fold=True))
-        return (join_apart if self.separate_submits else join)(self._kernel.device, dispatches)
+            dispatch = cache(partial(self._dispatch, some, command))
+            if self._program.team:
+                commands += self._with_teams(dispatch, parts, resets=bool(command & _RESET))
+            else:
+                commands += [dispatch(_STEP_KERNEL, part) for part in parts]
+        return (join_apart if self.separate_submits else join)(self._device, commands)
+
+    def _with_teams(self, dispatch: Callable[[int, _Part], Command], parts: list[_Part], resets: bool) -> list[Command]:
+        """The task's kernel goes before and after the team's. A same-step reset takes another round."""
+        forces = [dispatch(_TEAM_KERNEL, _Part())] if self._program.reset_needs_forces else []
+        rounds = [forces if resets else [dispatch(_TEAM_KERNEL, part) for part in parts]]
+        rounds += [forces] if self._config.same_step and not resets else []
+        groups = [[dispatch(_STEP_KERNEL, _Part())]]
+        for phase, physics in enumerate(rounds, 1):
+            groups[-1] += physics[:1]
+            groups += [[command] for command in physics[1:]]
+            groups[-1].append(dispatch(_STEP_KERNEL, _Part(phase=phase)))
+        return [join(self._device, group) for group in groups]
+
+    def _dispatch(self, worlds: range, command: int, kernel: int, part: _Part) -> Command:
+        config, program = self._config, self._program
+        words = [worlds.start, len(worlds), self._stride, command]  # The struct `Settings`.
+        words += [_AUTORESET[config.autoreset], min(config.time_limit or 0, 2**32 - 1)]
+        words += [part.substeps, int(np.float32(config.dt).view(np.uint32)), part.resume, part.finish, 0]
+        words += [part.phase, program.scratch_words, program.contacts_at]
+        settings = self._owned.upload(np.array(words, np.uint32))
+        bind = partial(self._kernels[kernel].bind, settings, *self._bindings[kernel], fold=True)
+        return bind(workgroups=len(worlds)) if kernel == _TEAM_KERNEL else bind(n=len(worlds))

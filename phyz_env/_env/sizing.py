@@ -12,7 +12,6 @@ from phyz_env._gpu.device import Device
 from phyz_env._physics.model import RK4, Model
 from phyz_env._program.program import Program
 
-_FEW_WORLDS = 6144  # Up to here, small workgroups are faster, since they occupy more of a large GPU's multiprocessors.
 _WAVE = 32_768  # worlds that such a GPU runs at once
 _PART_BYTES = 12 << 20  # The least size of observations that is worth a download of its own.
 _SCRATCH_BYTES = 2 << 30
@@ -26,15 +25,6 @@ _LEAST_DOFS = 6
 _SECONDS, _MOST_SECONDS = 0.05, 0.4
 
 
-def lockstep(layout: object, device: Device, count: int) -> bool | None:
-    """Whether the keyword `layout` asks for the lockstep kernel. None lets the size of the model decide."""
-    if layout not in ("auto", "free", "lockstep"):
-        raise ValueError(f"layout must be 'auto', 'free' or 'lockstep', got {layout!r}")
-    if layout == "auto" and count > _FEW_WORLDS and not device.info.is_software:
-        return None
-    return layout == "lockstep"
-
-
 def whole_groups(count: int) -> int:
     """Rounds a number of worlds up to a multiple of `_GRAIN`."""
     return max(1, -(-count // _GRAIN)) * _GRAIN
@@ -43,6 +33,8 @@ def whole_groups(count: int) -> int:
 def worlds_per_dispatch(device: Device, program: Program, count: int) -> int:
     """All worlds, unless they need more scratch memory than one buffer should hold."""
     room = min(_SCRATCH_BYTES, runtime.largest_binding(device))
+    if program.team:
+        return min(count, max(1, room // (4 * max(program.scratch_words, *program.team.far_words))))
     most = room // (4 * program.scratch_words) if program.scratch_words else count + _GRAIN
     return min(whole_groups(count), max(1, most // _GRAIN) * _GRAIN)
 

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,8 @@ from numpy.typing import NDArray
 from phyz_env._env import sizing
 from phyz_env._env.buffers import WorldBuffers
 from phyz_env._env.config import EnvConfig
-from phyz_env._env.dispatch import Dispatcher
+from phyz_env._env.dispatch import Dispatcher, compile_kernels
+from phyz_env._env.engines import options_for
 from phyz_env._env.results import Download, Mask
 from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Clear, Command, Copy, join
@@ -54,7 +54,7 @@ class Stepper:
             self.program = program = _program(config, device)
             sizes = {"the results": program.results.rows, "the state": max(program.state.rows, config.model.nq)}
             check_fits(device, config.count, sizes, WORLDS_PER_BLOCK)
-            self._allocate_or_refuse(runtime.kernel(device, program.source, label="step", trusted=True))
+            self._allocate_or_refuse(compile_kernels(device, program))
             self._observations = self.buffers.observations()
             small = range(program.results[next(iter(program.observations.values()))].row)
             finals = self.buffers.final_rows if config.same_step else range(0)
@@ -150,13 +150,13 @@ class Stepper:
         self.device.synchronize()
         return time.perf_counter() - start
 
-    def _allocate_or_refuse(self, kernel: EntryPoint) -> None:
+    def _allocate_or_refuse(self, kernels: list[EntryPoint]) -> None:
         """If memory is short, the error names the most worlds that fit."""
 
         def too_many(count: int) -> bool:
             self.release()
             try:
-                self._allocate(kernel, count)
+                self._allocate(kernels, count)
             except OutOfMemoryError:
                 runtime.check_usable(self.device)
                 return True
@@ -167,11 +167,11 @@ class Stepper:
             self.release()
             raise OutOfMemoryError(f"{self.device!r} lacks the memory for {count} worlds: at most {most} worlds fit")
 
-    def _allocate(self, kernel: EntryPoint, count: int) -> None:
+    def _allocate(self, kernels: list[EntryPoint], count: int) -> None:
         """Also checks that there is room for a download, so that an env that was built can be stepped."""
         config, program = self._config, self.program
         self.buffers = buffers = WorldBuffers(self._owned, program, config.model, count)
-        self._dispatcher = Dispatcher(self._owned, kernel, buffers, config)
+        self._dispatcher = Dispatcher(self._owned, kernels, buffers, config)
         rows = program.results.rows - (0 if config.same_step else len(buffers.final_rows))
         runtime.check_room_to_download(self.device, 4 * max(rows, program.state.rows) * buffers.stride + _SPARE_BYTES)
 
@@ -179,11 +179,7 @@ class Stepper:
 def _program(config: EnvConfig, device: Device) -> Program:
     """Built-in tasks are cached. A user's task may read a global that has changed, so it is traced for each env."""
     model, task = config.model, config.task
-    options = replace(
-        config.options,
-        split_step=sizing.needs_split_kernel(device, model, config.frame_skip),
-        lockstep=sizing.lockstep(config.keywords["layout"], device, config.count),
-    )
+    options = options_for(config, device)
     if type(task) not in (Bare, *TASKS.values()):
         return build_program(model, task, options)
     key = (model.digest, type(task), tuple(switches(task).items()), options)

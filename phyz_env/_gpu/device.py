@@ -34,7 +34,7 @@ from phyz_env._gpu.tensor import Storage, Tensor
 if TYPE_CHECKING:
     from phyz_env.compute._batch import Batch
 
-_FEATURES = ("shader-f16", "subgroup", "timestamp-query")
+_FEATURES = ("shader-f16", "shader-f64", "subgroup", "timestamp-query")
 _MAX_POOLED = 2 << 30
 _MAX_POOLED_SOFTWARE = 512 << 20
 _LOOP_PROBE = 70_000

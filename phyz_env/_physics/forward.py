@@ -19,7 +19,8 @@ class ThreadEngine(Engine):
     def __init__(self, model: Model, max_contacts: int | None = None, *, joint_actuation: bool = False) -> None:
         super().__init__(model, joint_actuation=joint_actuation)
         self.collision = Collision(self.skeleton, max_contacts)
-        self.shaders = (*self.collision.narrow_phases.shaders, "physics/collision/collide", "physics/forward")
+        own = ("physics/collision/pair", "physics/collision/collide", "physics/forward")
+        self.shaders = (*self.collision.narrow_phases.shaders, *own)
         self.solution = self.solver = Solver(self.collision)
         self.integrator = integrator_of(model, Variables)
         self._readings: dict[int, Variables] = {}

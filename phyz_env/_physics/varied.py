@@ -1,5 +1,6 @@
 """A model of which each world holds some entries itself. The physics reads those as symbols, and folds the rest."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import Context
 from typing import Any
@@ -52,6 +53,12 @@ class VariedModel(Model):
             values.flags.writeable = False
             self._latest[name] = block, values
         return self._latest[name][1]
+
+    def reading(self, read: Callable[[Scalar], Scalar]) -> "VariedModel":
+        """A copy for another kernel, which has its own way to the cells."""
+        other = copy.copy(self)
+        vars(other).update(_read=read, _latest={})
+        return other
 
     def entries(self, name: str) -> tuple[NDArray[Any], NDArray[np.intp]]:
         """A field's constants and its cells."""

@@ -1,8 +1,10 @@
-"""Traces a model and a task into the WGSL of one kernel: the stages that step.wgsl calls, and their constants."""
+"""Traces a model and a task into WGSL: one kernel for the thread engine, or the task's and the team's."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,9 @@ from phyz_env._physics.data.data import Data
 from phyz_env._physics.forward import ThreadEngine
 from phyz_env._physics.model import Model
 from phyz_env._physics.set_const import CENTRE_FIELDS
+from phyz_env._physics.team.engine import TeamEngine
+from phyz_env._physics.team.handover import CONTACT_WORDS
+from phyz_env._physics.team.kernel import TeamKernel, TeamShape, build_team_kernel
 from phyz_env._program.buffers import DIVERGED_STATE, Fields, Status, load, load_field, result, store, store_field
 from phyz_env._program.randomisation.draws import VARIED, Draws
 from phyz_env._program.randomisation.variation import Variation
@@ -52,6 +57,7 @@ class Options:
     clip_actions: bool = False
     split_step: bool = False  # A step takes several dispatches, as the driver cuts long loops short or has a watchdog.
     lockstep: bool | None = False  # None leaves it to the size of the dynamics.
+    team: TeamShape | None = None  # None selects the thread engine.
     variation: Variation = dataclasses.field(default_factory=Variation)
     final_poses: bool = False  # A same-step reset first keeps the pose that ended the episode, to be drawn.
 
@@ -69,49 +75,51 @@ class Program:
     action_bounds: NDArray[np.float32]  # of shape (2, size)
     steps_draw: bool  # from the worlds' streams, as resets do
     max_contacts: int
-    lockstep: bool
+    layout: str
     scratch_words: int  # for each world of a dispatch
+    team: TeamKernel | None  # With one, `source` is only the task's kernel.
+    contacts_at: int  # in a world's scratch words, where the team stores its contacts; 0 if the task reads none
+    reset_needs_forces: bool
 
-    @property
-    def layout(self) -> str:
-        return "lockstep" if self.lockstep else "free"
+
+class _Physics(NamedTuple):
+    """What an engine adds to a program."""
+
+    layout: str
+    shaders: tuple[str, ...]
+    constants: Mapping[str, int | bool]
+    text: str
+    max_contacts: int
+    scratch_words: int
+    team: TeamKernel | None = None
+    contacts_at: int = 0
 
 
 def build_program(model: Model, task: Task, options: Options) -> Program:
     trace = Trace()
     trace.table += ziggurat_table().tolist()
+    shared: dict[str, int | bool] = {f"STATUS_{flag.name}": flag.value for flag in Status}
+    shared["SPLIT_STEP"] = options.split_step
     with trace.recording():
         stages = _Stages(model, task, options)
         trace.stage(stages.draws.vary_model, resetting=BOOL)
         trace.stage(stages.task.begin_step)
         trace.stage(stages.load_state)
         trace.stage(stages.task.reset_state)
-        first = len(trace.stages)
-        constants = stages.dynamics.record(trace)
-        physics = [stage.name for stage in trace.stages[first:]]
-        trace.stage(stages.store_partial)
-        trace.stage(stages.report, resetting=BOOL, first_round=BOOL)
-        trace.stage(stages.dynamics.sense)
-        trace.stage(stages.clear_report)
-        trace.stage(stages.keep_final_report)
+        if isinstance(engine := stages.engine, ThreadEngine):
+            physics = _with_threads(trace, stages, engine, options)
+        else:
+            physics = _with_teams(trace, stages, engine, options, shared)
 
-    printed = print_trace(trace)
-    large = sum(printed.operations[name] for name in physics) > _LOCKSTEP_OPERATIONS
-    lockstep = large if options.lockstep is None else options.lockstep
-    constants |= {
-        "WORKGROUP_SIZE": _LOCKSTEP_WORKGROUP if lockstep else _FREE_WORKGROUP,
-        "LOCKSTEP": lockstep,
-        "SCRATCH_WORDS": printed.scratch_words,
-        "SPLIT_STEP": options.split_step,
-        "RESET_NEEDS_FORCES": stages.needs_forces,
-        "STEPS_DRAW": stages.task.steps_draw,
-    }
-    constants |= {f"STATUS_{flag.name}": flag.value for flag in Status}
+    constants = shared | {"RESET_NEEDS_FORCES": stages.needs_forces, "STEPS_DRAW": stages.task.steps_draw}
     constants |= {f"STATE_{name.upper()}": stages.state[name].row for name in _Stages.COUNTERS}
     constants |= {f"RESULT_{name.upper()}": stages.results[name].row for name in ("status", *FLAG_FIELDS)}
-    shaders = map(shader, ("env/numeric", *stages.dynamics.shaders, "env/random", "env/loop_guard", "env/step"))
+    shaders = (
+        *(f"env/{name}" for name in ("settings", "numeric", "random", "loop_guard", "episode")),
+        *physics.shaders,
+    )
     return Program(
-        "\n".join([print_constants(constants), *shaders, printed.text]),
+        "\n".join([print_constants({**constants, **physics.constants}), *map(shader, shaders), physics.text]),
         np.array(trace.table, np.uint32),
         stages.state,
         stages.results,
@@ -121,10 +129,48 @@ def build_program(model: Model, task: Task, options: Options) -> Program:
         stages.step_info,
         stages.task.methods.action_bounds,
         stages.task.steps_draw,
-        stages.dynamics.collision.capacity,
-        lockstep,
-        printed.scratch_words,
+        physics.max_contacts,
+        physics.layout,
+        physics.scratch_words,
+        physics.team,
+        physics.contacts_at,
+        stages.needs_forces,
     )
+
+
+def _with_threads(trace: Trace, stages: "_Stages", engine: ThreadEngine, options: Options) -> _Physics:
+    first = len(trace.stages)
+    constants = engine.record(trace)
+    names = [stage.name for stage in trace.stages[first:]]
+    trace.stage(stages.store_partial)
+    stages.record_report(trace)
+    trace.stage(engine.sense)
+    printed = print_trace(trace)
+    large = sum(printed.operations[name] for name in names) > _LOCKSTEP_OPERATIONS
+    lockstep = large if options.lockstep is None else options.lockstep
+    constants |= {
+        "WORKGROUP_SIZE": _LOCKSTEP_WORKGROUP if lockstep else _FREE_WORKGROUP,
+        "LOCKSTEP": lockstep,
+        "SCRATCH_WORDS": printed.scratch_words,
+    }
+    layout, shaders = "lockstep" if lockstep else "free", (*engine.shaders, "env/thread_step")
+    return _Physics(layout, shaders, constants, printed.text, engine.collision.capacity, printed.scratch_words)
+
+
+def _with_teams(
+    trace: Trace, stages: "_Stages", engine: TeamEngine, options: Options, shared: dict[str, int | bool]
+) -> _Physics:
+    assert options.team
+    stages.record_report(trace)
+    printed, handover = print_trace(trace), engine.handover
+    team = build_team_kernel(
+        engine, options.team, options.max_contacts, shared | {"FIRST_VARIED": stages.draws.first_row}
+    )
+    constants = handover.constants() | {"ROW_WORDS": handover.words, "MAX_CONTACTS": team.max_contacts}
+    words = handover.words + printed.scratch_words
+    contacts = engine.contacts_are_read * handover.solutions * team.max_contacts * CONTACT_WORDS
+    sizes = team.max_contacts, words + contacts
+    return _Physics("team", ("env/team_step",), constants, printed.text, *sizes, team, words if contacts else 0)
 
 
 class _Stages:
@@ -138,36 +184,46 @@ class _Stages:
             self.state.add(name, 8 if name == "stream" else 1)
         self.draws = Draws(model, options.variation, self.state)
         self._model, self._task, self._options = self.draws.model, task, options
-        self.dynamics = ThreadEngine(self._model, options.max_contacts, joint_actuation=options.joint_actuation)
-        self.state.add("low", len(self.dynamics.skeleton.wide))
-        for name, variables in self.dynamics.extra_state.items():
-            self.state.add(name, len(variables))
         joints, clip_actions = options.joint_actuation, options.clip_actions
-        self.task = TaskStages(task, self.dynamics, self.state, joints=joints, clip_actions=clip_actions)
-        if options.split_step:
+        self.engine = (
+            TeamEngine(self._model, joint_actuation=joints)
+            if options.team
+            else ThreadEngine(self._model, options.max_contacts, joint_actuation=joints)
+        )
+        self.state.add("low", len(self.engine.skeleton.wide))
+        for name, variables in self.engine.extra_state.items():
+            self.state.add(name, len(variables))
+        self.task = TaskStages(task, self.engine, self.state, joints=joints, clip_actions=clip_actions)
+        self._resumes = options.split_step and not options.team  # A team resumes from its row of the scratch buffer.
+        if self._resumes:
             self.state.add("partial", model.nq + model.nv + model.na)
 
+    def record_report(self, trace: Trace) -> None:
+        trace.stage(self.report, resetting=BOOL, first_round=BOOL)
+        trace.stage(self.clear_report)
+        trace.stage(self.keep_final_report)
+
     def load_state(self) -> None:
-        m, extra_state = self._model, self.dynamics.extra_state
+        m, extra_state = self._model, self.engine.extra_state
         base, offset = self.task.stored_position()
         v, extra = load("v", m.nv), {name: load_field(self.state[name]) for name in extra_state}
-        if self._options.split_step:
+        if self._resumes:
             resume, whole = Place("settings.resume", U32).load() > 0, [*offset, *v, *extra.get("act", ())]
             resumed = where(resume, load_field(self.state["partial"]), vector(whole))
             offset, v, extra["act"] = np.split(resumed, [m.nq, m.nq + m.nv])
-        self.dynamics.start(base, offset, v, self.task.controls())
-        self.dynamics.set_extra_state(extra)
+        self.engine.start(base, offset, v, self.task.controls())
+        self.engine.set_extra_state(extra)
 
     def store_partial(self) -> None:
         """The buffers keep the state from before the step, for the task to read."""
-        if self._options.split_step:
-            data = self.dynamics.data(self.dynamics.base())
+        if self._resumes:
+            data = self.engine.data(self.engine.base())
             store_field(self.state["partial"], [*data.now.offset, *data.now.velocity, *data.act])
 
     def report(self, resetting: Scalar, first_round: Scalar) -> Scalar:
         """Stores the state and the results, and gives the status of a step."""
-        base = self.dynamics.base()
-        after = self.dynamics.data(base, resetting)
+        base = self.engine.base()
+        after = self.engine.data(base, resetting)
         observation, described, outcome, self.needs_forces = self.task.report(after, base, resetting)
         self.blocks = {name: len(block) for name, block in entries(observation).items() if name is not None}
         if self._task.flat_observation and isinstance(observation, dict):
@@ -231,11 +287,11 @@ class _Stages:
     def _store_state(self, base: Vector, data: Data) -> Scalar:
         """Gives the bits of the state's largest magnitude."""
         q, offset, low = data.qpos.copy(), data.now.offset, []
-        for k in self.dynamics.skeleton.wide:  # Knuth's two-sum: what rounding takes from base + offset.
+        for k in self.engine.skeleton.wide:  # Knuth's two-sum: what rounding takes from base + offset.
             q[k] = opaque(q[k])
             taken = opaque(q[k] - base[k])
             low.append(opaque(base[k] - opaque(q[k] - taken)) + opaque(offset[k] - taken))
-        acceleration = self.dynamics.acceleration()
+        acceleration = self.engine.acceleration()
         for buffer, values in (("q", q), ("v", data.qvel), ("qdd", acceleration)):
             store(buffer, values)
         store_field(self.state["low"], low)
@@ -245,7 +301,7 @@ class _Stages:
 
     def _store_extra_state(self) -> list[Scalar]:
         """Gives what it stored."""
-        stored = {name: variables.get() for name, variables in self.dynamics.extra_state.items()}
+        stored = {name: variables.get() for name, variables in self.engine.extra_state.items()}
         for name, values in stored.items():
             store_field(self.state[name], values)
         return [x for values in stored.values() for x in values]

@@ -15,6 +15,7 @@ Scalar: TypeAlias = Any  # a number or a Node
 Vector: TypeAlias = NDArray[Any]  # scalars in any shape
 
 F32, U32, BOOL = "f32", "u32", "bool"
+NOTHING = "nothing"  # the kind of a call that gives no value
 
 _active: ContextVar[Trace | None] = ContextVar("trace", default=None)
 

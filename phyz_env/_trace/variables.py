@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from phyz_env._trace.graph import F32, U32, Node, Scalar, Scope, Vector, active_trace, current_block, pure
+from phyz_env._trace.graph import F32, NOTHING, U32, Node, Scalar, Scope, Vector, active_trace, current_block, pure
 from phyz_env._trace.ops import from_bits, kind_of, same, vector, where
 
 _LONGEST_SELECT_CHAIN = 4
@@ -61,13 +61,6 @@ class Variables:
         array = variable(name, F32, width, cold=True)
         self._entries: list[tuple[Place, tuple[int, ...]]]
         self._entries = [(array, (k,)) if cold else (variable(f"{name}_{k}"), ()) for k in range(width)]
-
-    @classmethod
-    def within(cls, place: Place, indices: range) -> "Variables":
-        """Some entries of an array in shaders/."""
-        variables = cls("", 0)
-        variables._entries = [(place, (k,)) for k in indices]
-        return variables
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -132,9 +125,9 @@ def lookup(values: Sequence[Scalar], index: Scalar, first: int = 0) -> Scalar:
     return word if kind == U32 else from_bits(word)
 
 
-def call(function: str, kind: str) -> Node:
+def call(function: str, kind: str | None, *args: Scalar) -> Node:
     """Calls a function in shaders/ that has a side effect, so it is neither shared nor dropped."""
-    return Node("call", kind, (), function, current_block())
+    return Node("call", kind or NOTHING, args, function, current_block())
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phyz_env._trace.graph import BOOL, F32, U32, Node, Scalar, Scope, Stage, Trace
+from phyz_env._trace.graph import BOOL, F32, NOTHING, U32, Node, Scalar, Scope, Stage, Trace
 from phyz_env._trace.liveness import live_nodes, operands, walk
 from phyz_env._trace.ops import kind_of
 from phyz_env._trace.storage import Allocation
@@ -23,13 +23,13 @@ class Printed(NamedTuple):
     operations: dict[str, int]  # in each stage
 
 
-def literal(value: Scalar, kind: str) -> str:
+def literal(value: Scalar, kind: str, wide: bool = False) -> str:
     if kind == BOOL:
         return "true" if value else "false"
     if kind == U32:
         return f"{int(value)}u"
     number = 0.0 if abs(value) < _SMALLEST else min(max(float(value), -_LARGEST), _LARGEST)
-    return f"{np.float32(number)!s}f"
+    return f"{number!r}lf" if wide else f"{np.float32(number)!s}f"
 
 
 def print_constants(constants: Mapping[str, int | bool]) -> str:
@@ -39,13 +39,14 @@ def print_constants(constants: Mapping[str, int | bool]) -> str:
     )
 
 
-def print_trace(trace: Trace) -> Printed:
-    return _Printer(trace).printed()
+def print_trace(trace: Trace, *, wide: bool = False) -> Printed:
+    """With `wide`, numbers are printed as float64."""
+    return _Printer(trace, wide).printed()
 
 
 class _Printer:
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
+    def __init__(self, trace: Trace, wide: bool) -> None:
+        self._trace, self._wide = trace, wide
         self._live = live_nodes(trace)
         self._storage = Allocation(self._live, trace.private_words)
         self._uses: Counter[Node] = Counter()
@@ -104,6 +105,8 @@ class _Printer:
                 if node.detail in self._storage.in_scratch:
                     value = f"bitcast<u32>({value})"
                 self._lines.append(f"{indent}{self._location(node, node.args[1:])} = {value};")
+            elif node.kind == NOTHING:
+                self._lines.append(f"{indent}{self._expression(node)};")
             else:
                 self._value(node, self._expression(node), indent)
 
@@ -167,11 +170,9 @@ class _Printer:
             return str(node.detail)
         if op == "result":
             return self._names[node.detail]
-        if op == "call":
-            return f"{node.detail}()"
         if op.startswith("."):
             return self._operand(args[0], F32) + op
-        return f"{op}({', '.join(self._bare(x, node.kind) for x in args)})"
+        return f"{node.detail if op == 'call' else op}({', '.join(self._bare(x, node.kind) for x in args)})"
 
     def _location(self, node: Node, index: tuple[Scalar, ...]) -> str:
         pattern: str = self._storage.patterns.get(node.detail, node.detail.pattern)
@@ -179,7 +180,7 @@ class _Printer:
 
     def _bare(self, value: Scalar, kind: str) -> str:
         if not isinstance(value, Node):
-            return literal(value, kind)
+            return literal(value, U32 if isinstance(value, np.uint32) else kind, self._wide)
         if value.op == "steady":
             if value.detail not in self._loaded:
                 self._bind(value, value.detail, self._indent)

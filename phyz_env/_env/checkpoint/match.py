@@ -104,7 +104,9 @@ def kernel_of(buffers: WorldBuffers) -> dict[str, str]:
         "layout": program.layout,
         "adapter": str(info),
         "driver": info.driver,
-        "source": hashlib.sha256(program.source.encode()).hexdigest()[:16],
+        "source": hashlib.sha256((program.source + (program.team.source if program.team else "")).encode()).hexdigest()[
+            :16
+        ],
     }
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from phyz_env._physics.collision.hfield import HeightField
-from phyz_env._physics.model import CAPSULE, CYLINDER, ELLIPSOID, HFIELD, MESH, PLANE, SPHERE
+from phyz_env._physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, HFIELD, MESH, PLANE, SPHERE
 from phyz_env._physics.spatial import cross
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import dot, sqrt, sum_of_squares
@@ -34,6 +34,11 @@ def core_size(m: Any, geom: int) -> tuple[float, float, float]:
     nothing = 0.0, 0.0, 0.0
     sizes = {PLANE: nothing, SPHERE: nothing, CAPSULE: (0.0, 0.0, y), CYLINDER: (x, x, y), MESH: (1.0, 1.0, 1.0)}
     return sizes.get(m.geom_type[geom], (x, y, z))
+
+
+def half_length(m: Any, geom: int) -> float:
+    """That of a `Shape` in narrow.wgsl."""
+    return core_size(m, geom)[2] if m.geom_type[geom] < BOX else 0.0
 
 
 def core_sizes(m: Any, a: int, b: int) -> list[tuple[float, float, float]]:

@@ -7,20 +7,18 @@ import numpy as np
 from phyz_env._physics.collision.bounds import (
     GROUNDS,
     bounds_of,
-    core_size,
     core_sizes,
     ground_level,
+    half_length,
     near_each_other,
     near_plane,
     rounding,
 )
 from phyz_env._physics.collision.broadphase import CANDIDATES, BroadPhase
 from phyz_env._physics.collision.contact_index import ContactIndex, any_bit, bit_words
-from phyz_env._physics.collision.hfield import HeightField
-from phyz_env._physics.collision.mesh import CUBE, add_hull
-from phyz_env._physics.collision.narrowphase import NarrowPhases
+from phyz_env._physics.collision.narrowphase import NarrowPhases, add_shapes
 from phyz_env._physics.collision.pairs import Contact, contact_pairs, default_capacity, key_bits
-from phyz_env._physics.model import BOX, ELLIPSOID, HFIELD, MESH, PLANE, SPHERE
+from phyz_env._physics.model import ELLIPSOID, HFIELD, PLANE, SPHERE
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._physics.spatial import join
@@ -115,24 +113,20 @@ class Collision:
             self._load_forms(pair)
 
     def _load_forms(self, pair: Scalar) -> None:
-        m, trace = self.skeleton.model, current_block().trace
-        meshes = {geom: int(m.geom_dataid[geom]) for geom in self._geoms if m.geom_type[geom] == MESH}
-        starts = {mesh: add_hull(trace.table, m.hulls[mesh]) for mesh in sorted(set(meshes.values()))}
-        cube = add_hull(trace.table, CUBE)
-        addresses = {geom: starts[mesh] for geom, mesh in meshes.items()}
-        addresses |= {geom: HeightField(m, geom).address(trace) for geom in self._geoms if m.geom_type[geom] == HFIELD}
+        m = self.skeleton.model
+        addresses = add_shapes(current_block().trace, m, self._geoms)
         both_sizes = zip(*(core_sizes(m, *p.geoms) for p in self.pairs), strict=True)
         for name, side, sizes in zip("ab", self._sides, both_sizes, strict=True):
             geoms = [geom for geom, _ in side]
             for axis, column in zip("xyz", zip(*sizes, strict=True), strict=True):
                 Place(f"form_{name}.size.{axis}").store(lookup(column, pair))
-            hulls = [np.uint32(addresses.get(geom, cube)) for geom in geoms]
+            hulls = [np.uint32(addresses[geom]) for geom in geoms]
             Place(f"form_{name}.hull", U32).store(lookup(hulls, pair))
             Place(f"form_{name}.kind", U32).store(lookup([np.uint32(m.geom_type[geom]) for geom in geoms], pair))
 
     def _size(self, geom: int) -> tuple[Scalar, Scalar]:
         m = self.skeleton.model
-        return rounding(m, geom), core_size(m, geom)[2] if m.geom_type[geom] < BOX else 0.0
+        return rounding(m, geom), half_length(m, geom)
 
     def _shape(self, kinematics: Kinematics, geom: int, tree: int) -> Vector:
         m = self.skeleton.model

@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from itertools import combinations_with_replacement
 from typing import Any
 
-from phyz_env._physics.collision.hfield import WIDEST_PATCH
-from phyz_env._physics.collision.mesh import Hull
+from phyz_env._physics.collision.hfield import WIDEST_PATCH, HeightField
+from phyz_env._physics.collision.mesh import CUBE, Hull, add_hull
 from phyz_env._physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, HFIELD, MESH, PLANE, SPHERE
+from phyz_env._trace.graph import Trace
 
 PLANE_CAPSULE, CAPSULE_CAPSULE, PLANE_CYLINDER, CAPSULE_CYLINDER = range(4)  # as in collide.wgsl
 PLANE_SOLID, CAPSULE_BOX, BOX_BOX, CONVEX, TERRAIN = range(4, 9)  # as in manifold.wgsl
@@ -45,6 +46,14 @@ _TERRAIN_SHADERS = ("prism", "hfield_edges", "hfield")
 def narrow_phase(m: Any, a: int, b: int) -> tuple[int, int]:
     """The function for two geoms in MuJoCo's order, and the most contacts that it finds."""
     return NARROW_PHASES[m.geom_type[a], m.geom_type[b]]
+
+
+def add_shapes(trace: Trace, m: Any, geoms: list[int]) -> dict[int, int]:
+    """Appends the geoms' hulls and height fields to the trace's table, and gives each geom's address there."""
+    meshes = {geom: int(m.geom_dataid[geom]) for geom in geoms if m.geom_type[geom] == MESH}
+    starts = {mesh: add_hull(trace.table, m.hulls[mesh]) for mesh in sorted(set(meshes.values()))}
+    addresses = dict.fromkeys(geoms, add_hull(trace.table, CUBE)) | {geom: starts[k] for geom, k in meshes.items()}
+    return addresses | {geom: HeightField(m, geom).address(trace) for geom in geoms if m.geom_type[geom] == HFIELD}
 
 
 class NarrowPhases:

@@ -19,7 +19,7 @@ def inertial_frame(skeleton: Skeleton, body: int) -> Transform:
 def link_inertias(skeleton: Skeleton) -> list[Vector]:
     """Each link's 6x6 inertia about its own origin. Where the bodies vary, a world keeps these ready."""
     m = skeleton.model
-    return list(map(_unpacked, m.link_inertia)) if "link_inertia" in m.cells else summed_inertias(skeleton)
+    return list(map(unpacked_inertia, m.link_inertia)) if "link_inertia" in m.cells else summed_inertias(skeleton)
 
 
 def packed_inertia(inertia: Vector) -> Vector:
@@ -27,7 +27,7 @@ def packed_inertia(inertia: Vector) -> Vector:
     return join(inertia[_UPPER], inertia[[2, 0, 1, 3], [4, 5, 3, 3]])
 
 
-def _unpacked(numbers: Vector) -> Vector:
+def unpacked_inertia(numbers: Vector) -> Vector:
     inertia = zeros(6, 6)
     inertia[_UPPER], inertia[:3, 3:], inertia[3:, 3:] = numbers[:6], skew(numbers[6:9]), IDENTITY * numbers[9]
     return symmetric(inertia)

@@ -24,7 +24,7 @@ class Draws:
     """Adds its own to the state's `fields`. `model` is the one that the physics and the task must read."""
 
     def __init__(self, nominal: Model, variation: Variation, fields: Fields) -> None:
-        self._draws, self._fields, self._first_row = variation.draws, fields, fields.rows
+        self._draws, self._fields, self.first_row = variation.draws, fields, fields.rows
         self.model = nominal
         if variation.entries:
             self.model = self._varied = VariedModel(nominal, variation.masks(nominal), self._read)
@@ -44,12 +44,12 @@ class Draws:
 
     def _read(self, cell: Scalar) -> Scalar:
         if isinstance(cell, Node):
-            return from_bits(STATE.load(cell + self._first_row))
-        return steady(f"bitcast<f32>(state[at({int(cell) + self._first_row}u)])")
+            return from_bits(STATE.load(cell + self.first_row))
+        return steady(f"bitcast<f32>(state[at({int(cell) + self.first_row}u)])")
 
     def _derive(self) -> None:
         for cell, value in self._varied.derive():
-            STATE.store(to_bits(value), self._first_row + cell)
+            STATE.store(to_bits(value), self.first_row + cell)
         STATE.store(0, self._fields[STALE].row)
 
     def _draw_all(self) -> None:
@@ -90,4 +90,4 @@ class Draws:
         return [number, where(follows, carried[1], new / old)]
 
     def _row(self, target: Target) -> np.uint32:
-        return np.uint32(self._first_row + self._varied.cells[target.field].flat[target.entry])
+        return np.uint32(self.first_row + self._varied.cells[target.field].flat[target.entry])

@@ -4,13 +4,6 @@
 // and `put_contact` and `take_contact`, which copy `held` to and from an entry of the list. `find_candidates`
 // sets one bit of `candidates` for each pair that may touch. `clear_contact_index` and `count_contact` are in contact_index.py.
 
-struct Pair {
-    a: Shape,
-    b: Shape,
-    margin: f32,
-    narrow_phase: u32,
-}
-
 struct Contact {
     position: vec3f,
     key: u32,  // (pair << KEY_BITS) + which of the pair's contacts
@@ -19,31 +12,16 @@ struct Contact {
     tangent: vec3f,
 }
 
-const PLANE_CAPSULE = 0u;
-const CAPSULE_CAPSULE = 1u;
-const PLANE_CYLINDER = 2u;
-const CAPSULE_CYLINDER = 3u;
-
 var<private> candidates: array<u32, CANDIDATE_WORDS>;
-var<private> current: Pair;
 var<private> held: Contact;
 var<private> contact_count: u32;
 var<private> contacts_overflowed: bool;
 
 fn narrow_phase(index: u32) -> Touch {
-    if HAS_SOLIDS && current.narrow_phase > CAPSULE_CYLINDER {
-        return solid_touch(current.narrow_phase, current.a, current.b, current.margin, index);
+    if HAS_SOLIDS && current.narrow_phase > CAPSULE_CYLINDER && index == 0u {
+        find_solid_contacts(current.narrow_phase, current.a, current.b, current.margin, 0u, 1u);
     }
-    if HAS_CYLINDERS && current.narrow_phase == PLANE_CYLINDER {
-        return plane_cylinder(current.a, current.b, current.margin, index);
-    }
-    if HAS_CYLINDERS && current.narrow_phase == CAPSULE_CYLINDER {
-        return capsule_cylinder(current.a, current.b, current.margin, index);
-    }
-    if current.narrow_phase == CAPSULE_CAPSULE {
-        return capsule_capsule(current.a, current.b, current.margin, index);
-    }
-    return plane_capsule(current.a, current.b, current.margin, index);
+    return pair_touch(index);
 }
 
 // Drops the shallowest contact of a full list, unless a new one of this depth would be shallower still.

@@ -8,13 +8,14 @@ struct Patch {
 }
 
 var<private> cells_under: Patch;
+var<private> next_number: u32;  // of a prism, counted row by row under the shape
 var<private> gathered: array<Meeting, GATHERED>;
 var<private> isolation: array<f32, GATHERED>;  // squared distances to the nearest contact chosen
 var<private> gathered_count: u32;
 var<private> reserve: Meeting;  // the deepest contact inside the field, which counts if there is no other
 
 // Takes the solid to the field's frame, and makes the field one of its prisms.
-fn enter_field(a: ptr<function, Solid>, b: ptr<function, Solid>, margin: f32) {
+fn enter_field(a: ptr<function, Solid>, b: ptr<function, Solid>, margin: f32, share: u32) {
     let header = table_vector((*a).hull);
     let cells = vec2i(vec2u(table_word((*a).hull + 3u), table_word((*a).hull + 4u)));
     field = Field(header.xy, header.z, cells, table_word((*a).hull + 5u), (*a).hull + 6u, -(*a).centre * (*a).frame);
@@ -36,23 +37,20 @@ fn enter_field(a: ptr<function, Solid>, b: ptr<function, Solid>, margin: f32) {
     cells_under.first = clamp(vec2i(first), vec2i(), cells);
     cells_under.end = min(vec2i(end), min(cells, cells_under.first + i32(WIDEST_PATCH)));
     cells_under.floor = low.z;
-    prism_index = vec3i(cells_under.first, -1);
+    next_number = share;
     gathered_count = 0u;
     reserve.distance = 1e30;
 }
 
 // Goes on to the next prism that reaches the shape's bounding box, if there is one.
-fn next_prism() -> bool {
+fn next_prism(shares: u32) -> bool {
+    let size = vec2u(max(cells_under.end - cells_under.first, vec2i()));
     var built = false;
-    while !built {
-        prism_index = select(vec3i(prism_index.xy, prism_index.z + 1), vec3i(prism_index.x + 1, prism_index.y, 0), prism_index.z == 1);
-        if prism_index.x >= cells_under.end.x {
-            prism_index = vec3i(cells_under.first.x, prism_index.y + 1, 0);
-        }
-        if any(prism_index.xy >= cells_under.end) {
-            break;
-        }
+    while !built && next_number < 2u * size.x * size.y {
+        let cell = next_number / 2u;
+        prism_index = vec3i(cells_under.first + vec2i(vec2u(cell % size.x, cell / size.x)), i32(next_number % 2u));
         built = build_prism(cells_under.floor);
+        next_number += shares;
     }
     if gathered_count > select(TERRAIN_CONTACTS, GATHERED - 4u, built) {
         thin_out();
@@ -88,20 +86,24 @@ fn hold_in_reserve(meeting: Meeting) {
     }
 }
 
-// Adds a prism's contacts. Of two that are within `nearness` and have much the same normal, the deeper stays.
+// Of two contacts that are within `nearness` and have much the same normal, the deeper stays.
+fn gather(meeting: Meeting, nearness: f32) {
+    var at = 0u;
+    for (; at < gathered_count; at++) {
+        if distance(gathered[at].position, meeting.position) <= nearness && dot(gathered[at].normal, meeting.normal) > 0.99 {
+            break;
+        }
+    }
+    if at == gathered_count || meeting.distance < gathered[at].distance {
+        gathered[at] = meeting;
+    }
+    gathered_count = max(gathered_count, at + 1u);
+}
+
+// Adds a prism's contacts.
 fn gather_manifold(nearness: f32) {
     for (var k = 0u; k < manifold_count; k++) {
-        let meeting = Meeting(manifold[k].xyz, manifold[k].w, manifold_normal);
-        var at = 0u;
-        for (; at < gathered_count; at++) {
-            if distance(gathered[at].position, meeting.position) <= nearness && dot(gathered[at].normal, meeting.normal) > 0.99 {
-                break;
-            }
-        }
-        if at == gathered_count || meeting.distance < gathered[at].distance {
-            gathered[at] = meeting;
-        }
-        gathered_count = max(gathered_count, at + 1u);
+        gather(Meeting(manifold[k].xyz, manifold[k].w, manifold_normal), nearness);
     }
 }
 

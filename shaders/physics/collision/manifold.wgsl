@@ -7,16 +7,6 @@ const BOX_BOX = 6u;
 const CONVEX = 7u;
 const TERRAIN = 8u;
 
-// What a Shape lacks to be a Solid. `load_pair` sets both.
-struct Form {
-    size: vec3f,
-    kind: u32,
-    hull: u32,
-}
-
-var<private> form_a: Form;
-var<private> form_b: Form;
-
 fn solid_of(shape: Shape, form: Form, origin: vec3f) -> Solid {
     let frame = mat3x3f(shape.side, cross(shape.axis, shape.side), shape.axis);
     return Solid(shape.centre - origin, frame, form.size, select(0.0, shape.radius, form.kind < ELLIPSOID), form.kind, form.hull);
@@ -43,25 +33,28 @@ fn find_manifold(phase: u32, a: Solid, b: Solid, margin: f32) {
     }
 }
 
-// Called as the pair functions of narrow.wgsl are. Positions are measured from b meanwhile, to keep their precision.
-fn solid_touch(phase: u32, a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
+// Positions are measured from b meanwhile, to keep their precision. Of a height field's prisms, it takes one in every
+// `shares`, from the `share`th on.
+fn find_solid_contacts(phase: u32, a: Shape, b: Shape, margin: f32, share: u32, shares: u32) {
     let on_terrain = HAS_TERRAIN && phase == TERRAIN;
-    if index == 0u {
-        var first = solid_of(a, form_a, b.centre);
-        var second = solid_of(b, form_b, b.centre);
-        if on_terrain {
-            enter_field(&first, &second, margin);
-        }
-        // One call serves a pair of solids and every prism, since a driver compiles each call anew.
-        while !on_terrain || next_prism() {
-            find_manifold(phase, first, second, margin);
-            if !on_terrain {
-                break;
-            }
-            gather_manifold(form_a.size.x);
-        }
-    }
+    var first = solid_of(a, form_a, b.centre);
+    var second = solid_of(b, form_b, b.centre);
     if on_terrain {
+        enter_field(&first, &second, margin, share);
+    }
+    // One call serves a pair of solids and every prism, since a driver compiles each call anew.
+    while !on_terrain || next_prism(shares) {
+        find_manifold(phase, first, second, margin);
+        if !on_terrain {
+            break;
+        }
+        gather_manifold(form_a.size.x);
+    }
+}
+
+// Hands out what `find_solid_contacts` found. It is called as the pair functions of narrow.wgsl are.
+fn solid_touch(phase: u32, a: Shape, b: Shape, index: u32) -> Touch {
+    if HAS_TERRAIN && phase == TERRAIN {
         return terrain_touch(a, b, index);
     }
     if index >= manifold_count {

@@ -12,9 +12,9 @@ fn on_surface(b: Solid, ids: vec3u, found: Meeting, margin: f32) -> Surfaced {
     return Surfaced();
 }
 
-fn enter_field(a: ptr<function, Solid>, b: ptr<function, Solid>, margin: f32) {}
+fn enter_field(a: ptr<function, Solid>, b: ptr<function, Solid>, margin: f32, share: u32) {}
 
-fn next_prism() -> bool {
+fn next_prism(shares: u32) -> bool {
     return false;
 }
 

@@ -29,8 +29,10 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let slots = arrayLength(&contacts) / (arrayLength(&pairs) / 16u);
     form_a = form_at(row);
     form_b = form_at(row + 15u);
+    current = Pair(shape_at(row), shape_at(row + 15u), pairs[row + 31u], u32(pairs[row + 30u]));
+    find_solid_contacts(current.narrow_phase, current.a, current.b, current.margin, 0u, 1u);
     for (var index = 0u; index < slots; index++) {
-        let touch = solid_touch(u32(pairs[row + 30u]), shape_at(row), shape_at(row + 15u), pairs[row + 31u], index);
+        let touch = solid_touch(current.narrow_phase, current.a, current.b, index);
         contacts[2u * (slots * id.x + index)] = vec4f(touch.position, touch.distance);
         contacts[2u * (slots * id.x + index) + 1u] = vec4f(touch.normal, f32(touch.found));
         if !touch.more {

@@ -1,0 +1,130 @@
+"""What a lane does with one contact, for contact.wgsl. The laws are those of the constraint package."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from phyz_env._physics.collision.pairs import Contact, Pair, key_bits
+from phyz_env._physics.constraint.contact_law import ContactLaw, contact_axes, contact_wrench
+from phyz_env._physics.model import Model
+from phyz_env._physics.spatial import join, symmetric
+from phyz_env._physics.team.rows import slack_of, switches
+from phyz_env._trace.graph import F32, U32, Node, Scalar, Trace, Vector, pure
+from phyz_env._trace.ops import dot, sum_of_squares, vector, zeros
+from phyz_env._trace.variables import Place, call
+
+_NORMAL, _TANGENT, _FIRST_OWN = 2, 3, 4  # quads of a contact, as in contact.wgsl
+
+
+class TeamContacts:
+    """After the first four quads, a contact has these fields. Each starts a quad.
+
+    - `fixed`: 1 if its second geom is on the later link and else -1, its slack, its weights, and its axes' scales.
+    - `jar`: its residual.
+    - `force`: the force on the later link, and then the torque if any pair has one.
+    - `stiffness`: the upper triangle, in the same order and the world's axes.
+    - `change`: what the search direction adds to the residual. It takes the place of the stiffness.
+    """
+
+    def __init__(self, m: Model, pairs: list[Pair], signs: list[float], epsilon: float) -> None:
+        self._model, self._pairs, self._signs, self._epsilon = m, pairs, signs, epsilon
+        self._law = ContactLaw(m, pairs, key_bits(pairs))
+        cone = self._cone = self._law.cone
+        self._size = 6 if cone.width > 3 else 3
+        self._upper = np.triu_indices(self._size)
+        widths = {"fixed": 1 + cone.weight_count + cone.width, "jar": cone.width, "force": self._size}
+        self._fields: dict[str, tuple[int, int]] = {}
+        self.quads = _FIRST_OWN
+        for name, width in (widths | {"stiffness": len(self._upper[0])}).items():
+            self._fields[name] = self.quads, width
+            self.quads += -(-width // 4)
+        self._fields["change"] = self._fields["stiffness"][0], cone.width
+
+    def record_making(self, trace: Trace) -> None:
+        """In float32."""
+        trace.stage(self._make, "contact_make", c=U32, angular="vec3f", linear="vec3f")
+
+    def record_solving(self, trace: Trace) -> None:
+        """In the solver's precision."""
+        trace.stage(self._switches, "contact_switches", c=U32, angular="Vec", linear="Vec")
+        trace.stage(self._slope, "contact_slope", c=U32, share="Real")
+        trace.stage(self._advance, "contact_advance", c=U32, share="Real")
+        trace.stage(self._resistance, "contact_resistance", c=U32, angular="Vec", linear="Vec")
+        trace.stage(lambda c: _spatial(self._load(c, "force")), "contact_force", c=U32)
+        trace.stage(lambda c: pure("Real", "Real", self._load(c, "fixed")[0]), "contact_sign", c=U32)
+
+    def _make(self, c: Node, angular: Node, linear: Node) -> None:
+        if not self._pairs:
+            return
+        m, law = self._model.nominal, self._law
+        normal, tangent = (_parts(pure("vec4f", "vec4f", _quad(c, k)), 4) for k in (_NORMAL, _TANGENT))
+        contact = Contact(pure("u32", U32, normal[3]), tangent[3], zeros(3), normal[:3], tangent[:3])
+        scales, sign = law.scales(contact), law.of_pair(contact, self._signs)
+        velocity = _along(contact_axes(contact.normal, contact.tangent, scales), angular, linear) * sign
+        weight, aref = law.impedance(contact).row(contact.depth, velocity)
+        invweights = [float(m.body_invweight0[m.geom_bodyid[[*pair.geoms]], 0].sum()) for pair in self._pairs]
+        slack = slack_of(aref, weight * law.of_pair(contact, invweights))
+        self._store(c, "fixed", [sign, slack, *law.weights(contact, weight), *scales], "vec4f")
+        self._store(c, "jar", -aref, "vec4f")
+
+    def _switches(self, c: Node, angular: Node, linear: Node) -> Scalar:
+        sign, slack, weights, axes = self._fixed(c)
+        jar, change = self._load(c, "jar"), _along(axes, angular, linear) * sign
+        self._store(c, "change", change)
+        return switches(self._cone, weights, jar, change, slack, self._epsilon)
+
+    def _slope(self, c: Node, share: Node) -> Scalar:
+        weights, change = self._fixed(c)[2], self._load(c, "change")
+        jar = self._load(c, "jar") + change * share
+        curvature = weights[0] * sum_of_squares(self._cone.factor(weights, jar, change))
+        return pure("Response", "Response", -dot(change, self._cone.force(weights, jar)), curvature)
+
+    def _advance(self, c: Node, share: Node) -> None:
+        sign, _, weights, axes = self._fixed(c)
+        jar = self._load(c, "jar") + self._load(c, "change") * share
+        jacobian = vector(join(*contact_wrench(unit, axes)[::-1]) for unit in np.eye(len(axes)).astype(object))
+        jacobian = jacobian[:, : self._size]
+        self._store(c, "jar", jar)
+        self._store(c, "force", (self._cone.force(weights, jar) * sign) @ jacobian)
+        self._store(
+            c, "stiffness", (jacobian.T @ symmetric(self._cone.stiffness(weights, jar)) @ jacobian)[self._upper]
+        )
+
+    def _resistance(self, c: Node, angular: Node, linear: Node) -> Scalar:
+        stiffness = zeros(self._size, self._size)
+        stiffness[self._upper] = self._load(c, "stiffness")
+        return _spatial(symmetric(stiffness) @ join(_parts(linear, 3), _parts(angular, 3))[: self._size])
+
+    def _fixed(self, c: Node) -> tuple[Scalar, Scalar, Vector, Vector]:
+        """The sign, the slack, the weights and the axes."""
+        (sign, slack), weights, scales = np.split(self._load(c, "fixed"), [2, 2 + self._cone.weight_count])
+        return sign, slack, weights, contact_axes(_parts(_quad(c, _NORMAL), 3), _parts(_quad(c, _TANGENT), 3), scales)
+
+    def _load(self, c: Node, field: str) -> Vector:
+        first, width = self._fields[field]
+        return join(*(_parts(_quad(c, first + k // 4), 4) for k in range(0, width, 4)))[:width]
+
+    def _store(self, c: Node, field: str, values: Iterable[Scalar], given_as: str = "Quad") -> None:
+        padded = [*values, 0.0, 0.0, 0.0]
+        for k in range(0, len(padded) - 3, 4):
+            quad = pure("Quad", "Quad", pure(given_as, given_as, *padded[k : k + 4]))
+            call("set_contact", None, c, np.uint32(self._fields[field][0] + k // 4), quad)
+
+
+def _quad(c: Node, k: int) -> Any:
+    return Place("contact({}, {})", "Quad").load(c, k)
+
+
+def _parts(value: Node, count: int) -> Vector:
+    return vector(pure(f".{axis}", F32, value) for axis in "xyzw"[:count])
+
+
+def _along(axes: Vector, angular: Node, linear: Node) -> Vector:
+    return join(axes[:3] @ _parts(linear, 3), axes[3:] @ _parts(angular, 3))
+
+
+def _spatial(values: Vector) -> Scalar:
+    """From a force, which a torque may follow."""
+    linear, angular = (pure("Vec", "Vec", *part) for part in join(values, zeros(3))[:6].reshape(2, 3))
+    return pure("Spatial", "Spatial", angular, linear)

@@ -1,0 +1,180 @@
+"""Sizes a team for a model, and joins the shaders, the tables and the traced passes into its kernel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyz_env._assets import shader
+from phyz_env._physics.model import RK4, Model
+from phyz_env._physics.team.contacts import TeamContacts
+from phyz_env._physics.team.engine import TeamEngine
+from phyz_env._physics.team.memory import QUADS, WORDS, Memory
+from phyz_env._physics.team.passes import TeamPasses
+from phyz_env._physics.team.rows import record_laws
+from phyz_env._physics.varied import VariedModel
+from phyz_env._trace.graph import F32, U32, Node, Scalar, Trace, pure
+from phyz_env._trace.lanes import Passes
+from phyz_env._trace.variables import lookup
+from phyz_env._trace.wgsl import literal, print_constants, print_trace
+
+_SHADERS = ("team", "smooth", "collide", "contact", "rows", "cholesky", "solver", "step")
+_HFIELD_LANES = 16
+_LEAST_NEAR_CONTACTS = 8
+_CONTACT_BYTES = 40 << 10  # A world has room for this much of contacts, or for more if its model is large.
+_OTHER_BYTES = 512  # of workgroup memory: counters and flags
+
+
+@dataclass(frozen=True)
+class TeamShape:
+    """How a team works on one adapter.
+
+    Attributes:
+        wide: Whether the dynamics and the solver are in float64.
+        most_bytes: The workgroup memory that the adapter allows.
+        wanted_bytes: As much as leaves room for enough teams. Contacts fill what the rest leaves of it.
+    """
+
+    lanes: int
+    wide: bool
+    most_bytes: int
+    wanted_bytes: int
+
+
+@dataclass(frozen=True)
+class TeamKernel:
+    shape: TeamShape
+    source: str
+    table: NDArray[np.uint32]
+    max_contacts: int
+    far_words: tuple[int, int]  # of 32 bits, that a world has in the buffers `far_quads` and `far_words`
+
+
+def build_team_kernel(
+    engine: TeamEngine, shape: TeamShape, max_contacts: int | None, constants: Mapping[str, int | bool]
+) -> TeamKernel:
+    """`constants` are the env's: the status bits, `SPLIT_STEP`, and the state's row `FIRST_VARIED`."""
+    m, collision = _with_team_reads(engine.model), engine.collision
+    real, epsilon = ("f64", 2.0**-52) if shape.wide else ("f32", 2.0**-23)
+    memory, tiles = Memory(8 if shape.wide else 4), -(-m.nv // 4)
+    has_islands = len(set(engine.topology.dof_root)) > 1
+    _add_solver_arrays(memory, m.nv, tiles, shape.lanes, has_islands)
+
+    trace, draft, laws = Trace(), Trace(), Trace()
+    passes, made = Passes(trace), list[TeamPasses]()
+    with draft.recording():
+        draft.stage(lambda: made.append(TeamPasses(engine, m, memory, passes)))
+    rows, contacts = made[0].rows, TeamContacts(m, collision.pairs, collision.signs, epsilon)
+    tables = engine.topology.tables() | collision.tables() | rows.tables()
+    tables["fixed_first_tile"] = _first_tiles(engine.topology.dof_root, rows.sparse_dofs, tiles)
+    with trace.recording():
+        contacts.record_making(trace)
+        for name, values in tables.items():
+            trace.stage(partial(lookup, _listed(values)), name, i=U32)
+    with laws.recording():
+        record_laws(laws, epsilon)
+        contacts.record_solving(laws)
+
+    has_hfield = collision.narrow_phases.has_terrain
+    candidates = max(1, min(len(collision.pairs), max(64, 4 * len(collision.geoms))))
+    memory.add("spheres", QUADS, len(collision.geoms), "collision")
+    memory.add("exchange", QUADS, 2 * shape.lanes * has_hfield, "collision")
+    memory.add("candidates", WORDS, candidates, "collision")
+    possible = sum(pair.most_contacts for pair in collision.pairs)
+    roomy = max(_CONTACT_BYTES // (16 * contacts.quads), 8 * m.nv, 4 * len(collision.geoms), max_contacts or 0)
+    room = min(possible, roomy)
+    most = room if max_contacts is None else min(room, max_contacts)
+    near = _place(memory, shape, room, contacts.quads)
+
+    sizes: dict[str, int | bool] = {
+        "LANES": shape.lanes,
+        "HFIELD_LANES": min(_HFIELD_LANES, shape.lanes) * has_hfield,
+        "NV": m.nv,
+        "LINKS": len(engine.skeleton.links),
+        "TILES": tiles,
+        "STAGES": 4 if m.integrator == RK4 else 1,
+        "HAS_ISLANDS": has_islands,
+        "HAS_DAMPING": made[0].has_damping,
+        "HAS_FAR_ARRAYS": any(x.near < x.length for x in memory.arrays.values() if x.name != "far_contacts"),
+        "CANDIDATES": candidates,
+        "CONTACT_ROOM": room,
+        "NEAR_CONTACTS": near,
+        "MAX_CONTACTS": most,
+    }
+    sizes |= {**constants, **engine.handover.constants(), **rows.constants, **collision.add_to(trace)}
+    names = [
+        "env/settings",
+        "env/numeric",
+        "env/loop_guard",
+        *collision.narrow_phases.shaders,
+        "physics/collision/pair",
+    ]
+    names += [f"physics/team/{name}" for name in (*_SHADERS, "hfield" if has_hfield else "no_hfield")]
+    reals = {"EPSILON": epsilon, "TIMESTEP": m.timestep}
+    parts = [
+        f"alias Real = {real};",
+        print_constants(sizes) + "".join(f"const {name} = Real({literal(x, F32)});\n" for name, x in reals.items()),
+        *map(shader, names),
+        memory.declarations(real),
+        print_trace(trace).text + passes.text,
+        print_trace(laws, wide=shape.wide).text,
+    ]
+    quads, words = (memory.entries(kind, near=False) * memory.entry_bytes(kind) // 4 for kind in (QUADS, WORDS))
+    table = np.array(trace.table + [0] * (4 - len(trace.table) % 4), np.uint32)
+    return TeamKernel(shape, "\n".join(parts), table, most, (quads, words))
+
+
+def _with_team_reads(m: Model) -> Model:
+    def read(cell: Scalar) -> Scalar:
+        return pure("varied", F32, cell if isinstance(cell, Node) else np.uint32(cell))
+
+    return m.reading(read) if isinstance(m, VariedModel) else m
+
+
+def _add_solver_arrays(memory: Memory, nv: int, tiles: int, lanes: int, has_islands: bool) -> None:
+    memory.add("momenta", QUADS, 2 * nv)
+    memory.add("tile_rows", QUADS, tiles * has_islands)
+    memory.add("hessian", QUADS, tiles + 2 * tiles * (tiles + 1), "newton")
+    memory.add("pivots", QUADS, 3 * tiles, "newton")
+    memory.add("diagonal", WORDS, 4 * tiles, "newton")
+    memory.add("partial_sum", QUADS, lanes + lanes // 8, "linesearch")
+    memory.add("mass_search", WORDS, nv, "linesearch")
+    for name in ("qacc", "search", "right_side", "armature"):
+        memory.add(name, WORDS, 4 * tiles)
+
+
+def _first_tiles(dof_root: list[int], sparse_dofs: list[list[int]], tiles: int) -> NDArray[np.uint32]:
+    """For each row of the Hessian's tiles, the first that can be nonzero without a contact between two trees."""
+    first = np.arange(4 * tiles)
+    first[: len(dof_root)] = dof_root
+    for dofs in filter(None, sparse_dofs):
+        first[dofs] = np.minimum(first[dofs], dofs[0])
+    return (first.reshape(tiles, 4).min(axis=1) // 4).astype(np.uint32)
+
+
+def _listed(values: Any) -> list[Any]:
+    """An empty table still has an entry of its type, for code that never runs."""
+    array = np.asarray(values)
+    array = array if len(array) else np.zeros(1, array.dtype)
+    return list(array) if array.dtype == np.uint32 else array.tolist()
+
+
+def _place(memory: Memory, shape: TeamShape, room: int, contact_quads: int) -> int:
+    """Decides what lives in workgroup memory, and gives how many contacts do.
+
+    If the Hessian does not fit whole, it keeps what room is left: trees that do not touch need little of it.
+    """
+    hessian, quad_bytes = memory.arrays["hessian"], memory.entry_bytes(QUADS)
+    near = memory.add("near_contacts", QUADS, min(room, _LEAST_NEAR_CONTACTS) * contact_quads)
+    budget = shape.most_bytes - _OTHER_BYTES
+    if memory.near_bytes() > budget:
+        hessian.near = min(hessian.length, budget // 8 // quad_bytes)
+        memory.move_far(budget, near)
+    spare = max(0, min(shape.wanted_bytes, budget) - memory.near_bytes()) // quad_bytes
+    count = min(room, (near.length + spare) // contact_quads)
+    near.length = near.near = count * contact_quads
+    memory.add("far_contacts", QUADS, (room - count) * contact_quads).near = 0
+    return count

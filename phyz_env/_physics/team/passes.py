@@ -1,0 +1,197 @@
+"""The traced half of the team's kernel: what each joint, link, tendon and actuator works out by itself.
+
+The formulas are the thread engine's. They are traced over `TeamKinematics` as a draft, which `Passes` spreads over the
+lanes. Each method here gives the pass of the same name that team/step.wgsl calls, in the order that it calls them.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from phyz_env._physics.derivative import damping_matrix, lone_bodies, lone_body_change
+from phyz_env._physics.integrators import Point, integrator_of
+from phyz_env._physics.model import IMPLICIT_FAST, Model
+from phyz_env._physics.smooth.actuation import Actuation
+from phyz_env._physics.smooth.passive import (
+    applied_forces,
+    fluid_damping,
+    fluid_forces,
+    gravcomp_forces,
+    gravity_compensation,
+    spring_damper_forces,
+    tension_and_damping,
+)
+from phyz_env._physics.smooth.rne import inertial_forces, link_inertias, packed_inertia, unpacked_inertia
+from phyz_env._physics.smooth.tendons import tendon_paths
+from phyz_env._physics.smooth.tree import Skeleton
+from phyz_env._physics.team.engine import TeamEngine
+from phyz_env._physics.team.memory import WORDS, Memory, SharedVariables, word_store
+from phyz_env._physics.team.rows import TeamRows
+from phyz_env._physics.team.tree import TeamKinematics, data_of
+from phyz_env._trace.graph import U32, Node, Scalar, Vector, pure
+from phyz_env._trace.lanes import Element, Passes, datum
+from phyz_env._trace.ops import nonzero, vector
+
+_ROW_STRIDE = 256  # of the damping matrix, as in solver.wgsl
+
+
+class TeamPasses:
+    """Must be made while a draft is traced.
+
+    Attributes:
+        has_damping: Whether the integrator needs a solve of its own.
+    """
+
+    def __init__(self, engine: TeamEngine, m: Model, memory: Memory, passes: Passes) -> None:
+        self._model, self._memory, self._passes, self._handover = m, memory, passes, engine.handover
+        inputs = memory.add("inputs", WORDS, engine.handover.inputs.words)
+        self._inputs = {name: SharedVariables(inputs, indices) for name, indices in engine.handover.inputs.items()}
+        skeleton = Skeleton(m)
+        skeleton.mocap_pos, skeleton.mocap_quat = self._inputs["mocap_pos"], self._inputs["mocap_quat"]
+        skeleton.xfrc_applied = {body: self._inputs[f"xfrc_applied_{body}"] for body in engine.skeleton.xfrc_applied}
+        self._now = now = Point(*(self._inputs[name].get() for name in ("offset", "velocity", "activation")))
+        base = skeleton.split(self._inputs["base"].get())[0]
+        self._kinematics = kinematics = TeamKinematics(skeleton, engine.topology, memory, base, now.q)
+        self._rates = kinematics.to_links(now.v)
+        self._inertias = [unpacked_inertia(data_of(packed_inertia(x))) for x in link_inertias(skeleton)]
+        controls = self._inputs["control"].get()
+        self._actuation = None if engine.steady_forces else Actuation(kinematics, now.v, controls, now.act)
+        self._qacc, self._search = (memory.arrays[name].take(range(m.nv)) for name in ("qacc", "search"))
+        self._damping = damping_matrix(kinematics, self._inertias, now.v, self._actuation)
+        self._lone = lone_bodies(skeleton)
+        self._damped = [i for i in range(m.nv) if nonzero(self._damping[i])]
+        self._damped = sorted(set(self._damped).difference(*self._lone.values()))
+        self.has_damping = bool(self._damped)
+        self.rows = TeamRows(kinematics, now.v, memory)
+        self._kept = memory.add("kept", WORDS, 0)
+        self._keeping: list[tuple[Iterable[Scalar], Iterable[Scalar]]] = []
+        self._stage_variables: list[SharedVariables] = []
+        self._integrator = integrator_of(m, self._variables)
+
+        passes.add("begin_substep", self._begin_substep())
+        passes.add("begin_world", self._begin_world())
+        passes.add("transform_joints", kinematics.store_transforms())
+        for method in (self._find_rates, self._find_tendons, self._actuate_and_constrain, self._find_forces):
+            self._add(method.__name__, method())
+        passes.retire("link_terms")
+        for method in (self._add_damping, self._report_solution, self._report_latest, self._integrate):
+            self._add(method.__name__, method())
+
+    def _add(self, name: str, elements: Iterable[Element]) -> None:
+        self._passes.add(name.lstrip("_"), elements)
+        while self._keeping:
+            self._passes.keep(*self._keeping.pop())
+
+    def _variables(self, name: str, width: int) -> SharedVariables:
+        self._stage_variables.append(self._memory.variables(name, width))
+        return self._stage_variables[-1]
+
+    def _keep(self, values: Iterable[Scalar]) -> Element:
+        """Stores values that later passes would otherwise work out again."""
+        nodes = list(dict.fromkeys(x for x in values if isinstance(x, Node)))
+        indices = range(self._kept.length, self._kept.length + len(nodes))
+        self._kept.length = self._kept.near = indices.stop
+        self._keeping.append((nodes, self._kept.take(indices)))
+        return list(map(self._kept.store, indices, nodes))
+
+    def _keep_in(self, variables: SharedVariables, values: Vector) -> Element:
+        variables.set(values)
+        self._keeping.append((values, variables.get()))
+        return variables.stores
+
+    def _by_joint(self, *stores: Element) -> Iterator[Element]:
+        """From lists that have one store for each dof, or none."""
+        for link in self._kinematics.skeleton.links:
+            yield [each[dof] for each in stores if each for dof, _ in link.dofs]
+
+    def _begin_substep(self) -> Iterator[Element]:
+        self._integrator.begin(self._now)
+        for variables in self._stage_variables:
+            yield from ([store] for store in variables.stores)
+            variables.stores = []
+
+    def _begin_world(self) -> Iterator[Element]:
+        armature, given = self._memory.arrays["armature"], self._model.dof_armature
+        yield from ([armature.store(i, given[i] if i < len(given) else 1.0)] for i in range(armature.length))
+        yield from self._kinematics.store_origins()
+        yield from self.rows.store_unused()
+
+    def _find_rates(self) -> Iterator[Element]:
+        """They are the search direction too, from which the contacts take their velocities."""
+        search = list(map(self._memory.arrays["search"].store, range(self._model.nv), self._rates))
+        return self._by_joint(self._keep_in(self._memory.variables("rates", self._model.nv), self._rates), search)
+
+    def _find_tendons(self) -> Iterator[Element]:
+        for tendon, path in enumerate(tendon_paths(self._kinematics)):
+            needed = self._model.tendon_stiffness[tendon], self._model.tendon_damping[tendon]
+            forces = tension_and_damping(self._model, tendon, path, self._now.v) if nonzero(needed) else ()
+            if nonzero(forces) or any(isinstance(x, Node) for x in path.row):
+                yield self._keep([path.length, *path.row, *forces])
+
+    def _actuate_and_constrain(self) -> Iterator[Element]:
+        kinematics = self._kinematics
+        if actuation := self._actuation:
+            forces = self._keep_in(self._inputs["actuator_force"], actuation.actuator_force)
+            for force, transmission in zip(forces, actuation.transmissions, strict=True):
+                yield [force, *self._keep(transmission.row)]
+        if self._model.integrator == IMPLICIT_FAST:
+            yield from (self._keep(x.flat) for x in fluid_damping(kinematics, kinematics.motions(self._rates)))
+        yield from self.rows.store()
+
+    def _find_forces(self) -> Iterator[Element]:
+        """Each link's inertia and bias force in the world's axes, and the opposite of each joint's own force."""
+        kinematics, count = self._kinematics, len(self._inertias)
+        needed = inertial_forces(kinematics, self._inertias, self._rates)
+        given = fluid_forces(kinematics, kinematics.motions(self._rates)), applied_forces(kinematics)
+        for j, (inertia, bias, *others) in enumerate(
+            zip(self._inertias, needed, *given, gravcomp_forces(kinematics), strict=True)
+        ):
+            R, numbers = kinematics.poses[j].rotation, packed_inertia(inertia)
+            turned, (torque, force) = R @ inertia[:3, :3] @ R.T, (bias - sum(others)).reshape(2, 3) @ R.T
+            parts = turned.diagonal(), turned[np.triu_indices(3, 1)], R @ numbers[6:9], torque
+            quads = ([*part, last] for part, last in zip(parts, [numbers[9], *force], strict=True))
+            yield [kinematics.link_terms.store(k * count + j, quad) for k, quad in enumerate(quads)]
+
+        applied = self._actuation.qfrc_actuator if self._actuation else self._inputs["applied_force"].get()
+        passive = spring_damper_forces(kinematics, self._now.v) - gravity_compensation(kinematics, by_actuators=True)
+        imbalance = self._memory.variables("imbalance", self._model.nv)
+        imbalance.set(-kinematics.to_links(applied + passive))
+        kept = self._keep_in(self._inputs["applied_force"], applied) if self._actuation else []
+        yield from self._by_joint(kept, imbalance.stores)
+
+    def _add_damping(self) -> Iterator[Element]:
+        for i in self._damped:
+            row, columns = self._damping[i], nonzero(self._damping[i])
+            entries = [word_store("damping", _ROW_STRIDE * i + j, row[j]) for j in columns if j <= i]
+            yield [word_store("right_side", i, row[columns] @ self._qacc[columns]), *entries]
+
+    def _report_solution(self) -> Iterator[Element]:
+        fields = self._handover.solution
+        values: dict[str, Any] = {name: self._inputs[name].get() for name in fields if name in self._inputs}
+        values |= {
+            "qacc": self._qacc,
+            "equality_force": self.rows.forces()[: len(fields["equality_force"])],
+            "tendon_force": [self.rows.tendon_force(tendon) for tendon in range(self._model.ntendon)],
+        }
+        for name, entries in values.items():
+            yield from ([word_store("solution", k, x)] for k, x in zip(fields[name], entries, strict=True))
+
+    def _report_latest(self) -> Iterator[Element]:
+        latest = [*self._now.q, *self._now.v, *self._kinematics.from_links(self._qacc)]
+        stores = [word_store("latest", k, x) for k, x in enumerate(latest)]
+        yield from ([store] for store in stores[: -self._model.nv])
+        yield from self._by_joint(stores[-self._model.nv :])
+
+    def _integrate(self) -> Iterator[Element]:
+        """Stores that depend on each other, such as a joint's position and velocity, fall to one lane."""
+        a = self._qacc - self._search if self.has_damping else self._qacc.copy()
+        for root, dofs in self._lone.items():
+            armature, damping = vector(map(datum, self._model.dof_armature[dofs])), self._damping[np.ix_(dofs, dofs)]
+            a[dofs] = self._qacc[dofs] - lone_body_change(self._inertias[root], armature, damping, self._qacc[dofs])
+        stage = pure("present_stage", U32)
+        after = self._integrator.advance(stage, self._now, self._kinematics.from_links(a), self._actuation)
+        changed = [self._inputs[name] for name in ("offset", "velocity", "activation")]
+        for variables, values in zip(changed, after, strict=True):
+            variables.set(values)
+        return ([store] for variables in (*changed, *self._stage_variables) for store in variables.stores)

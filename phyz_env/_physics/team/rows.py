@@ -1,0 +1,117 @@
+"""The constraints on one number each, for rows.wgsl: their tables, the stores that fill them, and their laws."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from phyz_env._physics.constraint.cones import EQUAL, FRICTION, ONE_SIDED, Law
+from phyz_env._physics.constraint.dense import DenseFrictionRows, DenseLimitRows, EqualityRows, force_along
+from phyz_env._physics.constraint.efc import Row
+from phyz_env._physics.constraint.frictionloss import FrictionRows
+from phyz_env._physics.constraint.limit import LimitRows
+from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.team.memory import QUADS, WORDS, Memory
+from phyz_env._trace.graph import F32, Node, Scalar, Trace, Vector, pure
+from phyz_env._trace.lanes import Element, datum, entry
+from phyz_env._trace.ops import maximum, nonzero, vector
+
+# A row is settled once its force is this near to right, as a share of the force that would give it its `aref`.
+_TOLERANCE = 2e-5
+_LEAST_STIFFNESS = 5.0  # that of MuJoCo's default contact
+_ROUNDINGS = 4.0  # that a residual may be off by
+
+
+def slack_of(aref: Vector, stiffness: Scalar) -> Scalar:
+    """The error allowed in a residual. `stiffness` is the row's weight, in units of the mass that it moves."""
+    return (sum(abs(aref)) + 1.0) * _TOLERANCE / maximum(stiffness, _LEAST_STIFFNESS)
+
+
+def switches(law: Law, weights: Vector, jar: Vector, change: Vector, slack: Scalar, epsilon: float) -> Scalar:
+    new = jar + change
+    return law.switches(weights, jar, new, slack + sum(abs(new)) * (_ROUNDINGS * epsilon))
+
+
+class TeamRows:
+    """Must be made while a draft is traced."""
+
+    def __init__(self, kinematics: Kinematics, v: Vector, memory: Memory) -> None:
+        m = kinematics.skeleton.model
+        limits, friction = LimitRows(m), FrictionRows(m)
+        self._nv, self._limits, second_limits = m.nv, dict[int, Row](), []
+        for dof, row in zip(limits.dofs, limits.rows(kinematics, v), strict=True):
+            if self._limits.setdefault(dof, row) is not row:
+                second_limits.append(row)
+        self._frictions = dict(zip(friction.dofs, friction.rows(kinematics, v), strict=True))
+        equalities, dense_limits, dense_friction = (
+            kind(m).rows(kinematics, v) for kind in (EqualityRows, DenseLimitRows, DenseFrictionRows)
+        )
+        self._sparse = [*equalities, *second_limits, *dense_limits, *dense_friction]
+        self.sparse_dofs = [nonzero(row.jacobian) for row in self._sparse]
+        self._starts = np.cumsum([0, *map(len, self.sparse_dofs)])
+        self.constants = {
+            "HAS_LIMITS": bool(self._limits),
+            "HAS_FRICTION": bool(self._frictions),
+            "SPARSE_ROWS": len(self._sparse),
+            "EQUALITY_ROWS": len(equalities),
+            "FRICTION_ROWS": len(dense_friction),
+        }
+        self._limit_slots = memory.add("limits", QUADS, m.nv if self._limits else 0)
+        self._friction_slots = memory.add("frictions", QUADS, m.nv if self._frictions else 0)
+        self._sparse_slots = memory.add("sparse_rows", QUADS, len(self._sparse))
+        self._jacobians = memory.add("jacobians", WORDS, int(self._starts[-1]))
+        memory.add("row_changes", WORDS, len(self._sparse), "linesearch")
+
+    def tables(self) -> dict[str, Any]:
+        dofs = np.array([dof for row in self.sparse_dofs for dof in row], np.uint32)
+        by_dof, rows = dofs.argsort(kind="stable"), np.repeat(range(len(self._sparse)), np.diff(self._starts))
+        tables = {
+            "row_start": self._starts,
+            "entry_dof": dofs,
+            "column_start": np.searchsorted(dofs[by_dof], range(self._nv + 1)),
+            "column_entry": by_dof,
+            "column_row": rows[by_dof],
+        }
+        return {name: np.array(values, np.uint32) for name, values in tables.items()}
+
+    def store_unused(self) -> Iterator[Element]:
+        for slots, used in ((self._limit_slots, self._limits), (self._friction_slots, self._frictions)):
+            yield from ([slots.store(dof, [0.0] * 4)] for dof in range(slots.length) if dof not in used)
+
+    def store(self) -> Iterator[Element]:
+        """Each row as it is while no joint accelerates."""
+        for dof, row in self._limits.items():
+            yield [self._limit_slots.store(dof, _quad(row, row.jacobian[dof]))]
+        for dof, row in self._frictions.items():
+            yield [self._friction_slots.store(dof, _quad(row, row.D[1]))]
+        for r, (row, dofs) in enumerate(zip(self._sparse, self.sparse_dofs, strict=True)):
+            entries = [self._jacobians.store(k, datum(row.jacobian[i])) for k, i in enumerate(dofs, self._starts[r])]
+            yield [self._sparse_slots.store(r, _quad(row, row.D[-1])), *entries]
+
+    def forces(self) -> list[Scalar]:
+        """Of the sparse rows, which start with the equalities'."""
+        return [pure("f32", F32, entry("sparse_force", "Real", r)) for r in range(len(self._sparse))]
+
+    def tendon_force(self, tendon: int) -> Scalar:
+        return force_along(tendon, self._sparse, self.forces())
+
+
+def _quad(row: Row, third: Scalar) -> list[Scalar]:
+    return [row.D[0], -row.aref, third, slack_of(vector([row.aref]), row.D[0] / row.mass)]
+
+
+def record_laws(trace: Trace, epsilon: float) -> None:
+    def response(law: Law, D: Node, bound: Node, jar: Node) -> Scalar:
+        weights, residual = vector([D, bound][: law.weight_count]), vector([jar])
+        stiffness = law.stiffness(weights, residual)[0, 0]
+        return pure("Response", "Response", law.force(weights, residual)[0], stiffness)
+
+    def leaves_model(law: Law, D: Node, bound: Node, jar: Node, change: Node, slack: Node) -> Scalar:
+        return switches(law, vector([D, bound][: law.weight_count]), vector([jar]), vector([change]), slack, epsilon)
+
+    reals = dict.fromkeys(("D", "bound", "jar"), "Real")
+    for name, law in (("equality", EQUAL), ("limit", ONE_SIDED), ("friction", FRICTION)):
+        trace.stage(partial(response, law), f"{name}_response", **reals)
+        if law is not EQUAL:
+            trace.stage(partial(leaves_model, law), f"{name}_switches", **reals, change="Real", slack="Real")

@@ -1,0 +1,121 @@
+// The task's part in an env step or a reset, for one world: reward, termination, time limit, autoreset, observation.
+//
+// Traced from the model and the task (program.py): the constants in capitals that are not declared here, `vary_model`,
+// `begin_step`, `load_state`, `reset_state`, `report`, `clear_report` and `keep_final_report`.
+// `state` and `results` are tables of named fields (buffers.py).
+
+// The bits of a command. With neither, it steps all worlds.
+const RESET = 1u;
+const ONLY_REQUESTED = 2u;
+
+const NEXT_STEP = 0u;
+const SAME_STEP = 1u;
+
+@group(0) @binding(1) var<storage, read> table: array<u32>;
+@group(0) @binding(2) var<storage, read> action: array<f32>;
+@group(0) @binding(3) var<storage, read_write> q: array<f32>;
+@group(0) @binding(4) var<storage, read_write> v: array<f32>;
+@group(0) @binding(5) var<storage, read_write> qdd: array<f32>;
+@group(0) @binding(6) var<storage, read_write> state: array<u32>;
+@group(0) @binding(7) var<storage, read_write> results: array<u32>;
+@group(0) @binding(8) var<storage, read_write> scratch: array<u32>;
+
+var<private> world: u32;
+
+fn table_word(i: u32) -> u32 {
+    return table[i];
+}
+
+// This world's word in a row.
+fn at(row: u32) -> u32 {
+    return row * settings.stride + world;
+}
+
+// Word k of this world's entry in a field that keeps each world's `width` words together.
+fn within(row: u32, width: u32, k: u32) -> u32 {
+    return row * settings.stride + world * width + k;
+}
+
+fn four_words(row: u32) -> vec4u {
+    return vec4u(state[at(row)], state[at(row + 1u)], state[at(row + 2u)], state[at(row + 3u)]);
+}
+
+fn load_stream(needed: bool) {
+    if needed {
+        stream_state = four_words(STATE_STREAM);
+        stream_increment = four_words(STATE_STREAM + 4u);
+    }
+}
+
+fn store_stream(needed: bool) {
+    if needed {
+        for (var k = 0u; k < 4u; k++) {
+            state[at(STATE_STREAM + k)] = stream_state[k];
+        }
+    }
+}
+
+fn begin_episode() {
+    load_stream(true);
+    reset_state();
+    store_stream(true);
+    state[at(STATE_ELAPSED)] = 0u;
+    state[at(STATE_ENDED)] = 0u;
+}
+
+fn is_chosen() -> bool {
+    return (settings.command & ONLY_REQUESTED) == 0u || state[at(STATE_REQUESTED)] != 0u;
+}
+
+fn is_due_for_reset() -> bool {
+    return (settings.command & RESET) != 0u || (settings.autoreset == NEXT_STEP && state[at(STATE_ENDED)] != 0u);
+}
+
+fn run_control() {
+    load_stream(STEPS_DRAW);
+    begin_step();
+    store_stream(STEPS_DRAW);
+}
+
+// Counts the step, and adds the time limit's flag to the task's.
+fn end_step(outcome: u32) -> u32 {
+    let elapsed = state[at(STATE_ELAPSED)] + 1u;
+    let late = settings.time_limit != 0u && elapsed >= settings.time_limit;
+    state[at(STATE_ELAPSED)] = elapsed;
+    state[at(STATE_ENDED)] = u32(late || (outcome & STATUS_TERMINATED) != 0u);
+    return outcome | select(0u, STATUS_TRUNCATED, late);
+}
+
+fn store_status(status: u32) {
+    results[at(RESULT_STATUS)] = status;
+    results[at(RESULT_TERMINATED)] = u32((status & STATUS_TERMINATED) != 0u);
+    results[at(RESULT_TRUNCATED)] = u32((status & STATUS_TRUNCATED) != 0u);
+    results[at(RESULT_DIVERGED)] = u32((status & STATUS_DIVERGED) != 0u);
+    results[at(RESULT_CONTACT_OVERFLOW)] = u32((status & STATUS_CONTACT_OVERFLOW) != 0u);
+}
+
+// Stores the state and the results after a step or a reset, and gives the status. `faults` are the engine's.
+fn end_round(resetting: bool, first_round: bool, earlier: u32, faults: u32) -> u32 {
+    load_stream(STEPS_DRAW);
+    let outcome = report(resetting, first_round) | select(0u, STATUS_TERMINATED | STATUS_DIVERGED, (faults & STATUS_DIVERGED) != 0u);
+    store_stream(STEPS_DRAW);
+    if (outcome & STATUS_DIVERGED) != 0u {
+        clear_report();
+    }
+    var status = earlier | (faults & ~STATUS_DIVERGED);
+    if resetting {
+        status |= STATUS_RESET;
+    } else {
+        status |= end_step(outcome);
+    }
+    if SPLIT_STEP && loops_were_cut(settings.zero) {
+        status |= STATUS_LOOPS_CUT;
+    }
+    store_status(status);
+    return status;
+}
+
+// Whether a step with this status is followed by a reset at once.
+fn resets_now(status: u32) -> bool {
+    return settings.autoreset == SAME_STEP && (status & (STATUS_TERMINATED | STATUS_TRUNCATED)) != 0u;
+}
