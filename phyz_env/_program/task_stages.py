@@ -16,7 +16,7 @@ from phyz_env._program.buffers import STATE, Fields, load, load_field, store, st
 from phyz_env._tasks.access import Access
 from phyz_env._tasks.base import Task, parameters
 from phyz_env._tasks.methods import Named, Outcome, TaskMethods
-from phyz_env._tasks.random import Random
+from phyz_env._tasks.random import Random, has_drawn
 from phyz_env._trace.graph import F32, Scalar, Vector, pure
 from phyz_env._trace.ops import clip, same, vector, where, zeros
 from phyz_env._trace.variables import Place
@@ -60,7 +60,7 @@ class TaskStages:
     @property
     def steps_draw(self) -> bool:
         """Whether more than `reset` takes from the world's stream."""
-        return any(random._used for random in self._step_randoms)
+        return any(map(has_drawn, self._step_randoms))
 
     def action(self) -> Vector:
         return load("action", self.methods.action_bounds.shape[1])

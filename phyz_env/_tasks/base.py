@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import numbers
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from phyz_env._checks import checked_value, is_parameter, suggestion
@@ -20,8 +17,7 @@ if TYPE_CHECKING:
 
 ACTION_DTYPE = "action"
 
-_LINEAGE = "__lineage__"  # an attribute that a task shares with its copies
-_stand_ins: ContextVar[Mapping[str, Task]] = ContextVar("stand_ins")  # by lineage
+LINEAGE = "__lineage__"  # The attribute that holds an id which a task shares with its copies.
 
 
 class Task(ABC):
@@ -95,26 +91,8 @@ class Task(ABC):
         super().__setattr__(name, value)
 
     def __getstate__(self) -> Any:
-        vars(self).setdefault(_LINEAGE, uuid.uuid4().hex)
+        vars(self).setdefault(LINEAGE, uuid.uuid4().hex)
         return super().__getstate__()
-
-    if not TYPE_CHECKING:
-
-        def __getattribute__(self, name):
-            lineage = object.__getattribute__(self, "__dict__").get(_LINEAGE)
-            return object.__getattribute__(_stand_ins.get({}).get(lineage, self), name)
-
-
-@contextmanager
-def standing_in(task: Task, values: Mapping[str, Any]) -> Iterator[Task]:
-    """A copy with other values. It answers for the tasks that it was copied from, to which its closures still refer."""
-    stand_in = copy.copy(task)
-    vars(stand_in).update(values)
-    token = _stand_ins.set({vars(stand_in).get(_LINEAGE, ""): stand_in})
-    try:
-        yield stand_in
-    finally:
-        _stand_ins.reset(token)
 
 
 def task_id(task: Task | type[Task]) -> str:

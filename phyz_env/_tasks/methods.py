@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from phyz_env._physics.model import Model
 from phyz_env._tasks.access import Access
 from phyz_env._tasks.array import numbers, read_only, scope, unwrap
-from phyz_env._tasks.base import Task, standing_in
+from phyz_env._tasks.base import Task
 from phyz_env._tasks.errors import check_names, located, overrides
 from phyz_env._tasks.random import MOST_VALUES
+from phyz_env._tasks.stand_in import TRACING, standing_in
 from phyz_env._tasks.ufuncs import is_condition
 from phyz_env._tasks.world import ReadOnlyModel, World
 from phyz_env._trace.graph import Scalar, Vector
@@ -65,7 +66,7 @@ class TaskMethods:
 
     def _call(self, name: str, access: Access, parameters: Named, checked: Callable[[Any], T]) -> T:
         access.where = name
-        with scope(), located(self._task, name):
+        with TRACING, scope(), located(self._task, name):
             traced = {key: read_only(values) for key, values in parameters.items()}
             with standing_in(self._task, traced) as task:
                 return checked(getattr(task, name)(World(access)))

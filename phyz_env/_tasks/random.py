@@ -72,3 +72,7 @@ class Random:
         last = where(self._skip, np.uint32(0), np.uint32(count))
         loop(0, last, lambda index, _: drawn.store(call(function, F32), index))
         return Traced(vector(drawn.load(k) for k in range(count)).reshape(shape))
+
+
+def has_drawn(random: Random) -> bool:
+    return random._used

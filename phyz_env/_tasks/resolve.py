@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import importlib.util
 import inspect
 import linecache
 import re
@@ -10,7 +11,6 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
-from types import ModuleType
 from typing import Any, ParamSpec, TypeAlias
 
 from phyz_env._checks import suggestion
@@ -21,7 +21,7 @@ GivenTask: TypeAlias = str | Task | type[Task]
 P = ParamSpec("P")
 
 _IMPORT_PATH = re.compile(r"([\w.]{2,}|[^<>]+\.py):(\w+)")
-_sources: dict[Path, bytes] = {}  # of the tasks' files, as they last ran
+_sources: dict[Path, bytes] = {}  # The contents of each task file when it was last imported.
 
 
 def names_task(name: Any) -> bool:
@@ -59,24 +59,23 @@ def _module(name: str) -> Any:
         return importlib.import_module(name)
     if "." in path.stem:
         raise ValueError(f"{name} cannot be imported with a second dot in its name: rename it")
+    source = path.read_bytes()
+    if _sources.get(path, source) != source:
+        _forget(path)
     importlib.invalidate_caches()
-    source, module = path.read_bytes(), importlib.import_module(path.stem)
+    module = importlib.import_module(path.stem)
     if Path(module.__file__ or "").resolve() != path:
         raise ValueError(f"{name} has the name of another module, {module!r}: rename it")
-    if _sources.setdefault(path, source) != source:
-        module = _run_again(module, path, source)
-    return module
-
-
-def _run_again(old: ModuleType, path: Path, source: bytes) -> ModuleType:
-    """`importlib.reload` would change the globals under older envs, and can miss an edit within the same second."""
-    module = sys.modules[old.__name__] = ModuleType(old.__name__)
-    module.__file__, module.__spec__ = old.__file__, old.__spec__
-    linecache.checkcache(old.__file__)
-    _sources[path] = b""  # Until it has run to its end.
-    exec(compile(source, old.__file__ or path, "exec"), vars(module))
     _sources[path] = source
     return module
+
+
+def _forget(path: Path) -> None:
+    """Makes the next import read an edited file into a new module. Older envs keep the globals of the old one."""
+    sys.modules.pop(path.stem, None)
+    with suppress(OSError):  # Cached bytecode is matched by whole seconds, so it can hide a quick edit.
+        Path(importlib.util.cache_from_source(str(path))).unlink()
+    linecache.checkcache(str(path))
 
 
 def made_task(given: GivenTask, keywords: Mapping[str, Any], envs_own: Iterable[str]) -> Task:

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import phyz_env
@@ -69,17 +70,47 @@ def imports_of(module):
 GRAPH = {module: set(imports_of(module)) for module in FILES}
 
 
+def part_of(module):
+    return module.partition(".")[0]
+
+
 def within_reach(part):
     return {part}.union(*map(within_reach, LAYERS[part].split()))
 
 
 def test_a_part_imports_only_from_those_below_it():
-    def part(module):
-        return module.partition(".")[0]
-
-    assert set(map(part, FILES)) == set(LAYERS)
-    assert [(a, b) for a, names in GRAPH.items() for b in names if part(b) not in within_reach(part(a))] == []
+    assert set(map(part_of, FILES)) == set(LAYERS)
+    assert [(a, b) for a, names in GRAPH.items() for b in names if part_of(b) not in within_reach(part_of(a))] == []
 
 
 def test_no_modules_import_each_other():
     assert len(list(graphlib.TopologicalSorter(GRAPH).static_order())) == len(FILES)
+
+
+def private_names(module):
+    """The underscore members that a module defines, and those that it uses on other objects."""
+    defined, used = set(), set()
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Attribute):
+            (defined if ast.unparse(node.value) in ("self", "cls") else used).add(node.attr)
+        elif isinstance(node, ast.FunctionDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.AnnAssign):
+            defined.add(ast.unparse(node.target))
+    return defined, {name for name in used if name.startswith("_") and not name.endswith("__")}
+
+
+def test_only_its_own_package_uses_a_private_member():
+    """It goes by names alone, so it skips a name that an unchecked package or a library has too."""
+    checked = {"_env", "_gpu", "_render", "_tasks", "compute", "wrappers", "adapters"}
+    names = {module: private_names(module) for module in FILES}
+    owners = defaultdict(set, {"_fields": {"NamedTuple"}, "_shape": {"Box"}})
+    for module, (defined, _) in names.items():
+        for name in defined:
+            owners[name].add(part_of(module))
+    uses = [(module, name) for module, (_, used) in names.items() for name in used if owners[name]]
+    assert [(module, name) for module, name in uses if owners[name] <= checked - {part_of(module)}] == []
+
+
+def test_no_folder_holds_more_than_twenty_files():
+    assert max(Counter(path.parent for path in FILES.values()).values()) <= 20

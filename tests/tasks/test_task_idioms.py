@@ -4,6 +4,7 @@ import functools
 import logging
 import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import ClassVar
 
 import numpy as np
@@ -71,6 +72,36 @@ def test_methods_and_closures_that_a_task_holds_see_each_worlds_parameters(given
     info = stepped(envs)[4]
     assert_array_equal([info["bound"], info["closure"]], [[3, 5], [6, 10]])
     assert given.weight == (1 if given is Terms else 9)
+
+
+def test_a_closure_sees_an_inherited_or_reassigned_parameter_through_a_cached_property():
+    class Cached(Terms):
+        def __init__(self):
+            super().__init__()
+            self.terms = {"closure": lambda world: self.total}
+
+        @functools.cached_property
+        def total(self):
+            return self.weight + self.bonus
+
+    class Bonus(Cached):
+        bonus: float = 0.0
+
+    Bonus.bonus, task = 10.0, Bonus()
+    for weight in (2.0, 3.0):
+        envs = phyz_env.make_vec(task, 2, weight=weight)
+        envs.set_attr("_bonus", 20.0, mask=np.array([False, True]))
+        assert_array_equal(stepped(envs)[4]["closure"], [weight + 10, weight + 20])
+    assert (vars(Bonus)["bonus"], "weight" in vars(Bonus), task.total) == (10, False, 11)
+
+
+def test_threads_can_build_envs_from_one_task():
+    def reward(weight):
+        return stepped(phyz_env.make_vec(task, weight=weight))[1].item()
+
+    task = Terms()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(reward, [1.0, 2.0, 3.0, 4.0])) == [3, 6, 9, 12]
 
 
 def test_changes_in_place_reach_the_memory():

@@ -18,7 +18,7 @@ from phyz_env.compute._sheaf.graph import Graph
 from phyz_env.compute._sheaf.plan import Plan, check_size
 
 Array = NDArray[Any] | Tensor
-Layout = tuple[tuple[int, ...], type]  # A result's shape in one world, and its dtype.
+ResultType = tuple[tuple[int, ...], type]  # A result's shape in one world, and its dtype.
 
 
 def as_vectors(graph: Graph, x: Any) -> Array:
@@ -43,7 +43,7 @@ def call(
     name: str,
     build: Callable[..., None],
     inputs: Mapping[str, Array],
-    layouts: Sequence[Layout],
+    layouts: Sequence[ResultType],
     out: Sequence[Any] | None,
     batch: Batch | None,
 ) -> list[Any]:

@@ -15,7 +15,7 @@ from phyz_env._gpu.tensor import Tensor
 from phyz_env.compute._batch import Batch
 from phyz_env.compute._operands import Data
 from phyz_env.compute._sheaf import checks, operators, routing
-from phyz_env.compute._sheaf.call import Array, Layout, as_vectors, call
+from phyz_env.compute._sheaf.call import Array, ResultType, as_vectors, call
 from phyz_env.compute._sheaf.graph import Graph
 from phyz_env.compute._sheaf.maps import Maps, pack_maps
 from phyz_env.compute._sheaf.plan import check_size
@@ -111,7 +111,7 @@ class Sheaf:
         """The k largest edge energies, descending, and their edges. NaN is largest, and ties go by index."""
         inputs = {"x": as_vectors(self._graph, x)}
         shape = (checks.whole(k, "k", min(1, self.num_edges), self.num_edges),)
-        layouts: list[Layout] = [(shape, np.float32), (shape, np.int32)]
+        layouts: list[ResultType] = [(shape, np.float32), (shape, np.int32)]
         energies, indices = call(self._graph, "hotspots", operators.hotspots, inputs, layouts, out, batch)
         return energies, indices
 

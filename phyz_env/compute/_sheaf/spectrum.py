@@ -54,7 +54,7 @@ class _Products(NamedTuple):
     norms: _Matrix  # Of the probes.
 
 
-class _Block:
+class _Subspace:
     """Q and `scale` L Q on the device. Beside Q lie a few probes: mixes of which only the norm is wanted."""
 
     def __init__(self, graph: Graph, size: int, probes: int, scale: float, rng: np.random.Generator) -> None:
@@ -146,10 +146,10 @@ def spectrum(graph: Graph, k: int, largest: bool, tol: float, max_iter: int, rng
 
     # Inner products of L Q square the weights, so L is brought near 1 by a power of two.
     scale = 2.0 ** -min(126, max(-126, round(math.log2(graph.magnitude))))
-    block = _Block(graph, min(k + _EXTRA_VECTORS, length), k, scale, rng)
+    block = _Subspace(graph, min(k + _EXTRA_VECTORS, length), k, scale, rng)
     top = None
     if not largest:
-        rough = _Block(graph, min(1 + _EXTRA_VECTORS, length), 1, scale, rng)
+        rough = _Subspace(graph, min(1 + _EXTRA_VECTORS, length), 1, scale, rng)
         top = float(_iterate(rough, 1, None, _ROUGH_TOL, max_iter).values[0])
     outcome = _iterate(block, k, top, tol, max_iter)
     return Spectrum(
@@ -161,7 +161,7 @@ def spectrum(graph: Graph, k: int, largest: bool, tol: float, max_iter: int, rng
     )
 
 
-def _iterate(block: _Block, k: int, top: float | None, tol: float, max_iter: int) -> _Outcome:
+def _iterate(block: _Subspace, k: int, top: float | None, tol: float, max_iter: int) -> _Outcome:
     """Finds the k largest eigenpairs or, given an estimate `top` of lambda_max, the k smallest."""
     wanted = slice(-k, None) if top is None else slice(k)
     products, iterations = block.start(), 0
