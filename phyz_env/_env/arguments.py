@@ -1,4 +1,4 @@
-"""Checks what callers hand to an env, before anything changes."""
+"""Checks the arguments of an env's constructor and methods, before they change anything."""
 
 import operator
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ def checked_dtype(dtype: Any) -> np.dtype[Any]:
 
 
 def checked_edits(keywords: Mapping[str, Any]) -> ModelEdits:
-    """What an env's keywords add to its model."""
+    """The edits that an env's keywords make to its model."""
     actuation, gains = keywords.get("actuation", "actuators"), keywords.get("servo_gains")
     if actuation not in ("actuators", "joints", "motors", "servos"):
         raise ValueError(f"actuation must be 'actuators', 'joints', 'motors' or 'servos', got {actuation!r}")
@@ -101,7 +101,7 @@ def checked_actions(actions: Any, shape: tuple[int, ...]) -> tuple[NDArray[np.fl
 def checked_reset(
     seed: Any, options: Any, count: int, *, started: bool
 ) -> tuple[range | list[int | None] | None, NDArray[np.bool_] | None]:
-    """The seeds and the mask."""
+    """Gives the checked seeds and the checked mask, each None if it was not given."""
     mask, seeds = _checked_reset_mask(options, count), _checked_seeds(seed, count)
     if not (started or mask is None or mask.all()):
         raise error.ResetNeeded("the first reset must cover all worlds")
@@ -109,7 +109,7 @@ def checked_reset(
 
 
 def check_none_ended(ended: NDArray[np.bool_], mask: NDArray[np.bool_] | None) -> None:
-    """Of the worlds that are to step with autoreset disabled. The error's type is Gymnasium's."""
+    """With autoreset disabled, a finished world must not step. Gymnasium also raises AssertionError for it."""
     if (refused := ended if mask is None else ended & mask).any():
         raise AssertionError(
             f"world {refused.argmax()} has finished and autoreset is disabled: call reset with options['reset_mask']"

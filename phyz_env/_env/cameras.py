@@ -35,7 +35,7 @@ _CHANNELS = {
 
 
 class _SomeFrames(tuple[Any, ...]):
-    """Holds None for the worlds that were not drawn, and says so to whoever would stack it."""
+    """The result of `render` with None for some worlds. Converting it to an array raises an error that says why."""
 
     def __array__(self, *_: Any, **__: Any) -> NDArray[Any]:
         raise ValueError(
@@ -48,7 +48,7 @@ class _SomeFrames(tuple[Any, ...]):
 
 
 class Cameras:
-    """Refuses what cannot be drawn as it is built, which is before the env compiles its kernel."""
+    """Draws an env's frames. It is built before the step kernel, so that bad keywords are refused without a compile."""
 
     def __init__(self, config: RenderConfig, env: EnvConfig, device: Device) -> None:
         model, count = env.model, env.count
@@ -117,7 +117,7 @@ class Cameras:
         return self._download(self._observed, allocate)
 
     def finals(self, ended: Mask) -> dict[str, NDArray[Any]]:
-        """Downloads the last frames of those worlds alone, a run of neighbours at a time."""
+        """Downloads the final frames of the worlds that ended, with one copy for each run of consecutive worlds."""
         runs = np.flatnonzero(np.diff(ended, prepend=False, append=False)).reshape(-1, 2).tolist()
         finals = {}
         for name, whole in self._finals.items():

@@ -1,4 +1,4 @@
-"""What an env's keywords come to. Working that out needs no device, so most mistakes are refused at once."""
+"""Checks an env's keywords and loads its model. That needs no device, so most mistakes are refused at once."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -37,8 +37,8 @@ class EnvConfig:
     edits: ModelEdits
     model: Model
     validity: Validity
-    options: Options  # but for those that depend on the device
-    keywords: dict[str, Any]  # that build the same env, in any process and folder
+    options: Options  # Stepper sets the ones that depend on the device.
+    keywords: dict[str, Any]  # They build the same env in any process and working folder.
 
     @property
     def dt(self) -> float:
@@ -49,14 +49,14 @@ class EnvConfig:
         return self.autoreset == AutoresetMode.SAME_STEP
 
     def portable(self, spec: EnvSpec | None) -> EnvSpec | None:
-        """Gymnasium copies and pickles a spec, so one must not hold the caller's `MjSpec` or `MjModel`."""
+        """Puts the compiled model in place of a spec's `MjSpec` or `MjModel`, since Gymnasium pickles specs."""
         if spec is None or not isinstance(self.source, CompiledModel) or isinstance(spec.kwargs.get("xml_file"), str):
             return spec
         return replace(spec, kwargs=spec.kwargs | {"xml_file": self.source})
 
 
 def checked_config(named: Mapping[str, Any], others: Mapping[str, Any]) -> EnvConfig:
-    """From the parameters that `PhyzVectorEnv` names, and its other keywords, which are the camera's or the task's."""
+    """`named` has the parameters of `PhyzVectorEnv`, and `others` the keywords of the camera and the task."""
     xml_file = named["xml_file"]
     if named["task"] is None and xml_file is None:
         raise TypeError("PhyzVectorEnv needs a model file, a task, or both")

@@ -149,7 +149,7 @@ def built_in(name: str) -> Path:
 
 
 def check_fit(policy: Policy, task: str | None, size: int, nu: int) -> None:
-    """Sizes alone do not tell tasks apart: HalfCheetah has those of Walker2d."""
+    """Checks the task's id as well as the sizes, since HalfCheetah and Walker2d have the same sizes."""
     if policy.task and task and policy.task != task:
         raise ValueError(f"the policy is for {policy.task}, not {task}")
     if (policy.sizes[0], policy.sizes[-1]) != (size, nu):

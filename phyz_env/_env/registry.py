@@ -1,4 +1,4 @@
-"""Makes envs by their tasks, and registers the built-in ones under `phyz/`."""
+"""Makes the env of a task, and registers the built-in ones under `phyz/`."""
 
 import re
 from typing import Any, cast
@@ -52,7 +52,7 @@ def make_vec(
     """As `gymnasium.make_vec`, for a task's id, its class, an instance or "module:Class".
 
     It takes that task's keywords and those of `PhyzVectorEnv`. So that a call written for Gymnasium works as it is,
-    `vector_kwargs` may hold `autoreset_mode`, and what only says how to run separate envs has no effect.
+    `vector_kwargs` may hold `autoreset_mode`, and options for worker processes have no effect.
     """
     if isinstance(id, str) and (id in model_names() or id.lower().endswith((".xml", ".urdf"))):
         raise ValueError(f"{id!r} is a model, not a task: use phyz_env.PhyzVectorEnv({id!r}, num_envs)")

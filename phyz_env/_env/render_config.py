@@ -1,4 +1,4 @@
-"""The keywords about frames."""
+"""Checks the keywords for rendering and for image observations."""
 
 import os
 import sys

@@ -122,8 +122,8 @@ class ResultReader:
         self._reset_info, self._step_info = program.reset_info, program.step_info
         self._max_contacts, self._observations = program.max_contacts, program.observations
         self._warned = False
-        self.allocate: Allocator = fresh_array  # for observations; torch's pinned memory can take its place
-        self._places = {}  # within the small fields, or within the final ones
+        self.allocate: Allocator = fresh_array  # Allocates observations. ToTorch replaces it to use pinned memory.
+        self._places = {}  # Each field's slice and shape in the downloaded array that holds it.
         for name, field in program.results.items():
             start = (field.row - (buffers.final_rows.start if name.startswith(FINAL) else 0)) * stride
             self._places[name] = slice(start, start + buffers.count * field.width), (buffers.count, *field.shape)
@@ -161,7 +161,7 @@ class ResultReader:
         return observations, self._field(small, "reward"), terminated, truncated, info | faults
 
     def faults(self, status: NDArray[Any]) -> Info:
-        """The info for the rare flags. Raises if the results cannot be trusted."""
+        """The info entries for divergence and contact overflow. Raises if the driver cut a loop short."""
         if status.max() < _LEAST_FAULT:
             return {}
         if (status & int(Status.LOOPS_CUT)).any():

@@ -131,7 +131,7 @@ class Collector:
         self._settings.write(np.array([*self._key, nu, action_std is not None, self._first_world, 0, 0, 0], np.uint32))
 
     def run(self) -> Receipt:
-        """Queues every step, and waits for none."""
+        """Queues all steps without waiting."""
         with self._buffers.device.track() as receipt:
             for command in self._submits:
                 runtime.submit(self._buffers.device, [command])
@@ -193,7 +193,7 @@ class Collector:
         check_input(policy, seen)
 
     def _check_bounds(self, policy: Policy) -> None:
-        """The env does a policy's clipping, so that the actions on record stay as they were sampled."""
+        """The env must clip to the policy's bounds, since a rollout records actions before clipping."""
         bounds, space = [policy.action_low, policy.action_high], self._clipped_to
         if np.isfinite(bounds).any() and (space is None or not np.array_equal(bounds, [space.low, space.high])):
             raise ValueError("a policy with action bounds needs an env with those bounds and clip_actions=True")
@@ -204,7 +204,7 @@ class Collector:
         if last is None or mlp is None or (last.sizes, last.activation) != (policy.sizes, policy.activation):
             mlp = MLP(policy.weights, policy.biases, policy.activation, device=self._buffers.device)
         elif last is not policy:
-            self._uploaded = None  # Until the new weights are all in place.
+            self._uploaded = None  # An interrupted upload must not be reused.
             mlp.load(policy.weights, policy.biases)
         self._uploaded = policy, mlp
         return mlp

@@ -31,7 +31,7 @@ _warned = False
 
 @dataclass(frozen=True)
 class AdapterInfo:
-    """What an adapter is. `is_software` is true of those that run on the CPU."""
+    """Describes an adapter. `is_software` is true of those that run on the CPU."""
 
     name: str
     vendor: str
@@ -56,7 +56,7 @@ def list_adapters() -> list[AdapterInfo]:
 
 
 def choose(request: int | str | None, power: str = "high-performance") -> GPUAdapter:
-    """The adapter at an index, or the best whose name holds a text. None defers to PHYZ_GPU."""
+    """The adapter at an index, or the best one whose name contains a string. None defers to PHYZ_GPU."""
     if power not in _KIND_ORDER:
         raise ValueError(f"power must be one of {list(_KIND_ORDER)}, got {power!r}")
     if isinstance(request, bool) or not (isinstance(request, str | None) or hasattr(request, "__index__")):

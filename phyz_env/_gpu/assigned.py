@@ -44,7 +44,7 @@ def assigned_adapter(gpu_id: int | str) -> int:
 
 
 def adapter_with_uuid(uuid: UUID) -> int | None:
-    """wgpu keeps Vulkan's order among twins, so the k-th twin there is the k-th here."""
+    """wgpu lists GPUs of the same product in Vulkan's order, so the position among them identifies one."""
     found, devices = adapters._adapters(), vulkan_devices()
     for product in (device.product for device in devices if device.uuid == uuid):
         uuids = [device.uuid for device in devices if device.product == product]
@@ -60,7 +60,7 @@ def adapter_with_uuid(uuid: UUID) -> int | None:
 
 
 def cuda_uuid() -> UUID | None:
-    """That of CUDA's first visible device, if there is one. It makes no context."""
+    """The UUID of CUDA's first visible device, if there is one. It creates no CUDA context."""
     try:
         cuda = ctypes.CDLL(_CUDA)
     except OSError:

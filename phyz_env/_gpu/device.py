@@ -174,7 +174,7 @@ class Device:
         scope.receipts = inside = (*outside, receipt)
         try:
             yield receipt
-        finally:  # The usual way out makes no call, so no interrupt can leave the receipt to grow for good.
+        finally:  # The usual path calls no function, so Ctrl-C cannot leave the receipt registered.
             now = scope.receipts
             scope.receipts = outside if now is inside else tuple(other for other in now if other is not receipt)
 
@@ -269,7 +269,7 @@ class Device:
         tensor._storage.check(name)
 
     def _failed(self, error: Exception) -> errors.GpuError:
-        """The error to raise for a failed write, submit or wait. Some leave the device unusable."""
+        """The error to raise for a failed write, submit or wait. A loss or lack of memory marks the device unusable."""
         fault = error if isinstance(error, errors.GpuError) else errors.translate(error)
         if not self._fault and isinstance(fault, errors.DeviceLostError | errors.OutOfMemoryError):
             self._fault = errors.DeviceLostError, f"{self!r} is lost: {fault}"

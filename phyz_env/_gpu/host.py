@@ -88,7 +88,7 @@ def fresh_copy(source: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[
 
 
 def fresh_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """As `np.empty`, but a large one has its pages in place."""
+    """As `np.empty`, but a large array reuses memory whose pages are already mapped."""
     size = math.prod(shape)
     if size * dtype.itemsize < _SMALL:
         return np.empty(shape, dtype)

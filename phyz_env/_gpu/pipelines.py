@@ -24,7 +24,7 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True)
 class PipelineStats:
-    """Requests that found a pipeline and that compiled one, and the pipelines now kept."""
+    """The cache's hits and misses so far, and the number of pipelines that it now holds."""
 
     hits: int
     misses: int

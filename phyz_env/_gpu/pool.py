@@ -22,7 +22,7 @@ _serials = itertools.count()
 
 @dataclass(frozen=True)
 class PoolStats:
-    """Requests that found a buffer and that did not, and the buffers and bytes now waiting for one."""
+    """The pool's hits and misses so far, and the idle buffers and bytes that it now holds."""
 
     hits: int
     misses: int
@@ -74,7 +74,7 @@ class Pool:
         self._changing = False
         self._closed = False
         self._abandoned = False
-        self._exiting = sys.is_finalizing  # By then, the globals of any module may be gone, wgpu's and these.
+        self._exiting = sys.is_finalizing  # Kept here, since module globals may be gone during shutdown.
 
     def stats(self) -> PoolStats:
         with self._lock:
@@ -165,7 +165,7 @@ class Pool:
                 raise raise_as from error
 
     def _begin_change(self) -> None:
-        """If an interrupt cut the last change short, this first works out the lists and the totals again."""
+        """Marks the start of a change. If Ctrl-C interrupted the last one, it first rebuilds the lists and totals."""
         if self._changing:
             self._lists = {}
             for block in self._idle:
@@ -174,7 +174,7 @@ class Pool:
         self._changing = True
 
     def _shelve(self, keep: int | None = None) -> None:
-        """Takes in what was given back, and leaves at most `keep` bytes pooled."""
+        """Moves returned blocks to the free lists, and leaves at most `keep` bytes pooled."""
         self._begin_change()
         self._shelve_returned()
         if keep is not None:

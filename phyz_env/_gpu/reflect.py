@@ -112,7 +112,7 @@ class Module:
         return x, y, z
 
     def workgroup_memory(self, entry: str) -> int:
-        """The bytes of workgroup variables that `entry` uses, but for any whose size is not understood."""
+        """The bytes of workgroup variables that `entry` uses, except any whose size cannot be worked out."""
         variables = list(self._find(r"var\s*<\s*workgroup\s*>\s*(\w+)\s*:([^;]*);"))
         used = self._names_used_by(entry) if variables else set()
         total = 0

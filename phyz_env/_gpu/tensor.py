@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Storage:
-    """The loan of a block. It ends on `release`, or when nothing refers to the storage any more."""
+    """A tensor's block of the pool. It is given back on `release`, or when nothing refers to the storage."""
 
     __slots__ = ("arena", "awaits", "block", "device", "ended", "history", "nbytes", "pooled", "zeroed")
 
@@ -33,7 +33,7 @@ class Storage:
         self.block = block
         self.nbytes = nbytes
         self.pooled = pooled
-        self.ended: str | None = None  # How the loan ended.
+        self.ended: str | None = None  # What released it, for error messages.
         self.awaits: str | None = None  # The recorded operation that has yet to fill it.
         self.arena: Arena | None = None
         self.history = History()
@@ -41,7 +41,7 @@ class Storage:
 
     @property
     def blank(self) -> bool:
-        """Whether nothing has given it contents yet."""
+        """Whether it was never zeroed or written."""
         return not (self.zeroed or self.history.writes)
 
     def check(self, name: str, *, filled: bool = False) -> None:
@@ -51,7 +51,7 @@ class Storage:
             raise NotExecutedError(f"{name} is the result of {self.awaits} in a batch that has not been executed")
 
     def check_input(self, name: str) -> None:
-        """A kernel may read what a batch has yet to overwrite, as when two batches feed each other."""
+        """As `check`, but allows earlier contents that a batch will overwrite, as when two batches feed each other."""
         self.check(name, filled=self.blank)
 
     def release(self, how: str) -> None:

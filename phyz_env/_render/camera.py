@@ -1,4 +1,4 @@
-"""Chooses a camera by Gymnasium's rules, and describes it and the lights in one form."""
+"""Chooses a camera by Gymnasium's rules, and describes how cameras and lights are mounted."""
 
 import math
 from collections.abc import Mapping
@@ -28,8 +28,8 @@ class Mount(NamedTuple):
     body: int
     target: int
     position: NDArray[Any]
-    axes: NDArray[Any]  # as columns; it looks along the opposite of the last
-    free: bool = False  # It is not the model's, so its position is not worked out from the masses.
+    axes: NDArray[Any]  # as columns; the view direction is -z
+    free: bool = False  # The free camera's position does not depend on the masses.
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Camera:
     far: float
 
     def buffer_depth(self, metres: NDArray[np.float32]) -> NDArray[np.float32]:
-        """As OpenGL's depth buffer holds it: 0 at the near plane and 1 at the far one."""
+        """Converts depth to the values of OpenGL's depth buffer: 0 at the near plane and 1 at the far one."""
         near, far, depth = self.near, float(np.float32(self.far)), metres.astype(np.float64).clip(self.near)
         share = (depth - near) / (far - near)
         return np.asarray(share * far / depth if self.perspective else share, np.float32)

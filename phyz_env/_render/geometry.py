@@ -23,7 +23,7 @@ class Geometry:
         return np.concatenate(self._parts)
 
     def height_field(self, k: int) -> int:
-        """Its columns and rows of cells and the depth of its base, and then each cell's four heights."""
+        """Stores the numbers of columns and rows and the depth of the base, and then each cell's four heights."""
         m, key = self._m, ("field", k)
         if key not in self._addresses:
             rows, columns = m.hfield_nrow[k], m.hfield_ncol[k]

@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 
 def grid_shape(count: int) -> tuple[int, int]:
-    """Rows and columns, about as many of each."""
+    """The rows and columns of a nearly square grid."""
     rows = math.isqrt(count)
     return rows, -(-count // rows)
 
 
 def tiled(frames: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Row by row. Places that are left over are black."""
+    """Lays the frames out row by row. Unused cells are black."""
     count, height, width, channels = frames.shape
     rows, columns = grid_shape(count)
     padded = np.pad(frames, ((0, rows * columns - count), (0, 0), (0, 0), (0, 0)))

@@ -1,6 +1,6 @@
 """Traces the kernel that finds the camera, the lights and the links from a world's state.
 
-Positions are taken from the camera before anything is rounded, so a frame is as fine far from the origin as on it.
+Positions are made relative to the camera before rounding, so frames lose no precision far from the origin.
 """
 
 import copy
@@ -27,12 +27,12 @@ from phyz_env._trace.wgsl import print_trace
 _CAMERA_ENTRIES = 3
 _NO_LENGTH, _NO_MASS = 1e-12, 1e-15
 
-# For fields of the model, the name of the memory that holds a world's own entries, and which entries those are.
+# For each varied field of the model, the state field that holds a world's values, and a mask of the varied entries.
 Varied: TypeAlias = Mapping[str, tuple[str, NDArray[np.bool_]]]
 
 
 class _Pose(NamedTuple):
-    anchor: Vector  # A point of the world. The difference of two is exact where a sum with either would not be.
+    anchor: Vector  # A world position, kept apart from small offsets so that differences stay exact.
     offset: Vector
     axes: Vector
 
@@ -44,7 +44,7 @@ def scene_entries(scene: Scene) -> int:
 def placing_source(
     skeleton: Skeleton, scene: Scene, camera: Camera, rows: Mapping[str, Sequence[int]], varied: Varied
 ) -> str:
-    """`rows` says where the worlds' memory has "low", "mocap_pos" and "mocap_quat", and any "final" copies with q's."""
+    """`rows` locates "low", "mocap_pos" and "mocap_quat" in the state table, and any "final" copies of them and q."""
 
     def kinematics() -> Scalar:
         state = {name: _recall(name, rows) for name in ("low", "mocap_pos", "mocap_quat")}
@@ -140,6 +140,6 @@ class _World:
 
 
 def _unit(v: Vector) -> Vector:
-    """As in MuJoCo, the x axis stands in for a vector without length."""
+    """As in MuJoCo, a vector of length 0 becomes the x axis."""
     length = norm(v)
     return vector(where(length < _NO_LENGTH, vector([1.0, 0.0, 0.0]), v / maximum(length, _NO_LENGTH)))

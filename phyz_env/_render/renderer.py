@@ -28,11 +28,11 @@ CHANNELS: dict[str, tuple[tuple[int, ...], type]] = {
 
 _TILE = 8
 _SMOOTH_SAMPLES = 5
-_RAYS_PER_SUBMISSION = 1 << 24  # Few enough for the watchdog of a slow GPU, and many times what fills a fast one.
+_RAYS_PER_SUBMISSION = 1 << 24  # Within a slow GPU's watchdog limit, and enough to occupy a fast GPU.
 
 
 class Poses(NamedTuple):
-    """Where the worlds keep their state."""
+    """The tensors that the worlds' poses are read from."""
 
     q: Tensor
     fields: Tensor  # a row for each word, and a column for each world

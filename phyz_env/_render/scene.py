@@ -1,4 +1,4 @@
-"""What there is to see in a model: tables of its shapes and lights, laid out as scene.wgsl and cast.wgsl say."""
+"""Builds the tables of a model's visible shapes and its lights, in the layout of scene.wgsl and cast.wgsl."""
 
 from typing import Any
 
@@ -48,7 +48,7 @@ _LIGHT = np.dtype(
 class Scene:
     """
     Attributes:
-        links: Those that carry a shape, in the order in which the shapes number them.
+        links: The links that carry a shape, in the order in which the shapes number them.
         light_mounts: None for the headlight.
     """
 

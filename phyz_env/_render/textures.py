@@ -1,4 +1,4 @@
-"""Lays out textures and their smaller copies as texture.wgsl reads them: a word for each texel."""
+"""Lays out textures and their mipmaps as texture.wgsl reads them: a word for each texel."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ class Textures:
         return self.address(skies[0]) if len(skies) else 0
 
     def address(self, k: int) -> int:
-        """0 for one without colours, which MuJoCo leaves out too."""
+        """The texture's address, or 0 if it has no colour channels. MuJoCo skips such a texture too."""
         if self._m.tex_nchannel[k] not in (3, 4):
             return 0
         if k not in self._addresses:

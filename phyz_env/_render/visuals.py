@@ -1,4 +1,4 @@
-"""Compiles a URDF once more, with the visual elements that the physics goes without."""
+"""Compiles a URDF again with its visual elements, which the simulated model leaves out."""
 
 import re
 import warnings
@@ -69,7 +69,7 @@ def _compile(text: str, path: Path, fittings: ModelEdits | None = None) -> Any:
     with mujoco_warnings():
         spec = mujoco.MjSpec.from_string(text, assets=files)
         for mesh in spec.meshes:
-            mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # What is only seen need not enclose a volume.
+            mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # A visual mesh need not enclose a volume.
         spec.compiler.boundmass = spec.compiler.boundinertia = 1e-6
         spec.nuser_geom = 1
         for number, link in enumerate(spec.bodies, 1):
@@ -92,7 +92,7 @@ def _keeping_visuals(text: str) -> str:
 
 
 def _geom_ids(m: Any) -> NDArray[np.intp]:
-    """A visual shape takes the id of its link's first collision shape, or else the one after all of those."""
+    """A visual shape takes the id of its link's first collision shape, or else the number of collision shapes."""
     visual, links = m.geom_group == _VISUAL_GROUP, m.geom_user[:, 0].tolist()
     ids = np.cumsum(~visual) - 1
     first = {links[k]: ids[k] for k in np.flatnonzero(~visual)[::-1]}

@@ -29,7 +29,7 @@ class Access:
     stepped: bool = False  # whether `data` has more than poses
     random: Random | None = None
     previous: Self | None = None
-    solver_reads: set[str] = field(default_factory=set)  # what was read that needs the solver after a reset too
+    solver_reads: set[str] = field(default_factory=set)  # Fields read that need the solver, even after a reset.
     contacts: dict[Any, Vector] = field(default_factory=dict)  # Each sum over the contacts is a loop, so it is kept.
 
     def get(self, name: str) -> Any:

@@ -24,7 +24,7 @@ _scopes: ContextVar[tuple[object, ...]] = ContextVar("scopes", default=())
 
 @contextmanager
 def scope() -> Iterator[None]:
-    """Traced values that are made inside cannot be used afterwards, where the kernel may not have computed them."""
+    """Limits the traced values made inside to this block, since the kernel may not have computed them elsewhere."""
     token = _scopes.set((*_scopes.get(), object()))
     try:
         yield
@@ -70,7 +70,7 @@ def _map(function: Callable[..., Scalar], *arrays: Vector) -> Vector:
 
 
 def _uniform(values: Vector) -> Vector:
-    """Conditions among numbers become numbers, as they do in numpy."""
+    """Converts conditions to numbers in an array that has both, as numpy does."""
     return _map(ufuncs.as_number, values) if len(set(map(ufuncs.is_condition, values.flat))) > 1 else values
 
 
@@ -79,7 +79,7 @@ def _method(function: Any) -> Callable[..., Any]:
 
 
 class Traced(NDArrayOperatorsMixin):
-    """An array of float32 or of conditions, whose values only the kernel will know."""
+    """An array of float32 or of conditions, whose values are computed by the kernel."""
 
     __slots__ = ("_scope", "_values")
 

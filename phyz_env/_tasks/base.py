@@ -1,4 +1,4 @@
-"""What a task is: Python that runs once, over symbols, to say how a world starts, what it shows and what it earns."""
+"""The base class of tasks and their keywords. A task's methods are traced once, and become part of the kernel."""
 
 from __future__ import annotations
 
@@ -100,7 +100,7 @@ def task_id(task: Task | type[Task]) -> str:
 
 
 def keyword_defaults(cls: type[Task]) -> dict[str, Any]:
-    """The annotated attributes that have a value. Of those that every task has, only `keyframe` can be one."""
+    """A task's keywords: its annotated attributes that have a value. Of `Task`'s own, only `keyframe` counts."""
     defaults = {}
     for base in reversed(cls.__mro__):
         for name, annotation in {} if base is Task else inspect.get_annotations(base).items():
@@ -111,7 +111,7 @@ def keyword_defaults(cls: type[Task]) -> dict[str, Any]:
 
 
 def _as_annotated(default: Any, annotation: str) -> Any:
-    """`weight: float = 1` is a float, and so are the numbers of a tuple that has one."""
+    """Converts an int default to float if its annotation says float, and a tuple if any of its items is one."""
     items = default if isinstance(default, tuple) else (default,)
     if not items or not all(isinstance(x, numbers.Real) and not isinstance(x, bool) for x in items):
         return default

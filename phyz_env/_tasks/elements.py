@@ -46,7 +46,7 @@ class Element(View):
 
 
 class Frame(Element):
-    """All is in the world's axes. `vector @ xmat` turns a vector into the frame's own."""
+    """An element with a pose. Vectors are in world axes, and `vector @ xmat` converts one to the element's axes."""
 
     _kind: int
 
@@ -68,7 +68,7 @@ class Frame(Element):
 
     @property
     def linvel(self) -> Any:
-        """Of the point `xpos`."""
+        """The linear velocity of the point `xpos`."""
         self._access.results("linvel")
         objects, thing = self._object()
         return read_only(objects.velocity(thing)[1])
@@ -92,7 +92,7 @@ class Solid(Frame):
         return self._contacts(other)[0] > 0.0
 
     def contact_force(self, other: Solid | None = None) -> Any:
-        """The sum of those contacts' forces on it."""
+        """The total force on it from its contacts with `other`, or with anything."""
         return self._contacts(other)[1:]
 
     def _contacts(self, other: Solid | None) -> Any:

@@ -67,7 +67,7 @@ def located(task: Task, name: str) -> Iterator[None]:
 
 
 def check_names(task: Task) -> None:
-    """A method or an attribute that nothing uses, and that is nearly one of `Task`'s, was meant to be that one."""
+    """Reports an unused method or attribute whose name is close to one of `Task`'s, as a likely misspelling."""
     members = dict(inspect.getmembers_static(type(task)))
     methods = {name: x for name, x in members.items() if inspect.isfunction(x)}
     used = {name for method in methods.values() for name in _names_in(method.__code__)}
@@ -112,7 +112,7 @@ def _error(task: Task, name: str, message: str, file: str, line: int) -> TaskErr
 
 
 def _explained(error: BaseException) -> str:
-    """numpy has its own words for some of what goes wrong with traced values."""
+    """The error's text, with advice added where numpy's message about a traced value would be obscure."""
     text = str(error.args[0]) if isinstance(error, KeyError) and " " in str(error) else str(error)
     if "setting an array element with a sequence" in text:
         return "a numpy array cannot hold traced values: join them with np.stack or np.hstack"
@@ -160,7 +160,7 @@ def _mutable_state(task: Task) -> dict[str, Any]:
 
 
 def _contents(attribute: Any, task: Task) -> list[Any]:
-    """What differs after a change in place, at any depth."""
+    """A fingerprint of a value, which changes if the value is modified in place at any depth."""
     values, seen = [attribute], {id(task)}
     for value in values:
         if not isinstance(value, _PLAIN) and id(value) not in seen:
@@ -178,7 +178,7 @@ def _mark(value: Any) -> Any:
 
 
 def _parts(value: Any) -> list[Any]:
-    """Libraries' objects count as having none, since many keep caches."""
+    """The values inside a container or a user's object. Libraries' objects are skipped, since many keep caches."""
     if isinstance(value, dict):
         return [*value, *value.values()]
     if isinstance(value, list | tuple | set | deque):

@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 
 class TaskMethods:
-    """Where a method takes `parameters`, they are the scalars that stand for a world's own."""
+    """Traces a task's methods. The argument `parameters` has the traced values of a world's parameters."""
 
     def __init__(self, task: Task, model: Model, control_bounds: NDArray[np.float32]) -> None:
         check_names(task)

@@ -20,7 +20,7 @@ Size = int | tuple[int, ...] | None
 
 
 class Random:
-    """Draws what a `numpy.random.Generator` would, and as many."""
+    """Gives the same values as a `numpy.random.Generator`, and advances the stream by as much."""
 
     def __init__(self, names: Iterator[int] | None = None, *, skip: Scalar = False, may_repeat: bool = False) -> None:
         self._names, self._skip, self._may_repeat = names or itertools.count(1), skip, may_repeat

@@ -25,7 +25,7 @@ _sources: dict[Path, bytes] = {}  # The contents of each task file when it was l
 
 
 def names_task(name: Any) -> bool:
-    """Whether it stands for a task rather than for a model."""
+    """Whether the argument is a task or names one, rather than a model."""
     if isinstance(name, str):
         return plain_id(name) in TASK_IDS or bool(_IMPORT_PATH.fullmatch(plain_id(name)))
     return isinstance(name, Task) or (isinstance(name, type) and issubclass(name, Task))
@@ -79,7 +79,7 @@ def _forget(path: Path) -> None:
 
 
 def made_task(given: GivenTask, keywords: Mapping[str, Any], envs_own: Iterable[str]) -> Task:
-    """An instance with the keywords, which is not the caller's."""
+    """A new instance with the keywords applied. An instance that the caller gave is copied."""
     found, envs_own = find_task(given), [*envs_own, "elapsed_steps"]
     cls = found if isinstance(found, type) else type(found)
     for name in keyword_defaults(cls).keys() & set(envs_own):
@@ -112,7 +112,7 @@ def over_env_keywords(task: GivenTask | None, keywords: Mapping[str, Any]) -> di
 
 
 def with_env_keywords(init: Callable[P, None]) -> Callable[P, None]:
-    """Lets the task's `env_keywords` stand in for those that an env's constructor is not given."""
+    """Makes the task's `env_keywords` the defaults of an env's constructor."""
 
     @wraps(init)
     def filled(*args: P.args, **keywords: P.kwargs) -> None:

@@ -75,7 +75,7 @@ def _sign(x: Scalar) -> Scalar:
 
 
 def _exact_if_whole(quotient: Scalar, x: Scalar, y: Scalar) -> Scalar:
-    """A kernel multiplies by the reciprocal, which leaves 41 / 41 just below 1."""
+    """Corrects a whole quotient. A GPU multiplies by the reciprocal, which leaves 41 / 41 just below 1."""
     whole = ops.nearest_integer(quotient)
     return where(equal(whole * y, x), whole, quotient)
 
@@ -101,7 +101,7 @@ def _remainder(x: Scalar, y: Scalar) -> Scalar:
 
 
 def _power(x: Scalar, y: Scalar) -> Scalar:
-    """WGSL's own is undefined for a base that is not positive."""
+    """WGSL's `pow` is undefined for a base that is not positive."""
     if not isinstance(y, Node) and y.is_integer() and abs(y) <= _LONGEST_PRODUCT:
         product = math.prod([x] * int(abs(y)), start=1.0)
         return product if y >= 0 else 1.0 / product
@@ -114,7 +114,7 @@ def _power(x: Scalar, y: Scalar) -> Scalar:
 
 
 def _arctan2(y: Scalar, x: Scalar) -> Scalar:
-    """WGSL promises little of its own. This halves an angle of at most 45 degrees, so that a short series is exact."""
+    """WGSL's `atan2` has loose error bounds. This halves an angle of at most 45 degrees, and uses a short series."""
     slope = minimum(abs(x), abs(y)) / maximum(maximum(abs(x), abs(y)), _TINY)
     half, series = slope / (1.0 + sqrt(1.0 + slope * slope)), 0.0
     for k in reversed(range(9)):
@@ -130,7 +130,7 @@ def _other_side(x: Scalar) -> Scalar:
 _BITWISE = {"bitwise_and": "logical_and", "bitwise_or": "logical_or", "bitwise_xor": "logical_xor"}
 _BITWISE["invert"] = "logical_not"
 _ON_TWO_CONDITIONS = {"multiply": "logical_and", "minimum": "logical_and", "maximum": "logical_or"}
-# These compare, and so would make a plausible number of a NaN, and not the same one on every GPU.
+# These use comparisons, so they could turn a NaN into a finite number that differs between GPUs.
 _LOSE_NAN = ("minimum", "maximum", "sign", "tanh", "arctan2", "arctan", "arcsin", "arccos")
 
 _LOGIC: dict[str, Callable[..., Scalar]] = {

@@ -26,7 +26,7 @@ class TaskMemory(Mapping[str, Any]):
         return self._access.shown(self._arrays[name], "memory")
 
     def __setitem__(self, name: str, value: Any) -> None:
-        """As in a dict, the array that was there is left as it was, and stays there if it is the value, as after +=."""
+        """As in a dict, the old array is not modified. Assigning it back, as += does, keeps it in place."""
         values = zeros(*self[name].shape)
         self._access.check_writable("memory")
         Traced(values)[...] = value
@@ -92,7 +92,7 @@ def _result(name: str) -> Any:
 class World(View):
     """One world, under the names of `MjData`. Its arrays are traced: they stand for the values in any world and step.
 
-    As after `mj_step`, all but the state is from the last evaluation of the dynamics, a physics step earlier.
+    As after `mj_step`, derived fields come from the last evaluation of the dynamics, one physics step earlier.
 
     Attributes:
         action: The step's action, which is 0 after a reset.
@@ -121,7 +121,7 @@ class World(View):
 
     @property
     def model(self) -> Any:
-        """The `MjModel`, read-only. Its numbers are plain ones, but for the arrays that the env varies."""
+        """The `MjModel`, read-only. The arrays that the env varies are traced, and all others are plain numbers."""
         return ReadOnlyModel(self._access.model.nominal.compiled, self._access.model)
 
     @property

@@ -1,4 +1,4 @@
-"""What the adapters share."""
+"""Helpers for the adapters: opening an env, choosing worlds and splitting infos."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

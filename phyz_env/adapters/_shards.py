@@ -1,4 +1,4 @@
-"""An env that holds a range of another's worlds, and the joining of such envs' results."""
+"""Runs a range of a larger env's worlds in an env of its own, and joins the results of such shards."""
 
 import warnings
 from collections.abc import Sequence
@@ -83,8 +83,8 @@ class Shard:
         restorer(self._core, action_spaces(self._envs), checkpoint)
 
     def resume(self, checkpoint: Checkpoint) -> tuple[Observations, Info, Mask]:
-        """Also gives the worlds that have finished."""
-        with warnings.catch_warnings(action="ignore"):  # `check` has given them.
+        """Gives the observations, the info, and a mask of the worlds that have finished."""
+        with warnings.catch_warnings(action="ignore"):  # `check` has already issued the warnings.
             return *resume_from(self._envs, checkpoint), self._core.buffers.read("ended")[:, 0] != 0
 
     def _observations(self) -> Observations:

@@ -235,7 +235,7 @@ class RayVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         return join(observations), join_infos(infos, self.shards)
 
     def _begin(self, actions: ArrayLike, mask: Mask | None, call: str) -> list[Any]:
-        """Whatever one shard would refuse is refused here, before any of them moves."""
+        """Checks the arguments for all shards first, so that an error leaves every shard unchanged."""
         self._check_running(call)
         mask = None if mask is None else arguments.checked_mask(mask, self.num_envs, "mask")
         values, dtype = arguments.checked_actions(actions, self.action_space.shape or ())
@@ -342,7 +342,7 @@ def _plan(num_envs: int, num_actors: int | None, given: Mapping[str, Any] | None
 
 
 def _portable(source: Any, keywords: Mapping[str, Any]) -> Any:
-    """An actor has a working directory of its own, and an `MjSpec` cannot be sent to it."""
+    """The model as an absolute path or compiled, since an actor has its own folder and cannot receive an `MjSpec`."""
     if is_xml(source) or not isinstance(source, str | os.PathLike | None):
         return resolve_model(source, arguments.checked_edits(keywords))
     return os.path.abspath(source) if source is not None and os.path.isfile(source) else source

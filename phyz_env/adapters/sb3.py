@@ -107,5 +107,5 @@ class SB3VecEnv(VecEnv):  # type: ignore[misc]
         return [False] * len(_common.world_numbers(indices, self.num_envs))
 
     def _own(self, observations: Observations) -> Observations:
-        """The learner keeps observations across the next step."""
+        """Copies observations if the env may reuse them, since the learner keeps them across the next step."""
         return observations if self._ours else each(np.copy, observations)

@@ -214,7 +214,7 @@ class Batch:
             storage.awaits = name
 
     def _adopt(self, tensor: Tensor) -> None:
-        """Makes a result the batch's own, for `close` to release."""
+        """Adds a result to the tensors that `close` releases."""
         self._owned.append(tensor)
 
     def _commands(self) -> list[Command]:

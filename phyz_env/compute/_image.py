@@ -216,7 +216,7 @@ def _check_out(out: object, shape: tuple[int, ...], device: Device, *, recorded:
 
 
 def _check_size(device: Device, frames: _Frames, kept: int) -> None:
-    """The result is never smaller than the input, so it alone decides."""
+    """Checks only the result against the device's limits, since the input is never larger."""
     name = min(BINDING_LIMIT, "max-buffer-size", key=device.limits.__getitem__)
     allowed = min(device.limits[name], _ADDRESSABLE)
     each = kept * frames.height * frames.width * _FLOAT32.itemsize

@@ -52,7 +52,7 @@ TILES = (
 
 
 def choose_tile(device: Device, m: int, n: int) -> Tile:
-    """The largest tile that the output mostly fills, and of which it holds enough."""
+    """The largest tile that wastes little of its area and still gives enough workgroups."""
     busy = _BUSY_GROUPS_SOFTWARE if device.info.is_software else _BUSY_GROUPS
     for tile in TILES[:-1]:
         if 2 * m > tile.height and 2 * n > tile.width and tile.groups(m, n) >= busy:

@@ -1,4 +1,4 @@
-"""What the wrappers share."""
+"""The wrappers' base class and helpers."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -35,7 +35,7 @@ def final_rows(info: Info) -> tuple[NDArray[np.intp], Observations]:
 
 
 class Wrapper(VectorWrapper, Resumable):
-    """Its checkpoint holds the env's state, and that of every wrapper down to it."""
+    """A vector wrapper whose checkpoint holds the state of the env and of every wrapper in between."""
 
     def __init__(self, env: Envs) -> None:
         super().__init__(env)
@@ -55,7 +55,7 @@ class Wrapper(VectorWrapper, Resumable):
         return self.env.step(actions) if mask is None else self.env.step(actions, mask=mask)  # type: ignore[call-arg]
 
     def _settings(self) -> dict[str, Any]:
-        """The keywords that a saved state holds for."""
+        """The keywords that must match when a saved state is loaded."""
         return {}
 
     def _state(self) -> Arrays:
@@ -112,7 +112,7 @@ class Wrapper(VectorWrapper, Resumable):
 
 
 class Turns:
-    """Tells the steps that apply an action from those that only reset a world or leave it standing."""
+    """Tracks which worlds applied their action in a step, and which were only reset or masked out."""
 
     def __init__(self, count: int, mode: AutoresetMode) -> None:
         self._due = np.zeros(count, bool) if mode == AutoresetMode.NEXT_STEP else None

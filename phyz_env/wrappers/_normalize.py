@@ -149,7 +149,7 @@ class _Normalizer:
         return result, None if finals is None else last.reshape(finals.shape)
 
     def again(self, observations: NDArray[Any]) -> NDArray[Any]:
-        """What the last call made of these observations, to the bit."""
+        """Normalises with the last call's shifts and scale, and so gives the same bits as it did."""
         shift, moved, scale = (row.reshape(observations.shape[1:]) for row in self.latest)
         return np.asarray(((observations - shift).astype(_FLOAT32) - moved) * scale).clip(-self._clip, self._clip)
 

@@ -1,4 +1,4 @@
-"""Torch tensors in and out."""
+"""Converts an env's results to torch tensors, and its actions from them."""
 
 from functools import partial
 from operator import itemgetter
@@ -55,7 +55,7 @@ class Bridge:
         return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
 
     def actions(self, actions: Any) -> Any:
-        """An array that is good until the next call."""
+        """The actions as a host array, which the next call may overwrite."""
         if self._actions is None or not isinstance(actions, torch.Tensor) or actions.shape != self._actions[0].shape:
             return self.to_host(actions)
         array, tensor = self._actions
@@ -63,12 +63,12 @@ class Bridge:
         return array
 
     def small(self, array: NDArray[Any]) -> torch.Tensor:
-        """For a few kilobytes, pinning a block would cost more than it saves."""
+        """Transfers a small array without pinned memory, which would cost more than it saves."""
         tensor = torch.from_numpy(array if self._ours and array.flags.writeable else array.copy())
         return tensor if self._on_host else tensor.to(self.device, non_blocking=self._pinned)
 
     def observations(self, arrays: Observations) -> Observations:
-        """Call this after `small`, whose transfers may wait for those before them."""
+        """Transfers observations. Call it after `small`, whose transfers would otherwise wait for this one."""
         return each(self._large, arrays)
 
     def with_finals(self, arrays: Observations, info: Info) -> tuple[Observations, Observations]:

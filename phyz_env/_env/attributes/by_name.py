@@ -20,7 +20,7 @@ _MOST_STEPS = 2**31 - 1
 
 
 class Attributes:
-    """Gymnasium's envs keep the keyword `x` as `_x`, so those are the names here too."""
+    """Finds an attribute by its name. As in Gymnasium's envs, the task's keyword `x` is the attribute `_x`."""
 
     def __init__(
         self, buffers: WorldBuffers, streams: Streams, varied: VariedValues, task: Task, shared: dict[str, Any]

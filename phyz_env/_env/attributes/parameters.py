@@ -32,7 +32,7 @@ class Parameters:
         return isinstance(self._initial.get(name), tuple)
 
     def get(self, name: str) -> tuple[Any, ...]:
-        """The values as they were given, unless a snapshot has put others in their place."""
+        """The float64 values that were set, or the float32 ones on the device where a restore has changed them."""
         exact = self.exact[name]
         stored = self._buffers.read(PARAMETER + name, np.float32).reshape(exact.shape)
         values = np.where(_stored(exact) == stored, exact, stored).tolist()

@@ -44,7 +44,7 @@ class Streams:
         self.seeds = [_UNKNOWN_SEED] * len(generators)
 
     def _start(self, streams: Words, worlds: list[int] | None = None) -> None:
-        """The model's values have a stream of their own: the same cycle of 2^128 numbers, from an unrelated place."""
+        """Also seeds the stream of `vary`'s draws. It has the same increment, and starts at an unrelated state."""
         for name, words in (("stream", streams), (DRAW_STREAM, streams[:, [3, 2, 1, 0, 4, 5, 6, 7]])):
             if name in self._buffers.program.state:
                 if worlds is not None:

@@ -69,7 +69,7 @@ class VariedValues:
 
 
 def one_for_each(name: str, given: Any, shape: tuple[int, ...], count: int) -> Numbers:
-    """From one value for all worlds, or one for each."""
+    """Broadcasts one value for all worlds, or checks one for each, to the shape (count, *shape)."""
     wanted = f"{name} must be numbers of shape {shape} or {(count, *shape)}"
     try:
         values = np.asarray(given)
@@ -83,5 +83,5 @@ def one_for_each(name: str, given: Any, shape: tuple[int, ...], count: int) -> N
 
 
 def _exact(stored: NDArray[np.float32], original: Numbers) -> Numbers:
-    """What is still as it began, with the digits that float32 took from it."""
+    """Replaces each value that has not changed by its float64 original."""
     return np.where(stored == original.astype(np.float32), original, stored)

@@ -31,10 +31,10 @@ _HEADER = {
 
 @dataclass
 class Checkpoint:
-    header: dict[str, Any]  # what JSON can hold
-    model: Arrays  # the numbers by which the model is known
+    header: dict[str, Any]  # stored as JSON
+    model: Arrays  # the numbers that identify the model
     worlds: Arrays  # each with a row for each world
-    wrappers: Arrays = field(default_factory=dict)  # of those that the header lists
+    wrappers: Arrays = field(default_factory=dict)  # the state of the wrappers that the header lists
     name: str = "the checkpoint"  # in errors
 
     def write(self, path: FilePath) -> None:
@@ -78,7 +78,7 @@ class Checkpoint:
         raise ValueError(f"{self.name} {reason}")
 
     def part(self, worlds: range) -> Checkpoint:
-        """That of a range of the worlds."""
+        """The checkpoint of a range of the worlds."""
         rows = slice(worlds.start, worlds.stop)
         worlds_rows = {name: x[rows] if x.ndim else x for name, x in self.worlds.items()}
         header = self.header | {"num_envs": len(worlds), "seeds": stored_seeds(self.seeds[rows])}
@@ -127,7 +127,7 @@ def stored_seeds(seeds: Sequence[int]) -> Any:
 
 
 class Resumable:
-    """Gives an env the two public methods."""
+    """Adds `save_checkpoint` and `load_checkpoint` to an env that implements `_capture` and `_resume`."""
 
     def save_checkpoint(self, path: FilePath) -> None:
         """Writes the env's whole state to one file. A file that is there is replaced only once the new one is whole."""
@@ -136,7 +136,7 @@ class Resumable:
     def load_checkpoint(self, path: FilePath) -> tuple[Observations, Info]:
         """Returns to the state that an env of the same model and keywords saved. A refused file changes nothing.
 
-        It stands in for `reset`, and like it gives the present observations and their info.
+        Call it in place of `reset`. Like `reset`, it gives the present observations and their info.
         """
         return self._resume(Checkpoint.read(path))
 

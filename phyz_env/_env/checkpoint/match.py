@@ -1,7 +1,7 @@
-"""What a checkpoint must have in common with the env that loads it, in terms that outlast releases.
+"""Checks that a checkpoint fits the env that loads it.
 
-Nothing is hashed. A model is known by its numbers under MuJoCo's names, to within rounding, and a keyword is recorded
-only where it has left its default. So a new field, a new keyword or a new MuJoCo refuses no old file.
+Models are compared by their numbers under MuJoCo's names, to within rounding, and not by a hash. A keyword is recorded
+only if it differs from its default. So a file still loads after a release adds a field or a keyword, or MuJoCo changes.
 """
 
 import dataclasses
@@ -25,13 +25,13 @@ from phyz_env._tasks.bare import Bare
 from phyz_env._tasks.base import keyword_defaults, switches, task_id
 
 _TOLERANCE, _NEGLIGIBLE = 1e-6, 1e-12
-# These follow from the others, by arithmetic that is MuJoCo's to change.
+# MuJoCo computes these from other fields, and may do so differently in another version.
 _DERIVED = ("invweight0", "simplenum", "length0", "body_iquat")
 _COLOURS = ("rgba", "matid")
 
 
 def keywords_of(config: EnvConfig) -> dict[str, Any]:
-    """Those that the worlds' course depends on. The task's parameters are state instead."""
+    """The keywords that affect the simulation. The task's parameters are saved as state instead."""
     task, options = config.task, config.options
     keywords = {"task": None if isinstance(task, Bare) else task_id(task), "frame_skip": config.frame_skip}
     keywords |= {"max_episode_steps": config.time_limit, "autoreset_mode": config.autoreset.value}
@@ -64,7 +64,7 @@ def model_numbers(model: Model) -> Arrays:
 
 
 def changed_fields(settings: Any, *left_out: str) -> dict[str, Any]:
-    """Those of a dataclass that differ from their defaults."""
+    """The fields of a dataclass that differ from their defaults."""
     changed = {}
     for field in dataclasses.fields(settings):
         if field.name not in left_out:
@@ -75,7 +75,7 @@ def changed_fields(settings: Any, *left_out: str) -> dict[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON gives it back. A function, a class or an unknown object is known by its name."""
+    """Converts a value to JSON's types. A function, a class or an unknown object becomes its name."""
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist())
     if isinstance(value, enum.Enum):
@@ -98,7 +98,7 @@ def plain(value: Any) -> Any:
 
 
 def kernel_of(buffers: WorldBuffers) -> dict[str, str]:
-    """What decides the last bits of a step."""
+    """The properties of the kernel and the adapter that affect rounding."""
     info, program = buffers.device.info, buffers.program
     return {
         "layout": program.layout,

@@ -1,4 +1,4 @@
-"""Takes an env's state into a checkpoint, and puts it back. Every field of the worlds' table goes by its name."""
+"""Copies an env's state into a checkpoint, and restores it. Fields are stored by name, and not by position."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,7 +18,7 @@ _FINAL_POSE = "field final "  # Only an env that observes frames keeps it.
 
 
 def capture(core: Core, owners: Mapping[str, Any]) -> Checkpoint:
-    """`owners` are the spaces and envs whose generators go with it."""
+    """`owners` are the spaces and envs whose random generators are saved too."""
     header = {
         "num_envs": core.config.count,
         "keywords": core.saved_keywords,
@@ -76,7 +76,7 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
 
 
 def pickled(core: Core, checkpoint: Callable[[], Checkpoint]) -> dict[str, Any]:
-    """The state for `__reduce__`. A closed env has none left, so its copy is a new env."""
+    """The state for `__reduce__`. It is empty for a closed env, whose copy is therefore a new env."""
     if core.closed:
         return {}
     step = core.unfinished_step()
@@ -85,7 +85,7 @@ def pickled(core: Core, checkpoint: Callable[[], Checkpoint]) -> dict[str, Any]:
 
 
 def unpickle(core: Core, state: dict[str, Any], restore: Callable[[Checkpoint], Any]) -> None:
-    """Takes what `pickled` gave out of `state`."""
+    """Restores the entry that `pickled` made, if there is one, and removes it from `state`."""
     if "_saved" not in state:
         return
     data, started, pending = state.pop("_saved")
@@ -99,7 +99,7 @@ def unpickle(core: Core, state: dict[str, Any], restore: Callable[[Checkpoint], 
 
 
 def generator_states(owners: Mapping[str, Any]) -> dict[str, Any]:
-    """Of those spaces and envs that have made their `np_random`."""
+    """The generator states of the spaces and envs that have created their `np_random`."""
     generators = {name: owner._np_random for name, owner in owners.items() if owner._np_random is not None}
     return {name: match.plain(generator.bit_generator.state) for name, generator in generators.items()}
 
@@ -127,7 +127,7 @@ def action_spaces(envs: Any) -> dict[str, Any]:
 
 
 def _fields(core: Core) -> dict[str, Part]:
-    """Without the constants that follow from varied values, whose layout a later release may change."""
+    """The fields to save. Constants computed from varied values are left out, since their layout may change."""
     left_out = (*_TRANSIENT, *RECOMPUTED)
     return {_FIELD + name: part for name, part in core.buffers.contents.parts.items() if name not in left_out}
 

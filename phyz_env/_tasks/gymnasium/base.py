@@ -47,7 +47,7 @@ def add_noise(world: World, scale: float, *, normal_velocity: bool) -> None:
 
 
 def clipped(values: Any, low: Any, high: Any) -> Any:
-    """`np.clip` without its tests for NaN, for values of the physics, which has its own."""
+    """`np.clip` without its NaN tests. The kernel already checks the physics' values for NaN."""
     return Traced(clip(unwrap(values), unwrap(low), unwrap(high)))
 
 

@@ -1,4 +1,4 @@
-"""The public face of the engine."""
+"""The public class `Sheaf`."""
 
 import warnings
 from collections.abc import Callable
