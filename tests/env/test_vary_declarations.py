@@ -128,10 +128,10 @@ def program(m, vary):
 
 def test_only_what_is_declared_takes_memory():
     m = model_of()
-    rows = program(m, None).memory.rows
+    rows = program(m, None).state.rows
     assert program(m, {}).source == program(m, None).source
-    assert program(m, {"geom_friction": {"names": "floor"}}).memory.rows == rows + 3
-    assert program(m, EVERYTHING).memory.rows > rows + 80
+    assert program(m, {"geom_friction": {"names": "floor"}}).state.rows == rows + 3
+    assert program(m, EVERYTHING).state.rows > rows + 80
 
 
 def test_the_code_for_contacts_does_not_grow_with_the_pairs():
