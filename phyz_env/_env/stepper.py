@@ -60,7 +60,7 @@ class Stepper:
             finals = self.buffers.final_rows if config.same_step else range(0)
             self._other_results = [self.buffers.result_rows(rows) for rows in (small, finals)]
             self.follow_with(join(device, []))
-            runtime.submit(device, [self._reset_requested])  # Nothing is requested, but some drivers compile only now.
+            runtime.submit(device, [self._step_requested])  # Nothing is requested, but some drivers compile only now.
             device.synchronize()
 
     def step(self, actions: NDArray[np.float32], mask: Mask | None) -> Download:
@@ -116,9 +116,9 @@ class Stepper:
 
         dispatcher, count = self._dispatcher, self._config.count
         self._reset_all = followed(dispatcher.reset(self._all))
-        self._reset_requested: Command = followed(dispatcher.reset(self._all, requested=True))
+        self._reset_requested = followed(dispatcher.reset(self._all, requested=True))
         self.step_command = followed(dispatcher.step(self._all))
-        self._step_requested = followed(dispatcher.step(self._all, requested=True))
+        self._step_requested: Command = followed(dispatcher.step(self._all, requested=True))
         size = count if self._following.steps else sizing.worlds_per_download(self.device, self.program, count)
         parts = sizing.ranges(self._all, size)
         self._parts = [self._part(some, dispatcher.step(some) if parts[1:] else self.step_command) for some in parts]
