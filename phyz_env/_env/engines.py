@@ -12,7 +12,7 @@ from phyz_env._program.program import Options
 LAYOUTS = ("auto", "free", "lockstep", "team")
 
 _FEW_WORLDS = 6144  # Up to here, small workgroups are faster, since they occupy more of a large GPU's multiprocessors.
-_BYTES_PER_LANE = 440
+_BYTES_PER_LANE = 128
 
 
 def options_for(config: EnvConfig, device: Device) -> Options:
@@ -29,4 +29,6 @@ def options_for(config: EnvConfig, device: Device) -> Options:
 def team_shape(model: Model, device: Device) -> TeamShape:
     lanes = 8 if device.info.is_software else 32 if model.nv <= 48 else 64 if model.nv <= 96 else 128
     most = device.limits["max-compute-workgroup-storage-size"]
-    return TeamShape(lanes, False, most, most if device.info.is_software else lanes * _BYTES_PER_LANE)
+    return TeamShape(
+        lanes, False, most if device.info.is_software else lanes * _BYTES_PER_LANE, not device.info.is_software
+    )

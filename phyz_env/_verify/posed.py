@@ -11,7 +11,7 @@ from phyz_env._gpu.errors import LOOPS_CUT, GpuError
 from phyz_env._gpu.kernel import Kernel
 from phyz_env._physics.collision.bounds import core_sizes, rounding
 from phyz_env._physics.collision.hfield import HeightField
-from phyz_env._physics.collision.mesh import CUBE, add_hull, colliding_hulls
+from phyz_env._physics.collision.mesh import CUBE, PRISM, add_hull, colliding_hulls
 from phyz_env._physics.collision.mixing import surfaces
 from phyz_env._physics.collision.narrowphase import CONVEX, NarrowPhases, narrow_phase
 from phyz_env._physics.collision.pairs import colliding_geoms
@@ -83,7 +83,7 @@ class PosedPairs:
 
         def added(geom: int) -> int:
             if m.geom_type[geom] == HFIELD:
-                return HeightField(m, geom).add_to(table)
+                return HeightField(m, geom).add_to(table, add_hull(table, PRISM))
             return add_hull(table, hulls[m.geom_dataid[geom]] if m.geom_type[geom] == MESH else CUBE)
 
         addresses = {geom: added(geom) for geom in np.unique(pairs).tolist()}

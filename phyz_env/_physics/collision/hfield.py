@@ -12,6 +12,7 @@ from phyz_env._trace.ops import from_bits
 
 WIDEST_PATCH = 256  # cells along one side of what a geom covers
 _HEADER_WORDS = 6
+_PRISM = -1  # in place of a field's index
 
 _addresses: WeakKeyDictionary[Trace, dict[int, int]] = WeakKeyDictionary()
 
@@ -34,19 +35,20 @@ class HeightField:
         """The most cells in a row or a column that a ball can cover."""
         return int(np.minimum(np.ceil(2 * radius / self.spacing) + 1, self.cells).max())
 
-    def add_to(self, table: list[int]) -> int:
-        """Appends a header and then the heights, row by row, and gives the header's address."""
-        hull = add_hull(table, PRISM)
+    def add_to(self, table: list[int], hull: int) -> int:
+        """Appends a header and then the heights, row by row, and gives the header's address. `hull` is the prism's."""
         start = len(table)
         table += [*float_words([*self.spacing, self.base]), *self.cells.tolist(), hull]
         table += float_words(self._data.astype(float) * self._scale)
         return start
 
     def address(self, trace: Trace) -> int:
-        """Contacts and rays share one copy."""
+        """Contacts and rays share one copy. The prism precedes all heights, so its addresses are exact in float32."""
         known = _addresses.setdefault(trace, {})
+        if not known:
+            known[_PRISM] = add_hull(trace.table, PRISM)
         if self._index not in known:
-            known[self._index] = self.add_to(trace.table)
+            known[self._index] = self.add_to(trace.table, known[_PRISM])
         return known[self._index]
 
     def height(self, column: Scalar, row: Scalar) -> Scalar:

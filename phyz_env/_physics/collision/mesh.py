@@ -1,6 +1,7 @@
 """Lays out convex hulls in the model's table, for solid.wgsl.
 
 A vertex is x, y, z, its numbers of faces and of neighbours, each face with the far end of one edge, and the neighbours.
+Each neighbour is its x, y, z and its address, so that a climb waits for no second load.
 A face is its normal, its number of corners, and the corners. Vertices and faces are named by their addresses.
 A mesh begins with a grid of directions, which holds the farthest vertex in each.
 """
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_GRID = 7  # as in solid.wgsl
+_GRID = 13  # as in solid.wgsl
 _MESH = 7  # MuJoCo's geom type
 
 # In the order +x, -x, +y, -y, +z, -z. Bit k of a corner is set on the positive side of axis k.
@@ -43,20 +44,26 @@ def add_hull(table: list[int], hull: Hull) -> int:
     """Appends a hull, and gives its address."""
     start = len(table)
     directions = np.array(list(itertools.product(range(_GRID), repeat=3))) - _GRID // 2
-    seeds = [int((hull.points @ direction).argmax()) for direction in directions] if any(hull.neighbours) else []
-    lengths = [5 + 2 * len(faces) + len(near) for faces, near in zip(hull.adjoining, hull.neighbours, strict=True)]
+    seeds = _farthest(hull.points, directions) if any(hull.neighbours) else []
+    lengths = [5 + 2 * len(faces) + 4 * len(near) for faces, near in zip(hull.adjoining, hull.neighbours, strict=True)]
     lengths += [4 + len(corners) for corners in hull.faces]
     addresses = list(itertools.accumulate(lengths, initial=start + len(seeds)))
     vertex, face = addresses[: len(hull.points)], addresses[len(hull.points) :]
 
     table += [vertex[k] for k in seeds]
-    for point, adjoining, near in zip(float_words(hull.points), hull.adjoining, hull.neighbours, strict=True):
+    points = float_words(hull.points)
+    for point, adjoining, near in zip(points, hull.adjoining, hull.neighbours, strict=True):
         table += [*point, len(adjoining), len(near)]
         table += [address for k, end in adjoining for address in (face[k], vertex[end])]
-        table += [vertex[k] for k in near]
+        table += [word for k in near for word in (*points[k], vertex[k])]
     for normal, corners in zip(float_words(hull.normals), hull.faces, strict=True):
         table += [*normal, len(corners), *(vertex[k] for k in corners)]
     return start
+
+
+def _farthest(points: NDArray[Any], directions: NDArray[Any]) -> list[int]:
+    planes = directions.astype(points.dtype).reshape(_GRID, -1, 3)  # One at a time, for memory's sake.
+    return [k for plane in planes for k in (plane @ points.T).argmax(axis=1).tolist()]
 
 
 def float_words(values: Any) -> Any:

@@ -87,7 +87,7 @@ class NarrowPhases:
                 "POINTS": points,
             }
             # The points, the search's faces and horizon, the manifold, and an allowance for spilled registers.
-            self.private_words = 4 * points + 5 * min(points, 2 * _LEAST_CORNERS) // 4 + 32 + 128
+            self.private_words = 4 * points + 21 * min(points, 2 * _LEAST_CORNERS) // 4 + 32 + 128
         if self.has_terrain:
             self.constants |= {
                 "TERRAIN_CONTACTS": MOST_TERRAIN_CONTACTS,

@@ -9,9 +9,9 @@ from phyz_env._physics.collision.pairs import Contact, Pair, key_bits
 from phyz_env._physics.constraint.contact_law import ContactLaw, contact_axes, contact_wrench
 from phyz_env._physics.model import Model
 from phyz_env._physics.spatial import join, symmetric
-from phyz_env._physics.team.rows import slack_of, switches
-from phyz_env._trace.graph import F32, U32, Node, Scalar, Trace, Vector, pure
-from phyz_env._trace.ops import dot, sum_of_squares, vector, zeros
+from phyz_env._physics.team.rows import linear_model, slack_of, switches
+from phyz_env._trace.graph import BOOL, F32, U32, Node, Scalar, Trace, Vector, pure
+from phyz_env._trace.ops import dot, sum_of_squares, vector, where, zeros
 from phyz_env._trace.variables import Place, call
 
 _NORMAL, _TANGENT, _FIRST_OWN = 2, 3, 4  # quads of a contact, as in contact.wgsl
@@ -20,10 +20,11 @@ _NORMAL, _TANGENT, _FIRST_OWN = 2, 3, 4  # quads of a contact, as in contact.wgs
 class TeamContacts:
     """After the first four quads, a contact has these fields. Each starts a quad.
 
-    - `fixed`: 1 if its second geom is on the later link and else -1, its slack, its weights, and its axes' scales.
+    - `fixed`: its slack, which is negative unless its second geom is on the later link; its weights; its axes' scales.
     - `jar`: its residual.
     - `force`: the force on the later link, and then the torque if any pair has one.
     - `stiffness`: the upper triangle, in the same order and the world's axes.
+    - `model`: the residual at which its law is linearised, and its key. These outlast an evaluation.
     - `change`: what the search direction adds to the residual. It takes the place of the stiffness.
     """
 
@@ -31,30 +32,33 @@ class TeamContacts:
         self._model, self._pairs, self._signs, self._epsilon = m, pairs, signs, epsilon
         self._law = ContactLaw(m, pairs, key_bits(pairs))
         cone = self._cone = self._law.cone
+        self.are_curved = cone.curved
         self._size = 6 if cone.width > 3 else 3
         self._upper = np.triu_indices(self._size)
-        widths = {"fixed": 1 + cone.weight_count + cone.width, "jar": cone.width, "force": self._size}
+        widths = {"fixed": cone.weight_count + cone.width, "jar": cone.width, "force": self._size}
         self._fields: dict[str, tuple[int, int]] = {}
         self.quads = _FIRST_OWN
-        for name, width in (widths | {"stiffness": len(self._upper[0])}).items():
+        for name, width in (widths | {"stiffness": len(self._upper[0]), "model": cone.width + 1}).items():
             self._fields[name] = self.quads, width
             self.quads += -(-width // 4)
         self._fields["change"] = self._fields["stiffness"][0], cone.width
 
     def record_making(self, trace: Trace) -> None:
         """In float32."""
-        trace.stage(self._make, "contact_make", c=U32, angular="vec3f", linear="vec3f")
+        trace.stage(self._make, "contact_make", c=U32, angular="vec3f", linear="vec3f", earlier=U32, known=BOOL)
 
     def record_solving(self, trace: Trace) -> None:
         """In the solver's precision."""
         trace.stage(self._switches, "contact_switches", c=U32, angular="Vec", linear="Vec")
         trace.stage(self._slope, "contact_slope", c=U32, share="Real")
-        trace.stage(self._advance, "contact_advance", c=U32, share="Real")
+        trace.stage(self._move, "contact_move", c=U32, share="Real", taken=BOOL)
         trace.stage(self._resistance, "contact_resistance", c=U32, angular="Vec", linear="Vec")
         trace.stage(lambda c: _spatial(self._load(c, "force")), "contact_force", c=U32)
-        trace.stage(lambda c: pure("Real", "Real", self._load(c, "fixed")[0]), "contact_sign", c=U32)
+        trace.stage(lambda c: pure("Real", "Real", self._fixed(c)[0]), "contact_sign", c=U32)
+        trace.stage(lambda c: pure("Real", "Real", self._load(c, "model")[-1]), "contact_earlier_key", c=U32)
 
-    def _make(self, c: Node, angular: Node, linear: Node) -> None:
+    def _make(self, c: Node, angular: Node, linear: Node, earlier: Node, known: Node) -> None:
+        """Its change leads to the linear model that it had before, if it is `known`, and else to one that sticks."""
         if not self._pairs:
             return
         m, law = self._model.nominal, self._law
@@ -65,14 +69,17 @@ class TeamContacts:
         weight, aref = law.impedance(contact).row(contact.depth, velocity)
         invweights = [float(m.body_invweight0[m.geom_bodyid[[*pair.geoms]], 0].sum()) for pair in self._pairs]
         slack = slack_of(aref, weight * law.of_pair(contact, invweights))
-        self._store(c, "fixed", [sign, slack, *law.weights(contact, weight), *scales], "vec4f")
+        sticking = join(-1.0 - abs(aref[:1]), zeros(len(aref) - 1))
+        at = where(known, vector(pure("f32", F32, x) for x in self._load(earlier, "model")[:-1]), sticking)
+        self._store(c, "fixed", [sign * slack, *law.weights(contact, weight), *scales], "vec4f")
         self._store(c, "jar", -aref, "vec4f")
+        self._store(c, "change", at + aref, "vec4f")
 
     def _switches(self, c: Node, angular: Node, linear: Node) -> Scalar:
         sign, slack, weights, axes = self._fixed(c)
-        jar, change = self._load(c, "jar"), _along(axes, angular, linear) * sign
+        at, jar, change = self._load(c, "model")[:-1], self._load(c, "jar"), _along(axes, angular, linear) * sign
         self._store(c, "change", change)
-        return switches(self._cone, weights, jar, change, slack, self._epsilon)
+        return switches(self._cone, weights, at, jar + change, slack, self._epsilon)
 
     def _slope(self, c: Node, share: Node) -> Scalar:
         weights, change = self._fixed(c)[2], self._load(c, "change")
@@ -80,16 +87,18 @@ class TeamContacts:
         curvature = weights[0] * sum_of_squares(self._cone.factor(weights, jar, change))
         return pure("Response", "Response", -dot(change, self._cone.force(weights, jar)), curvature)
 
-    def _advance(self, c: Node, share: Node) -> None:
-        sign, _, weights, axes = self._fixed(c)
-        jar = self._load(c, "jar") + self._load(c, "change") * share
+    def _move(self, c: Node, share: Node, taken: Node) -> None:
+        """As `move_rows` does. It then stores the force and the stiffness of the new model."""
+        (sign, _, weights, axes), jar, key = self._fixed(c), self._load(c, "jar"), _parts(_quad(c, _NORMAL), 4)[3]
+        at = jar + self._load(c, "change") * share
+        jar = where(taken, at, jar)
+        force, stiffness = linear_model(self._cone, weights, at, jar)
         jacobian = vector(join(*contact_wrench(unit, axes)[::-1]) for unit in np.eye(len(axes)).astype(object))
         jacobian = jacobian[:, : self._size]
         self._store(c, "jar", jar)
-        self._store(c, "force", (self._cone.force(weights, jar) * sign) @ jacobian)
-        self._store(
-            c, "stiffness", (jacobian.T @ symmetric(self._cone.stiffness(weights, jar)) @ jacobian)[self._upper]
-        )
+        self._store(c, "model", [*at, key])
+        self._store(c, "force", (force * sign) @ jacobian)
+        self._store(c, "stiffness", (jacobian.T @ stiffness @ jacobian)[self._upper])
 
     def _resistance(self, c: Node, angular: Node, linear: Node) -> Scalar:
         stiffness = zeros(self._size, self._size)
@@ -98,8 +107,9 @@ class TeamContacts:
 
     def _fixed(self, c: Node) -> tuple[Scalar, Scalar, Vector, Vector]:
         """The sign, the slack, the weights and the axes."""
-        (sign, slack), weights, scales = np.split(self._load(c, "fixed"), [2, 2 + self._cone.weight_count])
-        return sign, slack, weights, contact_axes(_parts(_quad(c, _NORMAL), 3), _parts(_quad(c, _TANGENT), 3), scales)
+        (slack,), weights, scales = np.split(self._load(c, "fixed"), [1, 1 + self._cone.weight_count])
+        axes = contact_axes(_parts(_quad(c, _NORMAL), 3), _parts(_quad(c, _TANGENT), 3), scales)
+        return pure("sign", F32, slack), abs(slack), weights, axes
 
     def _load(self, c: Node, field: str) -> Vector:
         first, width = self._fields[field]

@@ -62,7 +62,6 @@ class Handover:
             "ROW_OTHERS": inputs + self.inputs.words,
             "INPUTS": self.inputs.words,
             "SOLUTION_WORDS": self.solution.words,
-            "SOLUTION_QACC": self.solution["qacc"].start,
             "SOLUTION_QFRC": self.solution["qfrc"].start,
             "CONTACT_WORDS": CONTACT_WORDS,
         }

@@ -23,9 +23,13 @@ from phyz_env._trace.wgsl import literal, print_constants, print_trace
 
 _SHADERS = ("team", "smooth", "collide", "contact", "rows", "cholesky", "solver", "step")
 _HFIELD_LANES = 16
-_LEAST_NEAR_CONTACTS = 8
+_FULL_STEPS = 1, 3, 5  # with elliptic cones, with friction loss, and otherwise. The first two make full steps cycle.
 _CONTACT_BYTES = 40 << 10  # A world has room for this much of contacts, or for more if its model is large.
-_OTHER_BYTES = 512  # of workgroup memory: counters and flags
+_OTHER_BYTES, _TILE_BYTES = 96, 12  # of workgroup memory: counters and flags, and what islands need
+
+# Those that are used most come first, for the workgroup memory that there is.
+_SOLVER_ARRAYS = ("search", "right_side", "diagonal", "mass_search", "partial_sum", "hessian")
+_BUSY_ARRAYS = ("dof_axes", "qacc", "imbalance", "momenta", "link_parent", "rows")
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,14 @@ class TeamShape:
 
     Attributes:
         wide: Whether the dynamics and the solver are in float64.
-        most_bytes: The workgroup memory that the adapter allows.
-        wanted_bytes: As much as leaves room for enough teams. Contacts fill what the rest leaves of it.
+        near_bytes: The workgroup memory that a team may take. The rest of its arrays are in buffers.
+        coherent: Whether a workgroup's barrier orders its use of buffers too, so that they need none of their own.
     """
 
     lanes: int
     wide: bool
-    most_bytes: int
-    wanted_bytes: int
+    near_bytes: int
+    coherent: bool
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def build_team_kernel(
     real, epsilon = ("f64", 2.0**-52) if shape.wide else ("f32", 2.0**-23)
     memory, tiles = Memory(8 if shape.wide else 4), -(-m.nv // 4)
     has_islands = len(set(engine.topology.dof_root)) > 1
-    _add_solver_arrays(memory, m.nv, tiles, shape.lanes, has_islands)
+    _add_solver_arrays(memory, m.nv, tiles, shape.lanes)
 
     trace, draft, laws = Trace(), Trace(), Trace()
     passes, made = Passes(trace), list[TeamPasses]()
@@ -87,7 +91,9 @@ def build_team_kernel(
     roomy = max(_CONTACT_BYTES // (16 * contacts.quads), 8 * m.nv, 4 * len(collision.geoms), max_contacts or 0)
     room = min(possible, roomy)
     most = room if max_contacts is None else min(room, max_contacts)
-    near = _place(memory, shape, room, contacts.quads)
+    order = [*_SOLVER_ARRAYS, *_BUSY_ARRAYS, *memory.arrays]
+    memory.bring_near(order, shape.near_bytes - _OTHER_BYTES - _TILE_BYTES * tiles * has_islands)
+    memory.add("contacts", QUADS, room * contacts.quads)
 
     sizes: dict[str, int | bool] = {
         "LANES": shape.lanes,
@@ -98,10 +104,11 @@ def build_team_kernel(
         "STAGES": 4 if m.integrator == RK4 else 1,
         "HAS_ISLANDS": has_islands,
         "HAS_DAMPING": made[0].has_damping,
-        "HAS_FAR_ARRAYS": any(x.near < x.length for x in memory.arrays.values() if x.name != "far_contacts"),
+        "FULL_STEPS": _FULL_STEPS[0 if contacts.are_curved else 1 if rows.are_curved else 2],
+        "COHERENT": shape.coherent,
+        "SOLVER_IS_NEAR": all(memory.arrays[name].near for name in _SOLVER_ARRAYS),
         "CANDIDATES": candidates,
         "CONTACT_ROOM": room,
-        "NEAR_CONTACTS": near,
         "MAX_CONTACTS": most,
     }
     sizes |= {**constants, **engine.handover.constants(), **rows.constants, **collision.add_to(trace)}
@@ -134,11 +141,9 @@ def _with_team_reads(m: Model) -> Model:
     return m.reading(read) if isinstance(m, VariedModel) else m
 
 
-def _add_solver_arrays(memory: Memory, nv: int, tiles: int, lanes: int, has_islands: bool) -> None:
+def _add_solver_arrays(memory: Memory, nv: int, tiles: int, lanes: int) -> None:
     memory.add("momenta", QUADS, 2 * nv)
-    memory.add("tile_rows", QUADS, tiles * has_islands)
-    memory.add("hessian", QUADS, tiles + 2 * tiles * (tiles + 1), "newton")
-    memory.add("pivots", QUADS, 3 * tiles, "newton")
+    memory.add("hessian", QUADS, 4 * tiles + 2 * tiles * (tiles + 1), "newton")
     memory.add("diagonal", WORDS, 4 * tiles, "newton")
     memory.add("partial_sum", QUADS, lanes + lanes // 8, "linesearch")
     memory.add("mass_search", WORDS, nv, "linesearch")
@@ -160,21 +165,3 @@ def _listed(values: Any) -> list[Any]:
     array = np.asarray(values)
     array = array if len(array) else np.zeros(1, array.dtype)
     return list(array) if array.dtype == np.uint32 else array.tolist()
-
-
-def _place(memory: Memory, shape: TeamShape, room: int, contact_quads: int) -> int:
-    """Decides what lives in workgroup memory, and gives how many contacts do.
-
-    If the Hessian does not fit whole, it keeps what room is left: trees that do not touch need little of it.
-    """
-    hessian, quad_bytes = memory.arrays["hessian"], memory.entry_bytes(QUADS)
-    near = memory.add("near_contacts", QUADS, min(room, _LEAST_NEAR_CONTACTS) * contact_quads)
-    budget = shape.most_bytes - _OTHER_BYTES
-    if memory.near_bytes() > budget:
-        hessian.near = min(hessian.length, budget // 8 // quad_bytes)
-        memory.move_far(budget, near)
-    spare = max(0, min(shape.wanted_bytes, budget) - memory.near_bytes()) // quad_bytes
-    count = min(room, (near.length + spare) // contact_quads)
-    near.length = near.near = count * contact_quads
-    memory.add("far_contacts", QUADS, (room - count) * contact_quads).near = 0
-    return count

@@ -1,7 +1,7 @@
 """The arrays that the lanes of a team share, and where each of them lives."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ _TYPES = {QUADS: "Quad", WORDS: "Real"}
 
 @dataclass(eq=False)
 class Array:
-    """Its first `near` entries are in workgroup memory, and the rest in a buffer.
+    """It is in workgroup memory if it is `near`, and otherwise in a buffer.
 
     An array with a `phase` is used in that part of an evaluation alone, and shares its place with other phases'.
     """
@@ -25,8 +25,8 @@ class Array:
     name: str
     kind: str
     length: int
-    near: int
-    phase: str = ""
+    phase: str
+    near: bool = False
 
     def __getitem__(self, index: int) -> Any:
         """In a draft: a float32, or a vector of four."""
@@ -75,7 +75,7 @@ class Memory:
         self.arrays: dict[str, Array] = {}
 
     def add(self, name: str, kind: str, length: int, phase: str = "") -> Array:
-        array = self.arrays[name] = Array(name, kind, length, length, phase)
+        array = self.arrays[name] = Array(name, kind, length, phase)
         return array
 
     def variables(self, name: str, width: int) -> SharedVariables:
@@ -91,12 +91,11 @@ class Memory:
         """How many a world has in workgroup memory, or else in the buffer."""
         return self._lay_out(kind, near)[1]
 
-    def move_far(self, budget: int, staying: Array) -> None:
-        """Moves the largest arrays to the buffers, until the rest take no more than `budget` bytes."""
-        movable = (array for array in self.arrays.values() if array is not staying)
-        for array in sorted(movable, key=lambda array: -array.near * _REALS[array.kind]):
-            if self.near_bytes() > budget:
-                array.near = 0
+    def bring_near(self, names: Iterable[str], budget: int) -> None:
+        """Moves each of these arrays to workgroup memory, unless all that is there would then take more bytes."""
+        for array in (self.arrays[name] for name in names if not self.arrays[name].near):
+            array.near = True
+            array.near = self.near_bytes() <= budget
 
     def declarations(self, real: str) -> str:
         """The WGSL of the workgroup's memory, and of the functions that reach each array."""
@@ -104,30 +103,25 @@ class Memory:
         for kind, wgsl_type in ((QUADS, f"vec4<{real}>"), (WORDS, real)):
             (near, size), (far, stride) = self._lay_out(kind, True), self._lay_out(kind, False)
             lines.append(f"var<workgroup> near_{kind}: array<{wgsl_type}, {max(size, 1)}>;")
-            for array in near:
-                here = f"near_{kind}[{near[array]}u + i]"
-                there = f"far_{kind}[slot * {stride}u + {far[array]}u + (i - {array.near}u)]"
-                lines += _accessors(array, here, there)
+            for array, start in near.items():
+                lines += _accessors(array, f"near_{kind}[{start}u + i]")
+            for array, start in far.items():
+                lines += _accessors(array, f"far_{kind}[slot * {stride}u + {start}u + i]")
         return "\n".join([*lines, ""])
 
     def _lay_out(self, kind: str, near: bool) -> tuple[dict[Array, int], int]:
         """Where each array starts, and where the last one ends."""
         starts, ends = {}, Counter[str]()
         for array in sorted(self.arrays.values(), key=lambda array: array.phase):
-            if array.kind == kind:
+            if (array.kind, array.near) == (kind, near):
                 starts[array] = max(ends[array.phase], ends[""])
-                ends[array.phase] = starts[array] + (array.near if near else array.length - array.near)
-        return starts, max(ends.values(), default=0)
+                ends[array.phase] = starts[array] + array.length
+        return starts, -(-max(ends.values(), default=0) // 8) * 8
 
 
-def _accessors(array: Array, near: str, far: str) -> list[str]:
-    def body(statement: str) -> str:
-        if 0 < array.near < array.length:
-            return f"if i < {array.near}u {{ {statement.format(near)} }} else {{ {statement.format(far)} }}"
-        return statement.format(near if array.near == array.length else far)
-
+def _accessors(array: Array, place: str) -> Iterator[str]:
     name, wgsl_type = array.name, _TYPES[array.kind]
-    functions = {f"{name}(i: u32) -> {wgsl_type}": "return {};", f"set_{name}(i: u32, x: {wgsl_type})": "{} = x;"}
+    yield f"fn {name}(i: u32) -> {wgsl_type} {{ return {place}; }}"
+    yield f"fn set_{name}(i: u32, x: {wgsl_type}) {{ {place} = x; }}"
     if name == "hessian":
-        functions[f"add_to_{name}(i: u32, k: u32, x: Real)"] = "{}[k] += x;"
-    return [f"fn {signature} {{ {body(statement)} }}" for signature, statement in functions.items()]
+        yield f"fn add_to_{name}(i: u32, k: u32, x: Real) {{ {place}[k] += x; }}"

@@ -91,7 +91,7 @@ class TeamPasses:
         """Stores values that later passes would otherwise work out again."""
         nodes = list(dict.fromkeys(x for x in values if isinstance(x, Node)))
         indices = range(self._kept.length, self._kept.length + len(nodes))
-        self._kept.length = self._kept.near = indices.stop
+        self._kept.length = indices.stop
         self._keeping.append((nodes, self._kept.take(indices)))
         return list(map(self._kept.store, indices, nodes))
 
@@ -115,7 +115,6 @@ class TeamPasses:
         armature, given = self._memory.arrays["armature"], self._model.dof_armature
         yield from ([armature.store(i, given[i] if i < len(given) else 1.0)] for i in range(armature.length))
         yield from self._kinematics.store_origins()
-        yield from self.rows.store_unused()
 
     def _find_rates(self) -> Iterator[Element]:
         """They are the search direction too, from which the contacts take their velocities."""

@@ -12,10 +12,11 @@ from phyz_env._physics.constraint.efc import Row
 from phyz_env._physics.constraint.frictionloss import FrictionRows
 from phyz_env._physics.constraint.limit import LimitRows
 from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.spatial import symmetric
 from phyz_env._physics.team.memory import QUADS, WORDS, Memory
 from phyz_env._trace.graph import F32, Node, Scalar, Trace, Vector, pure
 from phyz_env._trace.lanes import Element, datum, entry
-from phyz_env._trace.ops import maximum, nonzero, vector
+from phyz_env._trace.ops import equal, maximum, nonzero, vector, where
 
 # A row is settled once its force is this near to right, as a share of the force that would give it its `aref`.
 _TOLERANCE = 2e-5
@@ -28,9 +29,15 @@ def slack_of(aref: Vector, stiffness: Scalar) -> Scalar:
     return (sum(abs(aref)) + 1.0) * _TOLERANCE / maximum(stiffness, _LEAST_STIFFNESS)
 
 
-def switches(law: Law, weights: Vector, jar: Vector, change: Vector, slack: Scalar, epsilon: float) -> Scalar:
-    new = jar + change
-    return law.switches(weights, jar, new, slack + sum(abs(new)) * (_ROUNDINGS * epsilon))
+def switches(law: Law, weights: Vector, at: Vector, jar: Vector, slack: Scalar, epsilon: float) -> Scalar:
+    """Whether the linear model that was taken `at` one residual is wrong for another."""
+    return law.switches(weights, at, jar, slack + sum(abs(jar)) * (_ROUNDINGS * epsilon))
+
+
+def linear_model(law: Law, weights: Vector, at: Vector, jar: Vector) -> tuple[Vector, Vector]:
+    """The force that it gives for a residual, and its stiffness."""
+    stiffness = symmetric(law.stiffness(weights, at))
+    return law.force(weights, at) - stiffness @ (jar - at), stiffness
 
 
 class TeamRows:
@@ -50,6 +57,7 @@ class TeamRows:
         self._sparse = [*equalities, *second_limits, *dense_limits, *dense_friction]
         self.sparse_dofs = [nonzero(row.jacobian) for row in self._sparse]
         self._starts = np.cumsum([0, *map(len, self.sparse_dofs)])
+        self.are_curved = bool(self._frictions or dense_friction)
         self.constants = {
             "HAS_LIMITS": bool(self._limits),
             "HAS_FRICTION": bool(self._frictions),
@@ -57,11 +65,12 @@ class TeamRows:
             "EQUALITY_ROWS": len(equalities),
             "FRICTION_ROWS": len(dense_friction),
         }
-        self._limit_slots = memory.add("limits", QUADS, m.nv if self._limits else 0)
-        self._friction_slots = memory.add("frictions", QUADS, m.nv if self._frictions else 0)
-        self._sparse_slots = memory.add("sparse_rows", QUADS, len(self._sparse))
+        self._first_friction = m.nv * bool(self._limits)
+        self._first_sparse = self._first_friction + m.nv * bool(self._frictions)
+        self._slots = memory.add("rows", QUADS, self._first_sparse + len(self._sparse))
+        self._slacks = memory.add("slacks", WORDS, self._slots.length)
         self._jacobians = memory.add("jacobians", WORDS, int(self._starts[-1]))
-        memory.add("row_changes", WORDS, len(self._sparse), "linesearch")
+        memory.add("row_changes", WORDS, len(self._sparse))
 
     def tables(self) -> dict[str, Any]:
         dofs = np.array([dof for row in self.sparse_dofs for dof in row], np.uint32)
@@ -75,19 +84,23 @@ class TeamRows:
         }
         return {name: np.array(values, np.uint32) for name, values in tables.items()}
 
-    def store_unused(self) -> Iterator[Element]:
-        for slots, used in ((self._limit_slots, self._limits), (self._friction_slots, self._frictions)):
-            yield from ([slots.store(dof, [0.0] * 4)] for dof in range(slots.length) if dof not in used)
-
     def store(self) -> Iterator[Element]:
         """Each row as it is while no joint accelerates."""
         for dof, row in self._limits.items():
-            yield [self._limit_slots.store(dof, _quad(row, row.jacobian[dof]))]
+            yield self._store(dof, row, row.jacobian[dof])
         for dof, row in self._frictions.items():
-            yield [self._friction_slots.store(dof, _quad(row, row.D[1]))]
+            yield self._store(self._first_friction + dof, row, row.D[1])
         for r, (row, dofs) in enumerate(zip(self._sparse, self.sparse_dofs, strict=True)):
             entries = [self._jacobians.store(k, datum(row.jacobian[i])) for k, i in enumerate(dofs, self._starts[r])]
-            yield [self._sparse_slots.store(r, _quad(row, row.D[-1])), *entries]
+            yield [*self._store(self._first_sparse + r, row, row.D[-1]), *entries]
+
+    def _store(self, slot: int, row: Row, third: Scalar) -> Element:
+        """The linear model stays where it was. Without one, a limit is taken to push, and a rate to stay as it is."""
+        at = self._slots[slot][3]
+        if len(row.D) > 1:
+            at = where(equal(at, 0.0), -row.aref, at)
+        slack = slack_of(vector([row.aref]), row.D[0] / row.mass)
+        return [self._slots.store(slot, [row.D[0], -row.aref, third, at]), self._slacks.store(slot, slack)]
 
     def forces(self) -> list[Scalar]:
         """Of the sparse rows, which start with the equalities'."""
@@ -97,21 +110,16 @@ class TeamRows:
         return force_along(tendon, self._sparse, self.forces())
 
 
-def _quad(row: Row, third: Scalar) -> list[Scalar]:
-    return [row.D[0], -row.aref, third, slack_of(vector([row.aref]), row.D[0] / row.mass)]
-
-
 def record_laws(trace: Trace, epsilon: float) -> None:
-    def response(law: Law, D: Node, bound: Node, jar: Node) -> Scalar:
-        weights, residual = vector([D, bound][: law.weight_count]), vector([jar])
-        stiffness = law.stiffness(weights, residual)[0, 0]
-        return pure("Response", "Response", law.force(weights, residual)[0], stiffness)
+    def response(law: Law, D: Node, bound: Node, at: Node, jar: Node) -> Scalar:
+        force, stiffness = linear_model(law, vector([D, bound][: law.weight_count]), vector([at]), vector([jar]))
+        return pure("Response", "Response", force[0], stiffness[0, 0])
 
-    def leaves_model(law: Law, D: Node, bound: Node, jar: Node, change: Node, slack: Node) -> Scalar:
-        return switches(law, vector([D, bound][: law.weight_count]), vector([jar]), vector([change]), slack, epsilon)
+    def leaves_model(law: Law, D: Node, bound: Node, at: Node, jar: Node, slack: Node) -> Scalar:
+        return switches(law, vector([D, bound][: law.weight_count]), vector([at]), vector([jar]), slack, epsilon)
 
-    reals = dict.fromkeys(("D", "bound", "jar"), "Real")
+    reals = dict.fromkeys(("D", "bound", "at", "jar"), "Real")
     for name, law in (("equality", EQUAL), ("limit", ONE_SIDED), ("friction", FRICTION)):
         trace.stage(partial(response, law), f"{name}_response", **reals)
         if law is not EQUAL:
-            trace.stage(partial(leaves_model, law), f"{name}_switches", **reals, change="Real", slack="Real")
+            trace.stage(partial(leaves_model, law), f"{name}_switches", **reals, slack="Real")

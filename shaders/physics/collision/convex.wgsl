@@ -10,6 +10,7 @@ const HORIZON = VERTICES / 2u + 3u;
 const GJK_STEPS = 40u;
 
 var<private> polytope: array<u32, FACES>;  // three vertices, a byte each, anticlockwise from outside
+var<private> planes: array<vec4f, FACES>;  // each face's normal, and its distance from the origin if it has an area
 var<private> horizon: array<u32, HORIZON>;  // two vertices
 
 // The point of a simplex that is nearest to the origin.
@@ -159,10 +160,18 @@ fn toggle_edge(start: u32, end: u32, count: u32) -> u32 {
     return min(count + 1u, HORIZON);
 }
 
+fn set_face(k: u32, face: u32) {
+    let at = face_vertices(face);
+    let across = triangle_normal(points[at.x].xyz, points[at.y].xyz, points[at.z].xyz);
+    let normal = direction_of(across);
+    polytope[k] = face;
+    planes[k] = vec4f(normal, select(1e30, dot(normal, points[at.x].xyz), dot(across, across) > 1e-36));
+}
+
 // EPA. It starts from both sides of the triangle of the first three vertices, which need not hold the origin.
 fn least_overlap(a: Solid, b: Solid) -> Nearest {
-    polytope[0] = 0x020100u;
-    polytope[1] = 0x010200u;
+    set_face(0u, 0x020100u);
+    set_face(1u, 0x010200u);
     var faces = 2u;
     var nearest = Nearest(vec3u(), vec3f(), vec3f(), 1e30);
     var tolerance = 0.0;
@@ -172,10 +181,8 @@ fn least_overlap(a: Solid, b: Solid) -> Nearest {
         // The polytope can only grow. A face that seems nearer than the last is a sliver, whose normal is all rounding.
         let nearest_possible = -nearest.distance - 8.0 * tolerance;
         for (var k = 0u; k < faces; k++) {
-            let at = face_vertices(polytope[k]);
-            let across = triangle_normal(points[at.x].xyz, points[at.y].xyz, points[at.z].xyz);
-            let depth = dot(direction_of(across), points[at.x].xyz);
-            if depth < least && depth >= nearest_possible && dot(across, across) > 1e-36 {
+            let depth = planes[k].w;
+            if depth < least && depth >= nearest_possible {
                 closest = k;
                 least = depth;
             }
@@ -197,14 +204,15 @@ fn least_overlap(a: Solid, b: Solid) -> Nearest {
         var kept = 0u;
         for (var k = 0u; k < faces; k++) {
             var at = face_vertices(polytope[k]);
-            let normal = direction_of(triangle_normal(points[at.x].xyz, points[at.y].xyz, points[at.z].xyz));
-            if k == closest || dot(normal, found.difference.xyz - points[at.x].xyz) > level {
+            let plane = planes[k];
+            if k == closest || dot(plane.xyz, found.difference.xyz - points[at.x].xyz) > level {
                 for (var side = 0u; side < 3u; side++) {
                     edges = toggle_edge(at.x, at.y, edges);
                     at = at.yzx;
                 }
             } else {
                 polytope[kept] = polytope[k];
+                planes[kept] = plane;
                 kept += 1u;
             }
         }
@@ -213,7 +221,7 @@ fn least_overlap(a: Solid, b: Solid) -> Nearest {
             break;
         }
         for (var k = 0u; k < edges; k++) {
-            polytope[kept + k] = horizon[k] | (count << 16u);
+            set_face(kept + k, horizon[k] | (count << 16u));
         }
     }
     return nearest;

@@ -42,14 +42,26 @@ fn enter_field(a: ptr<function, Solid>, b: ptr<function, Solid>, margin: f32, sh
     reserve.distance = 1e30;
 }
 
-// Goes on to the next prism that reaches the shape's bounding box, if there is one.
-fn next_prism(shares: u32) -> bool {
+// Whether a face of the box about a solid parts it from the prism. A mesh has no such box.
+fn clear_of_prism(b: Solid, margin: f32) -> bool {
+    var low = vec3f(1e30);
+    var high = -low;
+    for (var k = 0u; k < 6u; k++) {
+        let local = prism[k] * b.frame;
+        low = min(low, local);
+        high = max(high, local);
+    }
+    return b.kind != MESH && any(max(low, -high) > b.size + (b.radius + max(margin, 0.0) + 1e-5));
+}
+
+// Goes on to the next prism that may touch the solid, if there is one.
+fn next_prism(b: Solid, margin: f32, shares: u32) -> bool {
     let size = vec2u(max(cells_under.end - cells_under.first, vec2i()));
     var built = false;
     while !built && next_number < 2u * size.x * size.y {
         let cell = next_number / 2u;
         prism_index = vec3i(cells_under.first + vec2i(vec2u(cell % size.x, cell / size.x)), i32(next_number % 2u));
-        built = build_prism(cells_under.floor);
+        built = build_prism(cells_under.floor) && !clear_of_prism(b, margin);
         next_number += shares;
     }
     if gathered_count > select(TERRAIN_CONTACTS, GATHERED - 4u, built) {

@@ -43,7 +43,7 @@ fn find_solid_contacts(phase: u32, a: Shape, b: Shape, margin: f32, share: u32, 
         enter_field(&first, &second, margin, share);
     }
     // One call serves a pair of solids and every prism, since a driver compiles each call anew.
-    while !on_terrain || next_prism(shares) {
+    while !on_terrain || next_prism(second, margin, shares) {
         find_manifold(phase, first, second, margin);
         if !on_terrain {
             break;

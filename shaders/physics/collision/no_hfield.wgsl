@@ -14,7 +14,7 @@ fn on_surface(b: Solid, ids: vec3u, found: Meeting, margin: f32) -> Surfaced {
 
 fn enter_field(a: ptr<function, Solid>, b: ptr<function, Solid>, margin: f32, share: u32) {}
 
-fn next_prism(shares: u32) -> bool {
+fn next_prism(b: Solid, margin: f32, shares: u32) -> bool {
     return false;
 }
 

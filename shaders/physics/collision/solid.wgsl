@@ -66,7 +66,7 @@ fn table_vector(at: u32) -> vec3f {
     return bitcast<vec3f>(vec3u(table_word(at), table_word(at + 1u), table_word(at + 2u)));
 }
 
-const HULL_GRID = 7u;  // as in mesh.py
+const HULL_GRID = 13u;  // as in mesh.py
 const LONGEST_CLIMB = 256u;
 const CUBE_VERTEX_WORDS = 11u;
 const CUBE_FACE_WORDS = 8u;
@@ -123,8 +123,9 @@ fn climb_hull(hull: u32, direction: vec3f) -> u32 {
         let neighbours = start + 5u + 2u * vertex_face_count(start);
         var best = 0.0;
         for (var k = table_word(start + 4u); k > 0u; k--) {
-            let neighbour = table_word(neighbours + k - 1u);
-            let edge = table_vector(neighbour) - here;
+            let entry = neighbours + 4u * (k - 1u);
+            let neighbour = table_word(entry + 3u);
+            let edge = table_vector(entry) - here;
             let gain = dot(direction, edge) - 2e-7 * largest(abs(edge));  // Rounding must not lead in a circle.
             if gain > best {
                 best = gain;

@@ -2,11 +2,13 @@
 //
 // A row of tiles is stored from its first tile that can be nonzero up to the diagonal; elimination fills in nothing
 // before that. Trees that nothing joins make islands of tiles, which are factored side by side.
-// The first TILES quads of `hessian` hold the right-hand side, which is eliminated as one more row of its island.
+// `hessian` starts with four quads for each tile: the right-hand side, which is eliminated as one more row of its island,
+// and the factor of the tile on the diagonal.
 
 const PADDED = 4u * TILES;
 
 var<workgroup> first_tiles: array<atomic<u32>, TILES>;
+var<workgroup> tile_rows: array<vec2u, TILES>;
 var<workgroup> worst_loss: atomic<u32>;  // the bits of a positive float
 
 struct TileRow {
@@ -18,10 +20,10 @@ struct TileRow {
 
 fn tile_row(tile: u32) -> TileRow {
     if !HAS_ISLANDS {
-        return TileRow(0u, TILES + 2u * tile * (tile + 1u), 0u, TILES);
+        return TileRow(0u, PADDED + 2u * tile * (tile + 1u), 0u, TILES);
     }
-    let stored = vec4i(tile_rows(tile));
-    return TileRow(u32(stored.x), u32(stored.y), u32(stored.z), u32(stored.w));
+    let stored = tile_rows[tile];
+    return TileRow(stored.x & 0xffu, stored.y, (stored.x >> 8u) & 0xffu, stored.x >> 16u);
 }
 
 fn forget_couplings() {
@@ -46,19 +48,18 @@ fn find_islands() -> u32 {
     }
     var longest = 0u;
     if lane == 0u {
-        var stored = TILES;
+        var stored = PADDED;
         var end = TILES;
         var start = TILES;
         for (var count = TILES; count > 0u; count--) {
             let tile = count - 1u;
             let first = atomicLoad(&first_tiles[tile]);
-            set_tile_rows(tile, Quad(Real(first), Real(i32(stored) - 4 * i32(first)), 0.0, Real(end)));
+            tile_rows[tile] = vec2u(first | (end << 16u), stored - 4u * first);
             stored += 4u * (count - first);
             start = min(start, first);
             if start == tile {
                 for (var member = tile; member < end; member++) {
-                    let row = tile_rows(member);
-                    set_tile_rows(member, Quad(row.xy, Real(tile), row.w));
+                    tile_rows[member].x |= tile << 8u;
                 }
                 longest = max(longest, end - tile);
                 end = tile;
@@ -105,15 +106,18 @@ struct Pivot {
     inverse: Quad,  // of the diagonal
     first: Vec,  // the first column below it
     rest: Vec,  // entries (2, 1), (3, 1) and (3, 2)
-    loss: Real,  // the most by which elimination shrank one of the four pivots
+}
+
+// As it was before the elimination.
+fn tile_diagonal(tile: u32) -> Quad {
+    return Quad(diagonal(4u * tile), diagonal(4u * tile + 1u), diagonal(4u * tile + 2u), diagonal(4u * tile + 3u));
 }
 
 // Rounding may leave nothing of a pivot. It then keeps a trace of its first size, and Newton's method mends the rest.
 fn factor_tile(tile: u32) -> Pivot {
     let at = tile_row(tile).base + 4u * tile;
     let rows = mat4x4<Real>(hessian(at), hessian(at + 1u), hessian(at + 2u), hessian(at + 3u));
-    let whole = Quad(diagonal(4u * tile), diagonal(4u * tile + 1u), diagonal(4u * tile + 2u), diagonal(4u * tile + 3u));
-    let least = whole * EPSILON;
+    let least = tile_diagonal(tile) * EPSILON;
     let x = inverseSqrt(max(rows[0].x, least.x));
     let first = Vec(rows[1].x, rows[2].x, rows[3].x) * x;
     let y = inverseSqrt(max(rows[1].y - first.x * first.x, least.y));
@@ -121,77 +125,50 @@ fn factor_tile(tile: u32) -> Pivot {
     let z = inverseSqrt(max(rows[2].z - first.y * first.y - second.x * second.x, least.z));
     let third = (rows[3].z - first.z * first.y - second.y * second.x) * z;
     let w = inverseSqrt(max(rows[3].w - first.z * first.z - second.y * second.y - third * third, least.w));
-    let inverse = Quad(x, y, z, w);
-    let loss = whole * inverse * inverse;
-    return Pivot(inverse, first, Vec(second, third), max(max(loss.x, loss.y), max(loss.z, loss.w)));
-}
-
-// A row's part in one round of elimination.
-struct Task {
-    works: bool,
-    tile: u32,  // the column
-    first: u32,  // its first tile that can be nonzero
-    base: u32,
-    stride: u32,
+    return Pivot(Quad(x, y, z, w), first, Vec(second, third));
 }
 
 // Items past the padded rows are the right-hand sides, one for each tile that starts an island.
-fn task_of(item: u32, round: u32) -> Task {
-    let is_row = item < PADDED;
-    let own = select(item - PADDED, item / 4u, is_row);
-    let row = tile_row(own);
-    let tile = row.island_start + round;
-    if is_row {
-        return Task(tile >= row.first && tile <= own, tile, row.first, row.base + item % 4u, 4u);
-    }
-    return Task(own == row.island_start && tile < row.island_end, tile, 0u, 0u, 1u);
-}
-
 const ITEMS = PADDED + select(1u, TILES, HAS_ISLANDS);
 
-fn update_column(round: u32) {
-    for (var item = 4u * round + lane; item < ITEMS; item += LANES) {
-        let task = task_of(item, round);
-        if !task.works {
-            continue;
-        }
-        let at = task.base + task.stride * task.tile;
-        var entries = hessian(at);
-        if item >= PADDED {
-            let i = 4u * task.tile;
-            entries = Quad(right_side(i), right_side(i + 1u), right_side(i + 2u), right_side(i + 3u));
-        } else if item / 4u == task.tile {
-            set_diagonal(item, dot(entries, select(Quad(), Quad(1.0), vec4u(0u, 1u, 2u, 3u) == vec4u(item % 4u))));
-        }
-        let pivot_row = tile_row(task.tile);
-        for (var k = max(task.first, pivot_row.first); k < task.tile; k++) {
-            let own = hessian(task.base + task.stride * k);
-            let start = pivot_row.base + 4u * k;
-            entries -= own * mat4x4<Real>(hessian(start), hessian(start + 1u), hessian(start + 2u), hessian(start + 3u));
-        }
-        set_hessian(at, entries);
+// In round r, each island finds its rth column of tiles. A row never comes before those of its pivot.
+fn eliminate(item: u32, round: u32) {
+    let is_row = item < PADDED;
+    let own = select(min(item - PADDED, TILES - 1u), item / 4u, is_row);
+    let row = tile_row(own);
+    let tile = row.island_start + round;
+    let first = select(0u, row.first, is_row);
+    let base = select(0u, row.base + item % 4u, is_row);
+    var works = item < ITEMS;
+    if HAS_ISLANDS {
+        works &= select(own == row.island_start && row.island_end > tile, first <= tile && tile <= own, is_row);
     }
-}
 
-fn divide_column(round: u32) {
-    for (var item = 4u * round + 4u + lane; item < ITEMS; item += LANES) {
-        let task = task_of(item, round);
-        if !task.works || item / 4u == task.tile {
-            continue;
+    var entries = Quad();
+    let is_pivot = is_row && own == tile;
+    if works {
+        entries = hessian(base + 4u * tile);
+        let pivot_row = tile_row(tile);
+        for (var k = 4u * max(first, pivot_row.first); k < 4u * tile; k += 4u) {
+            let start = pivot_row.base + k;
+            entries -= hessian(base + k) * mat4x4<Real>(hessian(start), hessian(start + 1u), hessian(start + 2u), hessian(start + 3u));
         }
-        let pivot = factor_tile(task.tile);
-        let at = task.base + task.stride * task.tile;
-        let entries = hessian(at);
+        if is_pivot {
+            set_hessian(base + 4u * tile, entries);
+        }
+    }
+    sync_solver();
+    if works && !is_pivot {
+        let pivot = factor_tile(tile);
         let x = entries.x * pivot.inverse.x;
         let y = (entries.y - x * pivot.first.x) * pivot.inverse.y;
         let z = (entries.z - x * pivot.first.y - y * pivot.rest.x) * pivot.inverse.z;
         let w = (entries.w - x * pivot.first.z - y * pivot.rest.y - z * pivot.rest.z) * pivot.inverse.w;
-        set_hessian(at, Quad(x, y, z, w));
-        if item >= PADDED {
-            set_pivots(task.tile, pivot.inverse);
-            set_pivots(TILES + task.tile, Quad(pivot.first, 0.0));
-            atomicMax(&worst_loss, bitcast<u32>(f32(pivot.loss)));
-            set_pivots(2u * TILES + task.tile, Quad(pivot.rest, 0.0));
+        set_hessian(base + 4u * tile, Quad(x, y, z, w));
+        if !is_row {
+            set_hessian(4u * tile + 1u, pivot.inverse);
+            set_hessian(4u * tile + 2u, Quad(pivot.first, 0.0));
+            set_hessian(4u * tile + 3u, Quad(pivot.rest, 0.0));
         }
     }
 }
@@ -203,8 +180,8 @@ fn substitute_back(round: u32) {
             continue;
         }
         let tile = end - 1u - round;
-        let pivot = Pivot(pivots(tile), pivots(TILES + tile).xyz, pivots(2u * TILES + tile).xyz, 0.0);
-        let entries = hessian(tile);
+        let pivot = Pivot(hessian(4u * tile + 1u), hessian(4u * tile + 2u).xyz, hessian(4u * tile + 3u).xyz);
+        let entries = hessian(4u * tile);
         let w = entries.w * pivot.inverse.w;
         let z = (entries.z - w * pivot.rest.z) * pivot.inverse.z;
         let y = (entries.y - w * pivot.rest.y - z * pivot.rest.x) * pivot.inverse.y;
@@ -218,7 +195,7 @@ fn substitute_back(round: u32) {
         } else if own >= row.first {
             let start = row.base + 4u * own;
             let columns = mat4x4<Real>(hessian(start), hessian(start + 1u), hessian(start + 2u), hessian(start + 3u));
-            set_hessian(own, hessian(own) - columns * Quad(x, y, z, w));
+            set_hessian(4u * own, hessian(4u * own) - columns * Quad(x, y, z, w));
         }
     }
 }
@@ -231,14 +208,24 @@ fn pivot_loss() -> Real {
 // Sets the search direction to inverse(hessian) right_side. `rounds` is the most tiles in one island.
 fn solve_hessian(rounds: u32) {
     atomicStore(&worst_loss, 0u);
+    for (var tile = lane; tile < TILES; tile += LANES) {
+        let i = 4u * tile;
+        set_hessian(i, Quad(right_side(i), right_side(i + 1u), right_side(i + 2u), right_side(i + 3u)));
+    }
+    sync_solver();
     for (var round = 0u; round < rounds; round++) {
-        update_column(round);
-        sync();
-        divide_column(round);
-        sync();
+        for (var first = 4u * round; first < ITEMS; first += LANES) {
+            eliminate(first + lane, round);
+        }
+        sync_solver();
+    }
+    for (var tile = lane; tile < TILES; tile += LANES) {
+        let inverse = hessian(4u * tile + 1u);
+        let loss = vec4f(tile_diagonal(tile) * inverse * inverse);
+        atomicMax(&worst_loss, bitcast<u32>(max(max(loss.x, loss.y), max(loss.z, loss.w))));
     }
     for (var round = 0u; round < rounds; round++) {
         substitute_back(round);
-        sync();
+        sync_solver();
     }
 }

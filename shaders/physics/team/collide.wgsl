@@ -214,13 +214,13 @@ fn collide() -> u32 {
         faults |= STATUS_CONTACT_OVERFLOW | STATUS_DIVERGED;
         count = 0u;
     }
-    sync_contacts(count);
+    sync();
     if count > MAX_CONTACTS {
         faults |= STATUS_CONTACT_OVERFLOW;
         drop_shallowest(count);
-        sync_contacts(count);
+        sync();
     }
     sort_contacts(count);
-    sync_contacts(count);
+    sync();
     return min(count, MAX_CONTACTS);
 }

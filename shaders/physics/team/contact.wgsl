@@ -12,26 +12,11 @@ var<private> contact_count: u32;
 var<private> ground_count: u32;
 
 fn contact(c: u32, k: u32) -> Quad {
-    if NEAR_CONTACTS < CONTACT_ROOM && c >= NEAR_CONTACTS {
-        return far_contacts(k * (CONTACT_ROOM - NEAR_CONTACTS) + c - NEAR_CONTACTS);
-    }
-    return near_contacts(k * NEAR_CONTACTS + c);
+    return contacts(k * CONTACT_ROOM + c);
 }
 
 fn set_contact(c: u32, k: u32, x: Quad) {
-    if NEAR_CONTACTS < CONTACT_ROOM && c >= NEAR_CONTACTS {
-        set_far_contacts(k * (CONTACT_ROOM - NEAR_CONTACTS) + c - NEAR_CONTACTS, x);
-    } else {
-        set_near_contacts(k * NEAR_CONTACTS + c, x);
-    }
-}
-
-// `sync`, for the contacts too.
-fn sync_contacts(count: u32) {
-    if !HAS_FAR_ARRAYS && NEAR_CONTACTS < CONTACT_ROOM && count > NEAR_CONTACTS {
-        storageBarrier();
-    }
-    sync();
+    set_contacts(k * CONTACT_ROOM + c, x);
 }
 
 // A dof of -1 is the static world.
@@ -43,7 +28,7 @@ struct Side {
 
 fn late_side(c: u32) -> Side {
     let quad = contact(c, CONTACT_LATE);
-    let dofs = i32(quad.w);
+    let dofs = index_in(quad.w);
     return Side(quad.xyz, dofs & 511, (dofs >> 9u) - 1);
 }
 
@@ -56,8 +41,8 @@ fn place_contact(c: u32, position: Quad, normal: Quad, tangent: Vec) {
         shift = origins(pair_tree(pair)).xyz - origins(dof_tree(u32(early))).xyz;
         couple_dofs(late, u32(early));
     }
-    set_contact(c, CONTACT_LATE, Quad(position.xyz, Real(late + 512u * u32(early + 1))));
-    set_contact(c, CONTACT_EARLY, Quad(position.xyz + shift, Real(pair_shared_dof(pair))));
+    set_contact(c, CONTACT_LATE, Quad(position.xyz, index_word(i32(late) + 512 * (early + 1))));
+    set_contact(c, CONTACT_EARLY, Quad(position.xyz + shift, index_word(i32(pair_shared_dof(pair)))));
     set_contact(c, CONTACT_NORMAL, Quad(normal.xyz, position.w));
     set_contact(c, CONTACT_TANGENT, Quad(tangent, normal.w));
 }
@@ -68,7 +53,7 @@ fn ground_contacts_before(dof: u32) -> u32 {
     var high = contact_count;
     while low < high {
         let middle = (low + high) / 2u;
-        if contact(middle, CONTACT_LATE).w < Real(dof) {
+        if contact(middle, CONTACT_LATE).w < index_word(i32(dof)) {
             low = middle + 1u;
         } else {
             high = middle;
@@ -85,19 +70,38 @@ fn ground_range(i: u32) -> vec2u {
 fn searched_contact_motion(c: u32) -> Spatial {
     let side = late_side(c);
     let other = contact(c, CONTACT_EARLY);
-    let late = motion_at(searched_motion(side.late, i32(other.w)), side.point);
+    let late = motion_at(searched_motion(side.late, index_in(other.w)), side.point);
     if !HAS_MOVING_PAIRS {
         return late;
     }
-    return add_scaled(late, motion_at(searched_motion(side.early, i32(other.w)), other.xyz), -1.0);
+    return add_scaled(late, motion_at(searched_motion(side.early, index_in(other.w)), other.xyz), -1.0);
+}
+
+// Which of the last evaluation's `count` contacts had the key that this one has; or `count`, if none did.
+fn same_contact_before(c: u32, count: u32) -> u32 {
+    let key = contact(c, CONTACT_NORMAL).w;
+    var low = 0u;
+    var high = count;
+    var tried = min(c, count - 1u);
+    while low < high {
+        let found = contact_earlier_key(tried);
+        if found == key {
+            return tried;
+        }
+        low = select(low, tried + 1u, found < key);
+        high = select(tried, high, found < key);
+        tried = (low + high) / 2u;
+    }
+    return count;
 }
 
 // The search direction must hold the joints' rates.
-fn make_contacts() {
+fn make_contacts(earlier_count: u32) {
     ground_count = select(contact_count, ground_contacts_before(NV), HAS_MOVING_PAIRS);
     for (var c = lane; c < contact_count; c += LANES) {
         let motion = searched_contact_motion(c);
-        contact_make(c, vec3f(motion.angular), vec3f(motion.linear));
+        let earlier = same_contact_before(c, earlier_count);
+        contact_make(c, vec3f(motion.angular), vec3f(motion.linear), select(c, earlier, earlier < earlier_count), earlier < earlier_count);
     }
 }
 
@@ -107,53 +111,45 @@ fn side_moved(i: u32, dof: Dof, side: Side) -> i32 {
     return i32(u32(side.late) - i < count) - i32(u32(side.early) - i < count);
 }
 
-// What the contacts' forces come to at a dof.
-fn contact_force_at(i: u32, dof: Dof) -> Real {
-    var total = Spatial();
-    let end = u32(momenta(NV + i).w);
-    for (var c = u32(momenta(i).w); c < end; c++) {
-        total = add_scaled(total, force_from(contact_force(c), contact(c, CONTACT_LATE).xyz), 1.0);
-    }
-    for (var c = ground_count; HAS_MOVING_PAIRS && c < contact_count; c++) {
-        let sign = side_moved(i, dof, late_side(c));
-        if sign != 0 {
-            total = add_scaled(total, force_from(contact_force(c), contact(c, u32(sign < 0)).xyz), Real(sign));
-        }
-    }
-    return power_of(total, dof.axis);
-}
-
 // The force with which a contact at a point resists a motion, both about the origin.
 fn resistance(c: u32, point: Vec, motion: Spatial) -> Spatial {
     let there = motion_at(motion, point);
     return force_from(contact_resistance(c, there.angular, there.linear), point);
 }
 
-fn ground_resistance(i: u32, dof: Dof) -> Spatial {
-    var total = Spatial();
-    let end = u32(momenta(NV + i).w);
-    for (var c = u32(momenta(i).w); c < end; c++) {
-        total = add_scaled(total, resistance(c, contact(c, CONTACT_LATE).xyz, dof.axis), 1.0);
+// Gives what the contacts' forces come to at a dof. With `stiffen`, it also adds the contacts to the dof's row of the
+// Hessian: those with the static world by way of its `momentum`, and the others summed for each pair of links.
+fn add_contacts(row: HessianRow, momentum: ptr<function, Spatial>, stiffen: bool) -> Real {
+    let dof = dof_at(row.dof);
+    var force = Spatial();
+    let end = u32(index_in(momenta(NV + row.dof).w));
+    for (var c = u32(index_in(momenta(row.dof).w)); c < end; c++) {
+        let point = contact(c, CONTACT_LATE).xyz;
+        force = add_scaled(force, force_from(contact_force(c), point), 1.0);
+        if stiffen {
+            *momentum = add_scaled(*momentum, resistance(c, point, dof.axis), 1.0);
+        }
     }
-    return total;
-}
-
-// Adds the contacts between moving links to a row of the Hessian. Those of one pair of links are summed first.
-fn add_moving_contacts(row: HessianRow, dof: Dof) {
-    var total = Spatial();
-    for (var c = ground_count; c < contact_count; c++) {
+    var resisting = Spatial();
+    for (var c = ground_count; HAS_MOVING_PAIRS && c < contact_count; c++) {
         let side = late_side(c);
         let sign = side_moved(row.dof, dof, side);
         if sign == 0 {
             continue;
         }
         let other = contact(c, CONTACT_EARLY);
-        total = add_scaled(total, resistance(c, select(side.point, other.xyz, sign < 0), dof.axis), 1.0);
+        let point = select(side.point, other.xyz, sign < 0);
+        force = add_scaled(force, force_from(contact_force(c), point), Real(sign));
+        if !stiffen {
+            continue;
+        }
+        resisting = add_scaled(resisting, resistance(c, point, dof.axis), 1.0);
         if c + 1u == contact_count || contact(c + 1u, CONTACT_LATE).w != contact(c, CONTACT_LATE).w {
-            add_along_path(row, i32(row.dof), i32(other.w), total);
-            let opposed = add_scaled(Spatial(), force_from(total, other.xyz - side.point), -1.0);
-            add_along_path(row, select(-1, side.early, sign > 0), i32(other.w), opposed);
-            total = Spatial();
+            add_along_path(row, i32(row.dof), index_in(other.w), resisting);
+            let opposed = add_scaled(Spatial(), force_from(resisting, other.xyz - side.point), -1.0);
+            add_along_path(row, select(-1, side.early, sign > 0), index_in(other.w), opposed);
+            resisting = Spatial();
         }
     }
+    return power_of(force, dof.axis);
 }

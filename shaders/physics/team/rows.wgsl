@@ -1,32 +1,36 @@
 // The constraints on one number each. rows.py fills them, and traces their laws.
 //
-// A row is a quad: its weight D, its residual jar, a third number and its slack. Each dof has a slot for a limit, whose
-// third number is its Jacobian, and one for friction loss, whose third is the residual at which it slips.
-// All others are sparse rows: first equalities, then limits, then friction loss.
+// A row is a quad: its weight D, its residual jar, a third number, and the residual at which its law is linearised.
+// The first slots are for a limit on each dof, whose third number is its Jacobian, and then for friction loss on each,
+// whose third is the residual at which it slips. Then come the sparse rows: equalities, limits and friction loss.
 
-// A row's force and its stiffness.
+const FIRST_FRICTION = select(0u, NV, HAS_LIMITS);
+const FIRST_SPARSE = FIRST_FRICTION + select(0u, NV, HAS_FRICTION);
+
+// A force and a stiffness.
 alias Response = vec2<Real>;
 
-fn sparse_response(r: u32, row: Quad, jar: Real) -> Response {
+// The row's linear model, taken at `at`, gives the force at `jar`.
+fn sparse_response(r: u32, row: Quad, at: Real, jar: Real) -> Response {
     if r < EQUALITY_ROWS {
-        return equality_response(row.x, row.z, jar);
+        return equality_response(row.x, row.z, at, jar);
     }
     if r < SPARSE_ROWS - FRICTION_ROWS {
-        return limit_response(row.x, row.z, jar);
+        return limit_response(row.x, row.z, at, jar);
     }
-    return friction_response(row.x, row.z, jar);
+    return friction_response(row.x, row.z, at, jar);
 }
 
-// Of a dof's own limit and friction loss, as felt at that dof, if its acceleration changes by so much.
+// Of a dof's own limit and friction loss, as felt at that dof, with the linear models moved by a change of qacc.
 fn joint_response(i: u32, change: Real) -> Response {
     var total = Response();
     if HAS_LIMITS {
-        let row = limits(i);
-        total += limit_response(row.x, 0.0, row.y + row.z * change) * Response(row.z, 1.0);
+        let row = rows(i);
+        total += limit_response(row.x, 0.0, row.w + row.z * change, row.y + row.z * change) * Response(row.z, 1.0);
     }
     if HAS_FRICTION {
-        let row = frictions(i);
-        total += friction_response(row.x, row.z, row.y + change);
+        let row = rows(FIRST_FRICTION + i);
+        total += friction_response(row.x, row.z, row.w + change, row.y + change);
     }
     return total;
 }
@@ -36,12 +40,12 @@ fn rows_switch() -> bool {
     var switched = false;
     for (var i = lane; i < NV; i += LANES) {
         if HAS_LIMITS {
-            let row = limits(i);
-            switched |= limit_switches(row.x, 0.0, row.y, row.z * search(i), row.w);
+            let row = rows(i);
+            switched |= limit_switches(row.x, 0.0, row.w, row.y + row.z * search(i), slacks(i));
         }
         if HAS_FRICTION {
-            let row = frictions(i);
-            switched |= friction_switches(row.x, row.z, row.y, search(i), row.w);
+            let row = rows(FIRST_FRICTION + i);
+            switched |= friction_switches(row.x, row.z, row.w, row.y + search(i), slacks(FIRST_FRICTION + i));
         }
     }
     for (var r = lane; r < SPARSE_ROWS; r += LANES) {
@@ -50,11 +54,11 @@ fn rows_switch() -> bool {
             change += jacobians(entry) * search(entry_dof(entry));
         }
         set_row_changes(r, change);
-        let row = sparse_rows(r);
+        let row = rows(FIRST_SPARSE + r);
         if r >= SPARSE_ROWS - FRICTION_ROWS {
-            switched |= friction_switches(row.x, row.z, row.y, change, row.w);
+            switched |= friction_switches(row.x, row.z, row.w, row.y + change, slacks(FIRST_SPARSE + r));
         } else if r >= EQUALITY_ROWS {
-            switched |= limit_switches(row.x, row.z, row.y, change, row.w);
+            switched |= limit_switches(row.x, row.z, row.w, row.y + change, slacks(FIRST_SPARSE + r));
         }
     }
     return switched;
@@ -68,53 +72,55 @@ fn rows_slope(share: Real) -> vec2<Real> {
         total += joint_response(i, share * change) * vec2<Real>(-change, change * change);
     }
     for (var r = lane; r < SPARSE_ROWS; r += LANES) {
-        let row = sparse_rows(r);
+        let row = rows(FIRST_SPARSE + r);
         let change = row_changes(r);
-        total += sparse_response(r, row, row.y + share * change) * vec2<Real>(-change, change * change);
+        let jar = row.y + share * change;
+        total += sparse_response(r, row, jar, jar) * vec2<Real>(-change, change * change);
     }
     return total;
 }
 
-fn advance_rows(share: Real) {
+fn move_row(slot: u32, row: Quad, change: Real, taken: bool) {
+    set_rows(slot, Quad(row.x, select(row.y, row.y + change, taken), row.z, row.y + change));
+}
+
+// Moves the linear models along the search direction and, if the step is `taken`, the residuals with them.
+fn move_rows(share: Real, taken: bool) {
     for (var i = lane; i < NV; i += LANES) {
         if HAS_LIMITS {
-            let row = limits(i);
-            set_limits(i, Quad(row.x, row.y + row.z * (share * search(i)), row.zw));
+            let row = rows(i);
+            move_row(i, row, row.z * (share * search(i)), taken);
         }
         if HAS_FRICTION {
-            let row = frictions(i);
-            set_frictions(i, Quad(row.x, row.y + share * search(i), row.zw));
+            move_row(FIRST_FRICTION + i, rows(FIRST_FRICTION + i), share * search(i), taken);
         }
     }
     for (var r = lane; r < SPARSE_ROWS; r += LANES) {
-        let row = sparse_rows(r);
-        set_sparse_rows(r, Quad(row.x, row.y + share * row_changes(r), row.zw));
+        move_row(FIRST_SPARSE + r, rows(FIRST_SPARSE + r), share * row_changes(r), taken);
     }
 }
 
 fn sparse_force(r: u32) -> Real {
-    let row = sparse_rows(r);
-    return sparse_response(r, row, row.y).x;
+    let row = rows(FIRST_SPARSE + r);
+    return sparse_response(r, row, row.w, row.y).x;
 }
 
-// What the rows' forces come to at a dof.
-fn row_force_at(i: u32) -> Real {
-    var total = joint_response(i, 0.0).x;
-    for (var k = column_start(i); k < column_start(i + 1u); k++) {
-        total += jacobians(column_entry(k)) * sparse_force(column_row(k));
+// Gives what the rows' forces come to at a dof. With `stiffen`, it also adds the rows to the dof's row of the Hessian.
+fn add_rows(row: HessianRow, stiffen: bool) -> Real {
+    let own = joint_response(row.dof, 0.0);
+    var force = own.x;
+    if stiffen {
+        add_entry(row, row.dof, own.y);
     }
-    return total;
-}
-
-fn add_rows(row: HessianRow) {
-    add_entry(row, row.dof, joint_response(row.dof, 0.0).y);
     for (var k = column_start(row.dof); k < column_start(row.dof + 1u); k++) {
         let r = column_row(k);
-        let own = column_entry(k);
-        let stored = sparse_rows(r);
-        let weight = sparse_response(r, stored, stored.y).y * jacobians(own);
-        for (var entry = row_start(r); entry <= own && weight != 0.0; entry++) {
-            add_entry(row, entry_dof(entry), weight * jacobians(entry));
+        let last = column_entry(k);
+        let stored = rows(FIRST_SPARSE + r);
+        let response = sparse_response(r, stored, stored.w, stored.y) * jacobians(last);
+        force += response.x;
+        for (var entry = row_start(r); stiffen && entry <= last && response.y != 0.0; entry++) {
+            add_entry(row, entry_dof(entry), response.y * jacobians(entry));
         }
     }
+    return force;
 }

@@ -37,7 +37,7 @@ fn pose_in_parent(link: u32) -> Pose {
 fn place_links() {
     for (var k = lane; k < LINKS; k += LANES) {
         var pose = pose_in_parent(k);
-        for (var above = i32(link_parent(k)); above >= 0; above = i32(link_parent(u32(above)))) {
+        for (var above = index_in(link_parent(k)); above >= 0; above = index_in(link_parent(u32(above)))) {
             let outer = pose_in_parent(u32(above));
             pose = Pose(outer.rotation * pose.rotation, outer.position + outer.rotation * pose.position);
         }
@@ -55,7 +55,7 @@ struct Dof {
 fn dof_at(i: u32) -> Dof {
     let angular = dof_axes(i);
     let linear = dof_axes(NV + i);
-    return Dof(Spatial(angular.xyz, linear.xyz), i32(angular.w), u32(linear.w));
+    return Dof(Spatial(angular.xyz, linear.xyz), index_in(angular.w), u32(index_in(linear.w)));
 }
 
 fn place_axes() {
@@ -64,8 +64,8 @@ fn place_axes() {
         let component = dof_component(i);
         let direction = poses(3u * (link + 1u) + component % 3u).xyz;
         let turns = component < 3u;
-        set_dof_axes(i, Quad(select(Vec(), direction, turns), Real(dof_parent(i))));
-        set_dof_axes(NV + i, Quad(select(direction, cross(link_position(link), direction), turns), Real(dof_end(i))));
+        set_dof_axes(i, Quad(select(Vec(), direction, turns), index_word(i32(dof_parent(i)))));
+        set_dof_axes(NV + i, Quad(select(direction, cross(link_position(link), direction), turns), index_word(i32(dof_end(i)))));
     }
 }
 
@@ -99,7 +99,7 @@ fn move_links() {
             acceleration.linear += cross(spin, carried + 2.0 * velocity.linear);
             velocity.angular += spin;
             velocity.linear += carried + joint_motion(LINKS + u32(above)).xyz;
-            above = i32(joint.w);
+            above = index_in(joint.w);
         }
         set_link_terms(k, Quad(velocity.angular, 0.0));
         set_link_terms(LINKS + k, Quad(velocity.linear, 0.0));
@@ -138,8 +138,8 @@ fn sum_subtrees() {
         let turning = moments * spin + products.xxy * spin.yxx + products.yzz * spin.zzy;
         let own = force_from(Spatial(turning + cross(first, slide), mass * slide + cross(spin, first)), origin);
         let ground = ground_range(i);
-        set_momenta(i, Quad(own.angular, Real(ground.x)));
-        set_momenta(NV + i, Quad(own.linear, Real(ground.y)));
+        set_momenta(i, Quad(own.angular, index_word(i32(ground.x))));
+        set_momenta(NV + i, Quad(own.linear, index_word(i32(ground.y))));
         set_imbalance(i, imbalance(i) + power_of(bias, Spatial(spin, slide)));
     }
 }
@@ -167,7 +167,7 @@ fn multiply_by_mass() {
         let i = NV - 1u - k;
         set_mass_search(i, power_of(momentum_of(i), searched_motion(i32(i), -1)) + armature(i) * search(i));
     }
-    sync();
+    sync_solver();
     for (var i = lane; i < NV; i += LANES) {
         let dof = dof_at(i);
         var below = Spatial();

@@ -1,7 +1,11 @@
-// Newton's method on MuJoCo's constraint problem, with an exact line search.
+// Newton's method on MuJoCo's constraint problem.
 //
-// The residuals and the `imbalance`, M qacc - qfrc_smooth, are moved by each step and never worked out afresh. So a
-// stiff row keeps a residual that is far smaller than the rounding of qacc, and each step mends the last one's error.
+// Each step solves for a linear model of the constraints. The first model is the one that the last evaluation ended
+// with. The first FULL_STEPS steps all start from qacc = 0, and only move the models; they nearly always suffice.
+//
+// Later steps start where the last one ended, and have a line search, which rules out cycles. They move the residuals
+// and the `imbalance`, M qacc - qfrc_smooth, and never work them out afresh. So a stiff row keeps a residual that is far
+// smaller than the rounding of qacc, and each step mends the rounding error of the last.
 
 const MAX_NEWTON_STEPS = 100u;
 const MAX_TRIALS = 20u;
@@ -9,7 +13,8 @@ const SLOPE_TOLERANCE = 0.01;  // relative to the start. The test of convergence
 const RATE_TOLERANCE = 2e-5;  // on what the factorisation's rounding may do to a velocity, relative to 1 + its size
 
 fn constraint_force_at(i: u32) -> Real {
-    return row_force_at(i) + contact_force_at(i, dof_at(i));
+    var unused = Spatial();
+    return add_rows(HessianRow(i, 0u), false) + add_contacts(HessianRow(i, 0u), &unused, false);
 }
 
 // Whether the whole search direction leads to the minimum: each row's linear model still holds there, and the step is
@@ -51,16 +56,12 @@ fn linesearch() -> Real {
     return share;
 }
 
-fn advance_solution(share: Real, last: bool) {
-    advance_rows(share);
+fn take_step(share: Real, last: bool) {
     for (var i = lane; i < NV; i += LANES) {
         set_qacc(i, qacc(i) + share * search(i));
         if !last {
             set_imbalance(i, imbalance(i) + share * mass_search(i));
         }
-    }
-    for (var c = lane; c < contact_count; c += LANES) {
-        contact_advance(c, share);
     }
 }
 
@@ -73,17 +74,12 @@ fn assemble(constrained: bool) {
         if i < NV {
             var momentum = momentum_of(i);
             if constrained {
-                let dof = dof_at(i);
-                right = constraint_force_at(i) - imbalance(i);
-                momentum = add_scaled(momentum, ground_resistance(i, dof), 1.0);
-                add_rows(row);
-                if HAS_MOVING_PAIRS {
-                    add_moving_contacts(row, dof);
-                }
+                right = add_rows(row, true) + add_contacts(row, &momentum, true) - imbalance(i);
             }
             add_along_path(row, i32(i), -1, momentum);
         }
         add_entry(row, i, armature(i));
+        set_diagonal(i, hessian(row.base + (i & ~3u))[i & 3u]);
         set_right_side(i, right);
     }
 }
@@ -93,37 +89,46 @@ fn set_damping(at: u32, x: Real) {
     add_entry(hessian_row(at / 256u), at % 256u, x);
 }
 
-// Starts from the last evaluation's qacc. With implicit damping, the search direction is afterwards what that takes
-// from qacc: one more solve in the same loop, so that the kernel holds one copy of the factorisation.
-fn solve(contacts: u32, rounds: u32) {
+// With implicit damping, the search direction is afterwards what that takes from qacc. It is one more pass of the same
+// loop, so that the kernel holds one copy of the factorisation.
+fn solve(rounds: u32) {
     for (var i = lane; i < NV; i += LANES) {
-        set_search(i, qacc(i));
         set_qacc(i, 0.0);
     }
-    sync();
-    for (var steps = 0u; ; steps++) {
-        let solved = search_suffices() && steps > 0u || steps == MAX_NEWTON_STEPS;
-        var share = Real(1.0);
-        if !solved {
-            multiply_by_mass();
-            if steps > 0u {
-                share = linesearch();
-            }
+    var solved = false;
+    var taken = false;
+    var share = Real(1.0);
+    for (var steps = 1u; ; steps++) {
+        for (var c = lane; c < contact_count; c += LANES) {
+            contact_move(c, share, taken);
         }
-        advance_solution(share, solved);
-        sync_contacts(contacts);
+        sync();
         if solved && !HAS_DAMPING {
             break;
         }
         assemble(!solved);
         if HAS_DAMPING && solved {
-            sync();
+            sync_solver();
             add_damping();
         }
-        sync();
+        sync_solver();
         solve_hessian(rounds);
         if solved {
             break;
+        }
+
+        solved = search_suffices() || steps == MAX_NEWTON_STEPS;
+        taken = solved || steps >= FULL_STEPS;
+        share = 1.0;
+        if taken && !solved {
+            multiply_by_mass();
+            if steps > FULL_STEPS {
+                share = linesearch();
+            }
+        }
+        move_rows(share, taken);
+        if taken {
+            take_step(share, solved);
         }
     }
 }

@@ -22,16 +22,16 @@ fn set_solution(i: u32, x: Real) {
     scratch[in_row(ROW_SOLUTIONS + snapshot * SOLUTION_WORDS + i)] = bitcast<u32>(f32(x));
 }
 
-fn load_world(resumes: bool) {
+fn load_world() {
     for (var k = lane; k < INPUTS; k += LANES) {
         set_inputs(k, Real(bitcast<f32>(scratch[in_row(ROW_INPUTS + k)])));
     }
     for (var k = lane; k < LINKS; k += LANES) {
-        set_link_parent(k, Real(parent_link(k)));
+        set_link_parent(k, index_word(i32(parent_link(k))));
     }
-    for (var i = lane; i < NV; i += LANES) {
-        let earlier = bitcast<f32>(scratch[in_row(ROW_SOLUTIONS + SOLUTION_QACC + i)]);
-        set_qacc(i, Real(select(0.0, earlier, resumes)));
+    for (var k = lane; k < FIRST_SPARSE + SPARSE_ROWS; k += LANES) {
+        set_rows(k, Quad());
+        set_slacks(k, 0.0);
     }
     if lane == 0u {
         set_link_pose(-1, Pose(mat3x3<Real>(Vec(1.0, 0.0, 0.0), Vec(0.0, 1.0, 0.0), Vec(0.0, 0.0, 1.0)), Vec()));
@@ -90,16 +90,15 @@ fn evaluate() {
     sync();
     place_axes();
     find_rates();
-    var contacts = 0u;
+    let earlier_count = contact_count;
     if PAIRS > 0u {
-        contacts = collide();
+        contact_count = collide();
     }
-    contact_count = contacts;
     sync();
     let rounds = find_islands();
     move_joints();
-    make_contacts();
-    sync_contacts(contacts);
+    make_contacts(earlier_count);
+    sync();
     move_links();
     find_tendons();
     sync();
@@ -108,7 +107,7 @@ fn evaluate() {
     find_forces();
     sync();
     sum_subtrees();
-    solve(contacts, rounds);
+    solve(rounds);
 }
 
 @compute @workgroup_size(LANES)
@@ -123,9 +122,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
     if job != JOB_STEP && !holds {
         return;
     }
-    load_world(settings.resume != 0u && !holds);
+    load_world();
     let evaluations = select(settings.substeps * STAGES, 1u, holds);
     for (var count = 0u; count < evaluations; count++) {
+        // Otherwise a compiler keeps all that follows from the lane in registers, and fewer teams fit on a GPU.
+        lane = (index + count * settings.zero) % LANES;
         stage = count % STAGES;
         if STAGES > 1u && count % STAGES == 0u {
             begin_substep();

@@ -46,6 +46,15 @@ fn force_from(force: Spatial, point: Vec) -> Spatial {
     return Spatial(force.angular + cross(point, force.linear), force.linear);
 }
 
+// An index of -1 or more as a float, from which it comes back without a conversion. Walks up the tree wait for that.
+fn index_word(i: i32) -> Real {
+    return Real(bitcast<f32>(i + 0x4b000001));
+}
+
+fn index_in(word: Real) -> i32 {
+    return bitcast<i32>(f32(word)) - 0x4b000001;
+}
+
 fn table_word(i: u32) -> u32 {
     return table[i];
 }
@@ -57,7 +66,15 @@ fn varied(cell: u32) -> f32 {
 
 // Every lane sees what the others have stored.
 fn sync() {
-    if HAS_FAR_ARRAYS {
+    if !COHERENT {
+        storageBarrier();
+    }
+    workgroupBarrier();
+}
+
+// The same, for the arrays of the factorisation and the line search alone.
+fn sync_solver() {
+    if !COHERENT && !SOLVER_IS_NEAR {
         storageBarrier();
     }
     workgroupBarrier();
@@ -84,7 +101,7 @@ fn any_lane(holds: bool) -> bool {
 // The sum over the lanes, in a fixed order. There must be a barrier between two calls.
 fn team_sum(term: Quad) -> Quad {
     set_partial_sum(lane, term);
-    sync();
+    sync_solver();
     if lane < LANES / 8u {
         var sum = Quad();
         for (var k = 0u; k < 8u; k++) {
@@ -92,7 +109,7 @@ fn team_sum(term: Quad) -> Quad {
         }
         set_partial_sum(LANES + lane, sum);
     }
-    sync();
+    sync_solver();
     var sum = Quad();
     for (var k = 0u; k < LANES / 8u; k++) {
         sum += partial_sum(LANES + k);
