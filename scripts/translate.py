@@ -1,18 +1,23 @@
-"""Translates every shipped kernel to Metal's MSL and Direct3D's HLSL, and checks it against WebGPU's default limits.
+"""Checks every shipped kernel against WebGPU's default limits, and with a shader compiler that needs no GPU.
 
-    cargo install naga-cli --version '^29' --locked    # The translator that wgpu uses on those systems.
+    npm install --prefix runs/tint webgpu              # Has Tint, which holds WGSL to its specification.
+    python scripts/translate.py --tint runs/tint
+
+    cargo install naga-cli --version '^29' --locked    # What wgpu translates to Metal's MSL and Direct3D's HLSL with.
     python scripts/translate.py --out runs/translated
 
-The kernels are those that the package asks a device for while this uses each feature. None is compiled or run.
+The kernels are those that the package asks a device for while this uses each feature. None is run.
 """
 
 import argparse
+import json
 import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,7 +32,7 @@ from phyz_env._gpu.queue import Launch
 from phyz_env._gpu.reflect import Module
 from phyz_env._load.load import load_model, model_names, resolve_model
 from phyz_env._physics.forward import ThreadEngine
-from phyz_env._tasks import TASKS
+from phyz_env._tasks import TASK_IDS
 from phyz_env._verify.posed import pair_kernel
 from phyz_env.compute import Device, Restriction, Sheaf, default_device, pack_chw
 from phyz_env.compute._activations import ACTIVATIONS
@@ -44,6 +49,8 @@ DEFAULT_LIMITS = {
     "max-compute-workgroup-storage-size": 16_384,
 }
 PRIVATE_BYTES = 16_384  # No limit of WebGPU's, but NVIDIA's driver loses the device on a kernel with so many.
+
+LAYOUTS = ("free", "lockstep", "team")
 
 EVERY_SHAPE = """<mujoco><asset>
     <mesh name="wedge" vertex="0 0 0  .2 0 0  0 .2 0  0 0 .2"/>
@@ -65,10 +72,12 @@ class Source(NamedTuple):
 
 
 class Recorder(Device):
-    """A device that records the source of each kernel, and skips its dispatches."""
+    """A GPU with the default limits that records the source of each kernel, and skips its dispatches."""
 
     def __init__(self) -> None:
         self._open(default_device()._wgpu, None)
+        self.info = replace(self.info, is_software=False)
+        self.limits |= DEFAULT_LIMITS
         self.sources: list[Source] = []
         self.topic = ""
         self._loop_cap = None
@@ -91,13 +100,18 @@ def use_env(device: Device, model: str | None = None, **keywords: Any) -> None:
 
 
 def use_variants(device: Device) -> None:
-    use_env(device, task="Hopper-v5", vary={"body_mass": {"scale": (0.9, 1.1)}, "geom_friction": {"scale": (0.9, 1.1)}})
+    vary = {"body_mass": {"scale": (0.9, 1.1)}, "geom_friction": {"scale": (0.9, 1.1)}}
+    for layout in LAYOUTS:
+        use_env(device, task="Hopper-v5", vary=vary, layout=layout)
+        use_env(device, EVERY_SHAPE, layout=layout)
+        use_env(device, EVERY_SHAPE.replace('<geom type="hfield" hfield="hills"/>', ""), layout=layout)
     use_env(device, EVERY_SHAPE, observe=["rgb", "depth"], width=8, height=8, shadows=True, autoreset_mode="SameStep")
-    use_env(device, EVERY_SHAPE.replace('<geom type="hfield" hfield="hills"/>', ""))
     use_env(device, "pendulum", observe="segmentation", width=8, height=8)
-    device._loop_cap = 65_535  # As for a step that is split in time.
-    use_env(device, task="Hopper-v5")
-    device._loop_cap = None
+    gpu = device.info
+    device.info, device._loop_cap = replace(gpu, is_software=True), 65_535  # As for a step that is split in time.
+    for layout in LAYOUTS:
+        use_env(device, task="Hopper-v5", layout=layout)
+    device.info, device._loop_cap = gpu, None
     with closing(PhyzVectorEnv("pendulum", 2, gpu=device)) as envs:
         envs.reset()
         envs.world_state.upload(q=[0], worlds=[1])
@@ -153,12 +167,12 @@ def use_sheaves(device: Device) -> None:
             sheaf.spectrum(max_iter=2)
 
 
-def collect(tasks: Iterable[str] = TASKS, models: Iterable[str] = ()) -> list[Source]:
+def collect(tasks: Iterable[str] = TASK_IDS, models: Iterable[str] = ()) -> list[Source]:
     uses: list[tuple[str, Callable[[Device], None]]] = [
         (use.__name__.removeprefix("use_"), use)
         for use in (use_variants, use_checks, use_tensors, use_images, use_sheaves)
     ]
-    for layout in ("free", "lockstep"):
+    for layout in LAYOUTS:
         uses += [(f"{task}-{layout}", partial(use_env, task=task, layout=layout)) for task in tasks]
         uses += [(f"{Path(model).stem}-{layout}", partial(use_env, model=model, layout=layout)) for model in models]
     with closing(Recorder()) as device:
@@ -195,21 +209,34 @@ def translate(naga: str, source: Source, folder: Path) -> list[str]:
     return [] if not done.returncode and all(map(Path.exists, outputs)) else [f"naga failed: {done.stderr.strip()}"]
 
 
+def tint(folder: Path, sources: Sequence[Source]) -> list[str]:
+    """Gives Tint's complaints. `folder` is where npm has installed the package `webgpu`."""
+    command = ["node", str(Path(__file__).with_name("tint.mjs")), str(folder)]
+    kernels = json.dumps([source._asdict() for source in sources])
+    return list(
+        json.loads(subprocess.run(command, input=kernels, stdout=subprocess.PIPE, text=True, check=True).stdout)
+    )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", help="model files to take besides the built-in ones")
     parser.add_argument("--out", type=Path, default=Path("runs/translated"))
     parser.add_argument("--naga", default="naga", help="the program")
+    parser.add_argument("--tint", type=Path, help="check with Tint instead, from the folder that npm installed it in")
     args = parser.parse_args()
-    if (naga := shutil.which(args.naga)) is None:
+    if args.tint is None and shutil.which(args.naga) is None:
         parser.error(f"there is no program {args.naga!r}; `cargo install naga-cli --version '^29' --locked` builds it")
-    args.out.mkdir(parents=True, exist_ok=True)
     sources = collect(models=[*model_names(), *args.models])
     problems = [f"shaders/{name}.wgsl: no kernel here uses it" for name in unused_shaders(sources)]
-    for source in sources:
-        problems += [f"{source.name}: needs {excess}" for excess in excesses(source)]
-        problems += [f"{source.name}: {complaint}" for complaint in translate(naga, source, args.out)]
-    print(*problems, f"{len(sources)} kernels, {len(problems)} problems; MSL and HLSL are in {args.out}", sep="\n")
+    problems += [f"{source.name}: needs {excess}" for source in sources for excess in excesses(source)]
+    if args.tint:
+        problems += tint(args.tint, sources)
+    else:
+        args.out.mkdir(parents=True, exist_ok=True)
+        problems += [f"{x.name}: {complaint}" for x in sources for complaint in translate(args.naga, x, args.out)]
+        print(f"MSL and HLSL are in {args.out}")
+    print(*problems, f"{len(sources)} kernels, {len(problems)} problems", sep="\n")
     return int(bool(problems))
 
 

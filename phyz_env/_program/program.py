@@ -153,7 +153,8 @@ def _with_threads(trace: Trace, stages: "_Stages", engine: ThreadEngine, options
         "LOCKSTEP": lockstep,
         "SCRATCH_WORDS": printed.scratch_words,
     }
-    layout, shaders = "lockstep" if lockstep else "free", (*engine.shaders, "env/thread_step")
+    layout = "lockstep" if lockstep else "free"
+    shaders = (*engine.shaders, f"env/layout_{layout}", "env/thread_step")
     return _Physics(layout, shaders, constants, printed.text, engine.collision.capacity, printed.scratch_words)
 
 

@@ -1,4 +1,5 @@
-// The thread engine's kernel: one invocation takes one world through a whole env step. It needs episode.wgsl.
+// The thread engine's kernel: one invocation takes one world through a whole env step. It needs episode.wgsl,
+// and one of the two layouts.
 //
 // Traced from the model (forward.py): `store_partial`, `begin_substep`, `integrate` and `sense`.
 
@@ -40,8 +41,6 @@ fn advance(substeps: u32, hold: bool) {
     }
 }
 
-// Every invocation of a workgroup must reach each barrier. So in lockstep, those that have nothing to step
-// step all the same, and store nothing of it.
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) groups: vec3u) {
     let slot = id.x + id.y * groups.x * WORKGROUP_SIZE;
@@ -59,10 +58,10 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
 
     // A second round is a same-step reset. Sharing the code keeps one copy of the dynamics in the kernel.
     for (var round = 0u; round < select(1u, 2u, settings.autoreset == SAME_STEP); round++) {
-        if !LOCKSTEP && !busy {
+        if may_leave(busy) {
             return;
         }
-        let stepping = select(!resetting, round == 0u, LOCKSTEP);
+        let stepping = runs_substeps(round, resetting);
         let substeps = max(select(0u, settings.substeps, stepping), u32(RESET_NEEDS_FORCES));
         if busy {
             vary_model(resetting);

@@ -1,31 +1,8 @@
 // One evaluation of the dynamics: from positions, velocities and controls to accelerations.
-// Every function called here but `collide` is traced from the model (forward.py).
+// `keep_together` and `any_going` are the layout's. All other functions but `collide` are traced (forward.py).
 
 // Steps after the first FULL_STEPS have a line search.
 const MAX_NEWTON_STEPS = 100u;
-
-// In lockstep, the whole workgroup waits here, so that all of it fetches the next instructions together.
-fn keep_together() {
-    if LOCKSTEP {
-        workgroupBarrier();
-    }
-}
-
-var<workgroup> unsolved: atomic<u32>;
-
-// Whether this world needs another Newton step or, in lockstep, whether any world of the workgroup does.
-// Warps that drifted apart within a long solve would each fetch their own instructions.
-fn any_going(going: bool) -> bool {
-    if !LOCKSTEP {
-        return going;
-    }
-    if going {
-        atomicStore(&unsolved, 1u);
-    }
-    let found = workgroupUniformLoad(&unsolved) != 0u;
-    atomicStore(&unsolved, 0u);
-    return found;
-}
 
 fn solve() {
     var going = true;

@@ -9,23 +9,33 @@ import phyz_env
 from phyz_env._gpu.reflect import strip_comments
 from scripts import translate
 
+UP_THE_TREE = "each pass goes to a parent, whose index comes from the model's tables"
+
 # The loops that do more than count to a bound which they leave alone, by their heads, and why each ends.
 REVIEWED = {
     "loop": "collide.wgsl: each pass uses up a word, a bit or one of a pair's contacts",
     "while bits == 0u && word + 1u < CANDIDATE_WORDS": "each pass adds 1 to word",
-    "while !on_terrain || next_prism()": "one pass, or one for each prism of a range that is clamped as integers",
-    "while !built": "each pass moves on to the next prism of that range",
+    "while !on_terrain || next_prism(second, margin, shares)": "one pass, or one for each prism of a clamped range",
+    "while !built && next_number < 2u * size.x * size.y": "each pass moves on to a later prism of that range",
     "for (; at < gathered_count; at++)": "it counts, with a counter that outlives it",
     "while node != 0u": "the host lays out the tree so that both links of a node lead onwards",
     "while made < wanted": "each pass adds 1 to made",
     "while low < high": "a bisection of integers, whichever way the comparison goes",
     "for (var word = lane; word * 32u < count; word += TILE * TILE)": "it counts, with a scaled counter",
     "for (var column = first + lane; column < end; column += shape.lanes)": "the host sets at least one lane",
+    "for (var above = index_in(link_parent(k)); above >= 0; above = index_in(link_parent(u32(above))))": UP_THE_TREE,
+    "while above >= 0": UP_THE_TREE,
+    "while i > stop": UP_THE_TREE,
+    "while j > stop": UP_THE_TREE,
+    "for (var k = u32(!last); k <= u32(sensed); k++)": "it counts to a bool",
+    "for (var round = 0u; any_lane(round < posts); round++)": "it counts to the largest of the lanes' integers",
+    "for (var steps = 1u; ; steps++)": "team/solver.wgsl: it is solved after MAX_NEWTON_STEPS at the latest",
+    "while first < PAIRS": "each pass moves on or halves the window, and a window of one pair always fits",
 }
 
 # Only integers have `++`, `--` and `&=`, or take a step that ends in u. No float may be converted into the bound.
 COUNTING = re.compile(
-    r"for \((?:var )?(?P<i>\w+) \*?= [^;]*; (?P=i) (?:"
+    r"for \((?:var )?(?P<i>\w+) \*?= [^;]*; (?:[^;]*? && )?(?P=i) (?:"
     r"<=? (?P<bound>(?:(?![iu]32\()[^;])*?)(?: && [^;]*)?; "
     r"(?P=i)(?:\+\+| \+= (?:[1-9]\d*u|(?:(?:[1-9]u|[A-Z]+) \* )?[A-Z]+))"
     r"|> 0u; (?P=i)(?:--| /= [2-9]u)"
@@ -84,7 +94,7 @@ def test_a_kernel_beyond_the_limits_is_found():
 def test_every_loop_counts_to_a_bound_or_was_reviewed(sources):
     found = {loop for text in {source.text for source in sources} for loop in loops(text)}
     others = [head for head, body in found if not counts(head, body)]
-    assert sorted(others) == sorted(REVIEWED)
+    assert sorted(others) == sorted([*REVIEWED, *["while low < high"] * 2])  # There are three bisections.
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ fn load_pair(pair: u32) -> bool {
     let b = (word >> 10u) & 1023u;
     let origin = origins(pair_tree(pair)).xyz;
     current = Pair(shape_of(a, origin), shape_of(b, origin), pair_margin(pair), (word >> 20u) & 15u);
-    if !HAS_SOLIDS && !HAS_CYLINDERS || current.narrow_phase < CAPSULE_CYLINDER {
+    if (!HAS_SOLIDS && !HAS_CYLINDERS) || current.narrow_phase < CAPSULE_CYLINDER {
         return true;
     }
     let size_a = select(geom_quad(a, GEOM_SIZE).xyz, vec3f(pair_nearness(pair), 0.0, 0.0), current.narrow_phase == HFIELD_PHASE);
