@@ -20,7 +20,8 @@ from phyz_env._env.buffers import WorldBuffers
 from phyz_env._env.checkpoint.format import Checkpoint
 from phyz_env._env.config import EnvConfig
 from phyz_env._env.results import callers_level
-from phyz_env._physics.model import ARRAY_FIELDS, SENSOR_FIELDS, Model
+from phyz_env._physics.data.zones import site_triangles
+from phyz_env._physics.model import ARRAY_FIELDS, MESH, SENSOR_FIELDS, Model
 from phyz_env._tasks.bare import Bare
 from phyz_env._tasks.base import keyword_defaults, switches, task_id
 
@@ -56,6 +57,8 @@ def model_numbers(model: Model) -> Arrays:
     }
     if len(model.sensor_type):
         numbers |= {name: getattr(model, name) for name in (*SENSOR_FIELDS, "magnetic") if not name.endswith(_COLOURS)}
+        for site in np.flatnonzero(model.site_type == MESH).tolist():
+            numbers[f"mesh of site {site}"] = np.sort(np.unique(site_triangles(model, site).reshape(-1, 3), axis=0).T)
     w, u = model.body_iquat[:, :1, None], model.body_iquat[:, None, 1:]
     axes = np.eye(3) + 2 * np.cross(u, np.cross(u, np.eye(3)) + w * np.eye(3))
     # As a tensor, since the principal axes of a round body are arbitrary.

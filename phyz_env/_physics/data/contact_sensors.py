@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from phyz_env._physics.collision.ray import MISSED, contains, ray_distance
+from phyz_env._physics.collision.ray import MISSED
 from phyz_env._physics.data.solution import Contacts
+from phyz_env._physics.data.zones import inside_site, ray_meets_site
 from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL, SITE, Objects
 from phyz_env._physics.smooth.tree import WORLD
 from phyz_env._physics.spatial import cross, join
@@ -45,8 +46,8 @@ class ContactSensors:
 
         def add(c: Reading, total: Vector) -> Vector:
             start, outwards = (c.position - zone.position) @ zone.rotation, c.normal @ zone.rotation
-            meets = ray_distance(m.site_type[site], vector(m.site_size[site]), start, outwards) < MISSED
-            return total + where(c.chosen & meets, maximum(dot(c.force, c.normal), 0.0), 0.0)
+            meets = ray_meets_site(m, site, start, outwards, c.chosen)
+            return total + where(meets, maximum(dot(c.force, c.normal), 0.0), 0.0)
 
         return self._fold(self._sign((INERTIAL, thing.body), (0, -1)), tree, add, zeros(1))
 
@@ -114,9 +115,8 @@ class ContactSensors:
             shifts = [zeros(3) if other == tree else origins[other] - origins[tree] for other in trees]
             position = contact.position + vector(lookup(column, which) for column in zip(*shifts, strict=True))
             chosen = ~equal(way, 0.0)
-            if zone is not None:
-                local = (position - zone.position) @ zone.rotation
-                chosen = chosen & contains(m.site_type[site], vector(m.site_size[site]), local)
+            if site is not None and zone is not None:
+                chosen = inside_site(m, site, (position - zone.position) @ zone.rotation, chosen)
             distance = rows.of_pair(contact, [pair.margin for pair in rows.pairs]) - contact.depth
             turned = (x * way for x in (contact.normal, contact.tangent, torque, force))
             return add(Reading(chosen, distance, position, *turned), values)

@@ -8,9 +8,10 @@ import mujoco
 import numpy as np
 
 from phyz_env._physics.collision.ray import MISSED, SHAPES, geom_distance
-from phyz_env._physics.data.contact_sensors import UNSORTED, ContactSensors
+from phyz_env._physics.data.contact_sensors import FIELDS, UNSORTED, ContactSensors
 from phyz_env._physics.data.solution import Solution
-from phyz_env._physics.model import TENDON_TRANSMISSION, Model, enabled
+from phyz_env._physics.data.zones import MOST_TRIANGLES, site_triangles
+from phyz_env._physics.model import MESH, TENDON_TRANSMISSION, Model, enabled
 from phyz_env._physics.smooth.actuation import only_motors
 from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL, SITE, Object, Objects
 from phyz_env._physics.smooth.tendons import tendon_path
@@ -209,6 +210,11 @@ def _obstacle(m: Model, k: int, kind: str) -> str | None:
         return 'a rangefinder must have data="dist"'
     if kind == "rangefinder" and not np.isin(m.geom_type[_seen_from(m, target)], SHAPES).all():
         return "a rangefinder cannot see meshes"
+    on_mesh = kind in ("touch", "contact") and m.sensor_objtype[k] == SITE and m.site_type[target] == MESH
+    if on_mesh and len(site_triangles(m, target)) > MOST_TRIANGLES:
+        return f"the mesh of its site has over {MOST_TRIANGLES} triangles"
+    if kind == "contact" and fields >> len(FIELDS):
+        return f"a contact sensor's data must be among {', '.join(FIELDS)}"
     if kind == "contact" and reduction == UNSORTED and fields != _FIRST_FIELD:
         return 'contacts are not in the order that MuJoCo finds them, so it needs a reduce other than "none"'
     if kind == "contact" and (m.geom_gap.any() or m.pair_gap.any()):

@@ -202,6 +202,32 @@ def test_in_the_kernel_after_steps_and_after_a_reset(integrator):
             assert np.percentile(abs(a - b).max(axis=1) / (1 + abs(b).max(axis=1)), 99) <= 1e-3, text
 
 
+def ring(resolution):
+    mesh = f'<mesh name="ring" builtin="supertorus" params="{resolution} 0.4 1 1" scale=".2 .2 .2" refpos=".2 .1 0"/>'
+    return {"world": '<site name="ring" type="mesh" mesh="ring" euler="10 5 0"/>', "rest": f"<asset>{mesh}</asset>"}
+
+
+@pytest.mark.parametrize("layout", ["free", "team"])
+def test_a_site_that_is_a_mesh_with_a_hole(layout):
+    parts = ring(8)
+    xml = f"""<mujoco>{parts["rest"]}<worldbody><geom type="plane" size="0 0 1"/>{parts["world"]}
+      <body><joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 1 0"/><joint type="slide"/>
+        <geom size="0.05" pos="0 0 0.045"/></body></worldbody>
+      <sensor><touch site="ring"/><contact site="ring"/></sensor></mujoco>"""
+    m = mujoco.MjModel.from_xml_string(xml)
+    d, expected = mujoco.MjData(m), []
+    q = np.random.default_rng(0).uniform(-0.3, 0.3, (200, 3)) * [1, 1, 0]
+    for row in q:
+        d.qpos = row
+        mujoco.mj_forward(m, d)
+        expected.append(d.sensordata.copy())
+    assert {(False, False), (False, True), (True, True)} <= {tuple(row > 0) for row in expected}
+    envs = sensors_env(xml, len(q), layout=layout)
+    envs.reset()
+    envs.world_state.upload(q=q)
+    np.testing.assert_allclose(envs.step(np.zeros((len(q), 0)))[0], expected, rtol=1e-4)
+
+
 MESH = {
     "world": '<geom type="mesh" mesh="m" contype="0" conaffinity="0"/>',
     "rest": '<asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>',
@@ -219,8 +245,10 @@ MESH = {
         ('rangefinder site="tip" data="dist normal"', {}, 'data="dist"'),
         ('rangefinder site="tip"', MESH, "meshes"),
         ('contact data="force"', {}, "reduce"),
+        ('contact data="dist linvel" reduce="mindist"', {}, "data must be among"),
+        ('touch site="ring"', ring(80), "over 10000 triangles"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_unsupported_sensor_is_an_error_only_when_read(sensor, parts, cause):
     model = small([f'<{sensor} name="probe"/>'], **parts)
