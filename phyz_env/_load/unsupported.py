@@ -6,6 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from phyz_env._load.fields import unknown_fields_in_use
 from phyz_env._physics.collision.hfield import WIDEST_PATCH, HeightField
 from phyz_env._physics.collision.mesh import hull_vertex_count
 from phyz_env._physics.collision.mixing import FRICTION_RULES, surfaces
@@ -27,6 +28,7 @@ from phyz_env._physics.model import (
     SITE_WRAP,
     TENDON_TRANSMISSION,
     element_name,
+    enabled,
 )
 
 MAX_DOFS = 256
@@ -74,6 +76,7 @@ class UnsupportedModelError(ValueError):
 
 def check_supported(m: Any, source: str) -> None:
     lines = [*_settings(m), *_numbers(m)]
+    lines += [f"{name}, a field that is new in MuJoCo {mujoco.__version__}" for name in unknown_fields_in_use(m)]
     for feature, kind, chosen in (*_elements(m), *_constraints(m), *_contacts(m), *_shapes(m), *_terrain(m)):
         names = [_name(m, kind, int(k)) for k in np.flatnonzero(chosen)]
         if names:
@@ -148,8 +151,10 @@ def _elements(m: Any) -> Iterator[Finding]:
     yield "negative damping", "joint", _marked(m.njnt, m.dof_jntid[m.dof_damping < 0])
     yield "negative armature", "joint", _marked(m.njnt, m.dof_jntid[m.dof_armature < 0])
     yield "polynomial damping", "joint", _marked(m.njnt, m.dof_jntid[_nonzero(m.dof_dampingpoly)])
-    wrapping = np.repeat(np.arange(m.ntendon), m.tendon_num)[m.wrap_type > SITE_WRAP]
-    yield "tendon wrapping", "tendon", _marked(m.ntendon, wrapping)
+    wrap_tendon = np.repeat(np.arange(m.ntendon), m.tendon_num)
+    yield "tendon wrapping", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_type > SITE_WRAP])
+    if enabled(m, "constraint", "frictionloss"):
+        yield "capstan friction", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_capstan != 0])
 
     for field, enum, supported, feature in (
         ("trntype", mujoco.mjtTrn, (*JOINT_TRANSMISSIONS, TENDON_TRANSMISSION, SITE_TRANSMISSION), "transmissions"),

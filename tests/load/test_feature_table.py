@@ -174,7 +174,11 @@ REFUSALS = {
         "negative joint damping": ["negative damping"],
     },
     "Limits": {"An infinite `range`": ["infinity in jnt_range"]},
-    "Tendons": {"Wrapping around geoms": ["tendon wrapping"], "tendon's `armature`": ["tendon armature"]},
+    "Tendons": {
+        "Wrapping around geoms": ["tendon wrapping"],
+        "`capstan`": ["capstan"],
+        "tendon's `armature`": ["tendon armature"],
+    },
     "Actuators": {
         "Muscles": ["muscle"],
         **{f"`{kind}`": [kind] for kind in ("dcmotor", "pid")},

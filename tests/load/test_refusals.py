@@ -35,6 +35,10 @@ SDF = (
     '<worldbody><geom name="rock" type="sdf" mesh="wedge"/></worldbody>'
 )
 WRAPPED = '<tendon><spatial name="cord"><site site="anchor"/><geom geom="hand"/><site site="tip"/></spatial></tendon>'
+CAPSTAN = WRAPPED.replace('<geom geom="hand"/>', '<site site="eye" capstan="0.3"/>').replace(
+    '"cord"', '"cord" stiffness="1" springlength="0 1"'
+)
+CAPSTAN += '<worldbody><site name="eye" pos="1 0 2"/></worldbody>'
 
 
 def model_text(**parts):
@@ -93,6 +97,7 @@ REFUSED = [
     ("rest", tendon('frictionloss="-1"'), "negative frictionloss: tendon 'cord'"),
     ("rest", tendon('armature="1"'), "tendon armature: tendon 'cord'"),
     ("rest", WRAPPED, "tendon wrapping: tendon 'cord'"),
+    ("rest", CAPSTAN, "capstan friction: tendon 'cord'"),
     ("rest", actuator("general", 'joint="elbow" dyntype="muscle"'), "muscle dynamics (dyntype): actuator 'drive'"),
     ("rest", actuator("general", 'joint="elbow" gaintype="user"'), "user gain (gaintype): actuator 'drive'"),
     ("rest", actuator("general", 'joint="elbow" biastype="user"'), "user bias (biastype): actuator 'drive'"),
@@ -112,6 +117,7 @@ ACCEPTED = [
     ("geom", 'type="box" condim="6" priority="2" contype="0" conaffinity="0"'),
     ("geom", 'friction="0" condim="1" contype="2" conaffinity="2"'),
     ("rest", TERRAIN.format(257, 0.1)),
+    ("rest", CAPSTAN + '<option><flag frictionloss="disable"/></option>'),
     ("rest", '<sensor><jointpos joint="elbow"/><accelerometer site="tip"/></sensor>'),
     ("rest", actuator("motor", 'joint="elbow" ctrlrange="0 inf"')),
 ]
