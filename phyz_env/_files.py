@@ -1,15 +1,14 @@
 """Paths as people give them, and files that are replaced whole or not at all."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-FilePath = str | os.PathLike[str]
+from phyz_env._drafts import new_draft
 
-_LONGEST_STEM = 50  # Characters of 4 bytes then leave room for a draft's ending in a name of 255.
+FilePath = str | os.PathLike[str]
 
 
 def checked_path(path: FilePath) -> Path:
@@ -24,19 +23,16 @@ def replacing(path: FilePath, suffix: str = "") -> Iterator[Path]:
 
     As with `open`, a link is followed, the file keeps its permissions, and one that is read-only is refused.
     """
-    with writing(path):
-        target = _writable(path)
-        draft = target.with_name(f"{target.name[:_LONGEST_STEM]}.{secrets.token_hex(4)}.partial{suffix}")
-        draft.touch(exist_ok=False)
-    try:
+    with ExitStack() as cleanup:
+        with writing(path):
+            target = _writable(path)
+            draft = cleanup.enter_context(new_draft(target, suffix))
         with suppress(OSError):  # The file may be new, or its file system have no permissions.
             shutil.copymode(target, draft)
         yield draft
         with writing(path):
             _sync(draft, os.O_RDWR)
             draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
     with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
         _sync(target.parent, os.O_RDONLY)
 

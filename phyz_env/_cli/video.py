@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._drafts import remove_draft
 from phyz_env._env.render_config import IfPresent
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._files import checked_path, replacing, writing
@@ -63,7 +64,7 @@ def _removed_if_terminated(draft: Path) -> Iterator[None]:
 
     def terminate(*_: Any) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        draft.unlink(missing_ok=True)
+        remove_draft(draft)
         signal.raise_signal(signal.SIGTERM)
 
     if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:

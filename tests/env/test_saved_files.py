@@ -1,14 +1,19 @@
 """How checkpoints, policies, statistics and videos reach the disk. A policy stands for all, as it needs no device."""
 
 import errno
+import fcntl
 import os
 import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from children import child_environment
 
 from phyz_env import Policy
+from phyz_env._files import replacing
 
 POLICY = Policy([np.full((1, 2), 0.5)], [np.zeros(1)])
 
@@ -81,3 +86,45 @@ def test_a_failure_names_the_file_and_keeps_it(old, monkeypatch, owner, call, co
     with pytest.raises(OSError, match=f"^cannot write old: {os.strerror(code)}$") as failure:
         POLICY.save(old)
     assert (failure.value.errno, os.listdir(), old.read_text()) == (code, ["old"], "earlier")
+
+
+WRITER = """
+from phyz_env._files import replacing
+with replacing("run-1"), replacing("film.mp4", ".mp4"):
+    print(flush=True)
+    input()
+"""
+
+
+def test_a_save_removes_the_drafts_of_killed_writers_only():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", WRITER], env=child_environment(), **pipes) as writer:
+        writer.stdout.readline()
+        running = set(os.listdir())
+        POLICY.save("run-1")
+        assert (len(running), set(os.listdir())) == (5, running | {"run-1"})
+        writer.kill()
+    for name in ("run-2.0123abcd.partial", "notes.0123abcd.partial"):
+        Path(name).touch()
+    POLICY.save("run-2")
+    assert set(os.listdir()) == {"old", "run-1", "run-2", "notes.0123abcd.partial"}
+
+
+def test_two_saves_to_one_path_both_succeed(old):
+    with replacing(old) as draft:
+        draft.write_text("later")
+        POLICY.save(old)
+    assert (os.listdir(), old.read_text()) == (["old"], "later")
+
+
+def test_without_locks_a_draft_is_removed_after_a_day(old, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    drafts = {f"old.{digit * 8}.partial{ending}" for digit in "01" for ending in ("", ".lock")}
+    for name in drafts:
+        Path(name).touch()
+    os.utime("old.00000000.partial.lock", (0, 0))
+    POLICY.save(old)
+    assert set(os.listdir()) == {"old", "old.11111111.partial", "old.11111111.partial.lock"}
