@@ -7,9 +7,12 @@ import sys
 import numpy as np
 import pytest
 
+from phyz_env._env import engines
+
 
 def pytest_addoption(parser):
     parser.addoption("--entropy", type=int, default=0, help="seeds the draws that the tests leave unseeded")
+    parser.addoption("--team", action="store_true", help='has layout="auto" take the team engine for every model')
 
 
 @pytest.hookimpl(wrapper=True)
@@ -24,3 +27,11 @@ def pytest_runtest_protocol(item):
         patch.setattr(secrets, "randbits", draw)  # Unseeded worlds and rollouts.
         patch.setattr(np.random.bit_generator, "randbits", draw)  # Unseeded generators, and so spaces and single envs.
         return (yield)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _team_in_place_of_auto(pytestconfig):
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("team"):
+            patch.setattr(engines, "prefers_team", lambda *_: True)
+        yield

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from phyz_env._physics.collision.pairs import Contact, Pair, key_bits
+from phyz_env._physics.constraint.cones import Cone
 from phyz_env._physics.constraint.contact_law import ContactLaw, contact_axes, contact_wrench
 from phyz_env._physics.model import Model
 from phyz_env._physics.spatial import join, symmetric
@@ -68,7 +69,9 @@ class TeamContacts:
         velocity = _along(contact_axes(contact.normal, contact.tangent, scales), angular, linear) * sign
         weight, aref = law.impedance(contact).row(contact.depth, velocity)
         invweights = [float(m.body_invweight0[m.geom_bodyid[[*pair.geoms]], 0].sum()) for pair in self._pairs]
-        slack = slack_of(aref, weight * law.of_pair(contact, invweights))
+        # A cone's frictional axes are stretched, which makes their aref larger and hides more force in an error.
+        stretch = max(m.impratio, 1.0) ** 0.5 if isinstance(self._cone, Cone) else 1.0
+        slack = slack_of(join(aref[:1], aref[1:] / stretch), weight * law.of_pair(contact, invweights) * stretch)
         sticking = join(-1.0 - abs(aref[:1]), zeros(len(aref) - 1))
         at = where(known, vector(pure("f32", F32, x) for x in self._load(earlier, "model")[:-1]), sticking)
         self._store(c, "fixed", [sign * slack, *law.weights(contact, weight), *scales], "vec4f")
