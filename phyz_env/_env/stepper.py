@@ -181,7 +181,7 @@ def _program(config: EnvConfig, device: Device) -> Program:
     model, task = config.model, config.task
     options = options_for(config, device)
     if type(task) not in (Bare, *TASKS.values()):
-        return build_program(model, task, options)
+        return build_program(model, task, options, config.dt)
     key = (model.digest, type(task), tuple(switches(task).items()), options)
     program = _programs.pop(key, None) or build_program(model, task, options)
     _programs[key] = program

@@ -1,6 +1,7 @@
 """Traces a model and a task into WGSL: one kernel for the thread engine, or the task's and the team's."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -95,13 +96,14 @@ class _Physics(NamedTuple):
     contacts_at: int = 0
 
 
-def build_program(model: Model, task: Task, options: Options) -> Program:
+def build_program(model: Model, task: Task, options: Options, dt: float = math.nan) -> Program:
+    """With `dt`, the seconds in a step, a task's periodic functions of time stay exact in long episodes."""
     trace = Trace()
     trace.table += ziggurat_table().tolist()
     shared: dict[str, int | bool] = {f"STATUS_{flag.name}": flag.value for flag in Status}
     shared["SPLIT_STEP"] = options.split_step
     with trace.recording():
-        stages = _Stages(model, task, options)
+        stages = _Stages(model, task, options, dt)
         trace.stage(stages.draws.vary_model, resetting=BOOL)
         trace.stage(stages.task.begin_step)
         trace.stage(stages.load_state)
@@ -179,7 +181,7 @@ class _Stages:
 
     COUNTERS = ("stream", "elapsed", "ended", "requested", "faults")
 
-    def __init__(self, model: Model, task: Task, options: Options) -> None:
+    def __init__(self, model: Model, task: Task, options: Options, dt: float) -> None:
         self.state, self.results = Fields(), Fields()
         for name in self.COUNTERS:
             self.state.add(name, 8 if name == "stream" else 1)
@@ -194,7 +196,7 @@ class _Stages:
         self.state.add("low", len(self.engine.skeleton.wide))
         for name, variables in self.engine.extra_state.items():
             self.state.add(name, len(variables))
-        self.task = TaskStages(task, self.engine, self.state, joints=joints, clip_actions=clip_actions)
+        self.task = TaskStages(task, self.engine, self.state, dt, joints=joints, clip_actions=clip_actions)
         self._resumes = options.split_step and not options.team  # A team resumes from its row of the scratch buffer.
         if self._resumes:
             self.state.add("partial", model.nq + model.nv + model.na)

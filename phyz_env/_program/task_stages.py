@@ -15,9 +15,10 @@ from phyz_env._physics.model import Model
 from phyz_env._program.buffers import STATE, Fields, load, load_field, store, store_field
 from phyz_env._tasks.access import Access
 from phyz_env._tasks.base import Task, parameters
+from phyz_env._tasks.counts import KnownPlace, step_count
 from phyz_env._tasks.methods import Named, Outcome, TaskMethods
 from phyz_env._tasks.random import Random, has_drawn
-from phyz_env._trace.graph import F32, Scalar, Vector, pure
+from phyz_env._trace.graph import Node, Scalar, Vector
 from phyz_env._trace.ops import clip, same, vector, where, zeros
 from phyz_env._trace.variables import Place
 
@@ -41,9 +42,12 @@ def control_bounds(m: Model, joint_actuation: bool) -> NDArray[np.float32]:
 
 
 class TaskStages:
-    """Adds its own to the state's `fields`."""
+    """Adds its own to the state's `fields`. `dt` is NaN for a kernel that envs of any time step share."""
 
-    def __init__(self, task: Task, engine: Engine, fields: Fields, *, joints: bool, clip_actions: bool) -> None:
+    def __init__(
+        self, task: Task, engine: Engine, fields: Fields, dt: float, *, joints: bool, clip_actions: bool
+    ) -> None:
+        self._dt = KnownPlace("settings.dt", value=dt)
         self._engine, self._model, self._fields = engine, engine.model, fields
         self._joints, self._clip_actions = joints, clip_actions
         bounds = control_bounds(self._model, joints)
@@ -83,7 +87,7 @@ class TaskStages:
             "action": self._clipped_action(),
             "xfrc_applied": zeros(self._model.nbody, 6),
         }
-        state |= _clock(_elapsed())
+        state |= self._clock(_elapsed())
         old = {name: values.copy() for name, values in state.items()}
         writable = ("qvel", "xfrc_applied", "memory", *_MOCAP)
         access = replace(access, memory=self._kept(), writable=writable, random=self._step_random())
@@ -106,7 +110,7 @@ class TaskStages:
             state |= {} if self._joints else {"ctrl": vector(m.key_ctrl[key])}
         state |= engine.initial_extra_state(key)
         writable = (*state, "memory")
-        state |= _clock(0.0) | {"action": zeros(self.methods.action_bounds.shape[1])}
+        state |= self._clock(None) | {"action": zeros(self.methods.action_bounds.shape[1])}
 
         def posed() -> Data:
             now = State(state["qpos"].copy(), state["qvel"].copy())
@@ -134,7 +138,8 @@ class TaskStages:
         for body, variables in self._engine.skeleton.xfrc_applied.items():
             state["xfrc_applied"][body] = variables.get()
         action = self._clipped_action()
-        state |= {"action": action, "ctrl": self.controls() if methods.controls else action} | _clock(_elapsed() + 1.0)
+        state |= {"action": action, "ctrl": self.controls() if methods.controls else action}
+        state |= self._clock(finished := _elapsed() + 1)
         step = Access("", self._model, lambda: after, state, self._kept(), stepped=True, previous=self._before(base))
         judge: Callable[[], Outcome] = cache(lambda: methods.outcome(step, values))
 
@@ -142,7 +147,7 @@ class TaskStages:
         if methods.updates:
             judge()
             self._update(seen, step, values, resetting)
-        seen.state |= {"action": where(resetting, 0.0, action)} | _clock(where(resetting, 0.0, _elapsed() + 1.0))
+        seen.state |= {"action": where(resetting, 0.0, action)} | self._clock(where(resetting, np.uint32(0), finished))
         if not methods.controls:
             seen.state["ctrl"] = where(resetting, self._first_controls.get(), action)
         observation = methods.observe(replace(seen, random=self._step_random()), values)
@@ -202,10 +207,10 @@ class TaskStages:
         self._step_randoms.append(Random(self._draws, skip=skip))
         return self._step_randoms[-1]
 
+    def _clock(self, elapsed: Node | None) -> Named:
+        steps = 0.0 if elapsed is None else step_count(elapsed)
+        return {"steps": np.array(steps, object), "dt": np.array(self._dt.load(), object)}
+
 
 def _elapsed() -> Scalar:
-    return pure("f32", F32, Place("state[at(STATE_ELAPSED)]", STATE.kind).load())
-
-
-def _clock(steps: Scalar) -> Named:
-    return {"steps": np.array(steps, object), "dt": np.array(Place("settings.dt").load(), object)}
+    return Place("state[at(STATE_ELAPSED)]", STATE.kind).load()

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from phyz_env._tasks import ufuncs
+from phyz_env._tasks import counts, ufuncs
 from phyz_env._trace.graph import Node, Scalar, Vector
 
 USE_MEMORY = "keep what must last in world.memory, declared as memory = {name: shape}"
@@ -166,7 +166,7 @@ class Traced(NDArrayOperatorsMixin):
         if ufunc is np.matmul:
             result = Traced(np.matmul(*map(numbers, args)))
         else:
-            result = Traced(_map(partial(ufuncs.apply, ufunc), *map(unwrap, args)))
+            result = Traced(_map(partial(counts.apply, ufunc), *map(unwrap, args)))
         if out is None or (out[0] is args[0] and isinstance(out[0], Traced) and not out[0].ndim):
             return result  # As with numpy's scalars, += makes a new one.
         if not isinstance(out[0], Traced):
