@@ -29,6 +29,9 @@ MOVED = {
     },
 }
 
+# Checkpoints of releases up to 0.2.1 lack these fields, which are then zero.
+ADDED_FIELDS = ("field q_carry", "field v_carry", "field act_carry")
+
 
 def register_moved_modules() -> None:
     """Puts an alias for each old module into `sys.modules`, where `pickle` finds it after it has imported phyz_env."""

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from phyz_env._gpu import runtime
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, packed
+from phyz_env._physics.integrators import Q_CARRY, V_CARRY
 from phyz_env._physics.model import Model
 from phyz_env._program.buffers import WORLDS_PER_BLOCK
 from phyz_env._program.program import FLAG_FIELDS, Program
@@ -80,5 +81,5 @@ class WorldBuffers:
             parts[name] = Part(self._state_rows(name, np.uint32), field.width, (1, self.stride))
         for name, field in self.program.results.items():
             parts[f"latest {name}"] = Part(self.result(name, np.uint32), field.width, (field.width, 1))
-        lag = [parts["lag"]] if "lag" in parts else []
-        self.contents.cleared_by.update(q=[parts["low"], *lag], v=lag)
+        for uploaded, names in {"q": ("low", Q_CARRY, "lag"), "v": (V_CARRY, "lag")}.items():
+            self.contents.cleared_by[uploaded] = [parts[name] for name in names if name in parts]

@@ -36,8 +36,6 @@ MAX_PAIRS = 65_536
 MAX_GEOMS = 1024
 MAX_HULL_VERTICES, MAX_VERTICES_OF_ALL_HULLS = 20_000, 200_000
 MAX_HEIGHTS = 2**23  # With the hulls, they leave every address in the table exact in float32.
-# MuJoCo's pyramid grows stiffer as 1 / friction^2, and float32's error with it: see docs/fidelity.md.
-LEAST_FRICTION = 0.05
 
 _NAMES_SHOWN = 4
 # Flags that change only how MuJoCo finds the same motion, or what it reports.
@@ -210,12 +208,6 @@ def _contacts(m: Any) -> Iterator[Finding]:
 
     surface = surfaces(m, pairs)
     yield "a solref with one positive number", "geom", _marked(m.ngeom, pairs[_mixed_form(surface.solref)])
-    slippery = (surface.condim > 1) & (surface.friction[:, 0] < LEAST_FRICTION) & (m.opt.cone != ELLIPTIC)
-    yield (
-        f'friction below {LEAST_FRICTION} (condim="1" gives none)',
-        "geom",
-        _marked(m.ngeom, pairs[slippery]),
-    )
 
     types = m.geom_type[pairs]
     for first, second in np.unique(types, axis=0):

@@ -6,6 +6,7 @@ import numpy as np
 
 from phyz_env._physics.data.data import Data, State
 from phyz_env._physics.data.solution import Solution
+from phyz_env._physics.integrators import CARRIES, Carry
 from phyz_env._physics.model import Model
 from phyz_env._physics.smooth.actuation import Actuation, motor_forces, only_motors
 from phyz_env._physics.smooth.kinematics import Kinematics
@@ -33,7 +34,9 @@ class Engine(ABC):
         skeleton.mocap_quat = self.variables("mocap_quat", 4 * m.nmocap)
         # The offset, the velocity and the acceleration of the latest evaluation.
         self._latest = self.variables("latest", m.nq + 2 * m.nv, cold=True)
+        self._carry = Carry(m, skeleton.wide, self.variables)
         extras = {"act": self._act, "mocap_pos": skeleton.mocap_pos, "mocap_quat": skeleton.mocap_quat}
+        extras |= dict(zip(CARRIES, self._carry.parts, strict=True))
         self.extra_state = {name: x for name, x in extras.items() if len(x)}  # What a world keeps besides q and v.
 
     @abstractmethod

@@ -87,10 +87,11 @@ class ThreadEngine(Engine):
         when(last, lambda: self._latest.set([*now.q, *now.v, *a]))
         actuation = self._actuation(self._kinematics)
         damped = damped_acceleration(self._kinematics, link_inertias(self.skeleton), now.v, a, actuation)
-        after = self.integrator.advance(stage, now, damped, actuation)
-        self._offset.set(after.q)
-        self._velocity.set(after.v)
-        self._act.set(after.act)
+        step = self.integrator.advance(stage, now, self._carry.get(), damped, actuation)
+        when(self.integrator.stages == 1 or stage >= 3, lambda: self._carry.set(step.carry()))
+        self._offset.set(step.after.q)
+        self._velocity.set(step.after.v)
+        self._act.set(step.after.act)
 
     def _reading(self, sensor: int) -> Vector:
         if sensor not in self._readings:

@@ -1,4 +1,8 @@
-"""MuJoCo's semi-implicit Euler and fourth-order Runge-Kutta."""
+"""MuJoCo's semi-implicit Euler and fourth-order Runge-Kutta, with compensated sums.
+
+A step's change can be smaller than the spacing of float32 at the value that it is added to. So what rounding takes from
+each sum is kept as the carry, and added to the next step's change.
+"""
 
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
@@ -9,8 +13,12 @@ from phyz_env._physics.model import BALL, FREE, RK4, Model
 from phyz_env._physics.smooth.actuation import Actuation
 from phyz_env._physics.spatial import cross, quaternion_product, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import maximum, sin_cos, sqrt, sum_of_squares, vector, where, zeros
+from phyz_env._trace.ops import maximum, opaque, sin_cos, sqrt, sum_of_squares, vector, where, zeros
 from phyz_env._trace.variables import Variables, lookup
+
+CARRIES = Q_CARRY, V_CARRY, ACT_CARRY = "q_carry", "v_carry", "act_carry"  # fields of the worlds' state
+
+_NEARLY_UNIT = 1e-5  # Within this of unit length, a quaternion is normalised as part of its change.
 
 
 class Point(NamedTuple):
@@ -19,19 +27,50 @@ class Point(NamedTuple):
     act: Vector
 
 
-def displaced(m: Model, q: Vector, travel: Vector) -> Vector:
+class Sum:
+    """`start + change + carry`."""
+
+    def __init__(self, start: Vector, change: Vector, carry: Vector) -> None:
+        self._start, self._added = start, change + carry
+        self.value = start + self._added
+
+    def lost(self) -> Vector:
+        """The next carry."""
+        taken = (opaque(opaque(value) - start) for value, start in zip(self.value, self._start, strict=True))
+        return self._added - vector(taken)
+
+
+class Step(NamedTuple):
+    after: Point
+    sums: tuple[Sum, Sum, Sum]
+
+    def carry(self) -> Point:
+        """It counts only after an integrator's last stage."""
+        return Point(*(each.lost() for each in self.sums))
+
+
+def _displaced(m: Model, q: Vector, travel: Vector, carry: Vector) -> Sum:
     """q moved by a vector of nv, in which a free or ball joint turns by a rotation vector in its own frame."""
-    result = q.copy()
+    start, change = q.copy(), zeros(m.nq)
     for kind, at, dof in zip(m.jnt_type, m.jnt_qposadr, m.jnt_dofadr, strict=True):
         width = {FREE: 3, BALL: 0}.get(kind, 1)
-        result[at : at + width] = q[at : at + width] + travel[dof : dof + width]
+        change[at : at + width] = travel[dof : dof + width]
         if kind in (FREE, BALL):
-            turn, quaternion = travel[dof + width : dof + width + 3], slice(at + width, at + width + 4)
-            angle = sqrt(maximum(sum_of_squares(turn), 1e-30))
-            sine, cosine = sin_cos(angle * 0.5)
-            rotation = vector([cosine, *(turn * (sine / angle))])
-            result[quaternion] = quaternion_product(unit_quaternion(q[quaternion]), rotation)
-    return result
+            quaternion = slice(at + width, at + width + 4)
+            start[quaternion], change[quaternion] = _turned(q[quaternion], travel[dof + width : dof + width + 3])
+    return Sum(start, change, carry)
+
+
+def _turned(q: Vector, turn: Vector) -> tuple[Vector, Vector]:
+    """A quaternion near unit length, and the change that normalises and turns it."""
+    excess = sum_of_squares(q) - 1.0
+    near = abs(excess) < _NEARLY_UNIT
+    start = vector(where(near, q, unit_quaternion(q)))
+    angle = sqrt(maximum(sum_of_squares(turn), 1e-30))
+    sine, cosine = sin_cos(angle * 0.25)
+    scale = 1.0 + (shrink := where(near, excess * -0.5, 0.0))
+    less_one = vector([shrink - 2.0 * scale * sine * sine, *(turn * (2.0 * scale * sine * cosine / angle))])
+    return start, quaternion_product(start, less_one)
 
 
 class Euler:
@@ -45,12 +84,13 @@ class Euler:
     def begin(self, start: Point) -> None:
         pass
 
-    def advance(self, stage: Scalar, now: Point, a: Vector, actuation: Actuation | None) -> Point:
+    def advance(self, stage: Scalar, now: Point, carry: Point, a: Vector, actuation: Actuation | None) -> Step:
         """`actuation` is None where the actuators' forces hold for a whole step."""
         m = self._model
-        v = now.v + a * m.timestep
-        act = actuation.advanced(now.act, actuation.act_dot) if actuation else now.act
-        return Point(displaced(m, now.q, v * m.timestep), v, act)
+        v = Sum(now.v, a * m.timestep, carry.v)
+        q = _displaced(m, now.q, v.value * m.timestep, carry.q)
+        act = Sum(now.act, actuation.act_change(actuation.act_dot) if actuation else zeros(m.na), carry.act)
+        return Step(Point(q.value, v.value, actuation.in_range(act.value) if actuation else act.value), (q, v, act))
 
 
 class RungeKutta:
@@ -72,24 +112,43 @@ class RungeKutta:
     def start(self) -> Point:
         return Point(*(variables.get() for variables in self._start))
 
-    def advance(self, stage: Scalar, now: Point, a: Vector, actuation: Actuation | None) -> Point:
-        m, h, v = self._model, self._model.timestep, now.v
+    def advance(self, stage: Scalar, now: Point, carry: Point, a: Vector, actuation: Actuation | None) -> Step:
+        m, h, start = self._model, self._model.timestep, self.start()
         act_dot = actuation.act_dot if actuation else zeros(m.na)
-        rate, travel, total = vector([*v, *a, *act_dot]), self._travel.get(), self._sum.get()
+        rate, travel, total = vector([*now.v, *a, *act_dot]), self._travel.get(), self._sum.get()
         for dof in (*m.jnt_dofadr[m.jnt_type == FREE] + 3, *m.jnt_dofadr[m.jnt_type == BALL]):
             spin = slice(dof, dof + 3)
-            twist = cross(travel[spin], v[spin])
-            rate[spin] = v[spin] + twist / 2 + cross(travel[spin], twist) / 12
+            twist = cross(travel[spin], now.v[spin])
+            rate[spin] = now.v[spin] + twist / 2 + cross(travel[spin], twist) / 12
         self._sum.set(total + rate * lookup([h / 6, h / 3, h / 3, h / 6], stage))
         change = total * lookup([0.0, 0.0, 0.0, 1.0], stage) + rate * lookup([h / 2, h / 2, h, h / 6], stage)
         moved, quickened, activated = np.split(change, [m.nv, 2 * m.nv])
         self._travel.set(moved)
-        q = displaced(m, self._start[0].get(), moved)
-        v, act = self._start[1].get() + quickened, self._start[2].get()
-        last = actuation.advanced(act, activated / h) if actuation else act
-        return Point(q, v, where(stage < 3, act + activated, last))
+        q, v = _displaced(m, start.q, moved, carry.q), Sum(start.v, quickened, carry.v)
+        if actuation:
+            activated = where(stage < 3, activated, actuation.act_change(activated / h))
+        act = Sum(start.act, activated, carry.act)
+        in_range = where(stage < 3, act.value, actuation.in_range(act.value)) if actuation else act.value
+        return Step(Point(q.value, v.value, in_range), (q, v, act))
 
 
 def integrator_of(m: Model, variables: Callable[[str, int], Variables]) -> Euler | RungeKutta:
     """`variables` makes what an integrator keeps from one stage to the next."""
     return RungeKutta(m, variables) if m.integrator == RK4 else Euler(m)
+
+
+class Carry:
+    """A world's carry, as variables. The `wide` positions need none, since each is a sum of two floats already."""
+
+    def __init__(self, m: Model, wide: list[int], variables: Callable[[str, int], Variables]) -> None:
+        self._narrow, self._nq = np.setdiff1d(np.arange(m.nq), wide), m.nq
+        self.parts = list(map(variables, CARRIES, (len(self._narrow), m.nv, m.na)))
+
+    def get(self) -> Point:
+        q = zeros(self._nq)
+        q[self._narrow], v, act = (part.get() for part in self.parts)
+        return Point(q, v, act)
+
+    def set(self, carry: Point) -> None:
+        for part, values in zip(self.parts, (carry.q[self._narrow], carry.v, carry.act), strict=True):
+            part.set(values)

@@ -14,6 +14,7 @@ from phyz_env._assets import shader
 from phyz_env._observations import entries
 from phyz_env._physics.data.data import Data
 from phyz_env._physics.forward import ThreadEngine
+from phyz_env._physics.integrators import CARRIES
 from phyz_env._physics.model import Model
 from phyz_env._physics.set_const import CENTRE_FIELDS
 from phyz_env._physics.team.engine import TeamEngine
@@ -222,6 +223,8 @@ class _Stages:
         if self._resumes:
             data = self.engine.data(self.engine.base())
             store_field(self.state["partial"], [*data.now.offset, *data.now.velocity, *data.act])
+            for name in filter(self.state.__contains__, CARRIES):
+                store_field(self.state[name], self.engine.extra_state[name].get())
 
     def report(self, resetting: Scalar, first_round: Scalar) -> Scalar:
         """Stores the state and the results, and gives the status of a step."""

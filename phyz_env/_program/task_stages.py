@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from phyz_env._physics.data.data import Data, State
 from phyz_env._physics.engine import Engine
+from phyz_env._physics.integrators import V_CARRY
 from phyz_env._physics.model import Model
 from phyz_env._program.buffers import STATE, Fields, load, load_field, store, store_field
 from phyz_env._tasks.access import Access
@@ -18,8 +19,8 @@ from phyz_env._tasks.base import Task, parameters
 from phyz_env._tasks.counts import KnownPlace, step_count
 from phyz_env._tasks.methods import Named, Outcome, TaskMethods
 from phyz_env._tasks.random import Random, has_drawn
-from phyz_env._trace.graph import Node, Scalar, Vector
-from phyz_env._trace.ops import clip, same, vector, where, zeros
+from phyz_env._trace.graph import F32, Node, Scalar, Vector, pure
+from phyz_env._trace.ops import clip, equal, same, vector, where, zeros
 from phyz_env._trace.variables import Place
 
 PARAMETER, KEPT = "parameter ", "memory "  # begin the names of the task's own fields of the worlds' state
@@ -95,6 +96,8 @@ class TaskStages:
         self._keep(access)
         if not all(map(same, old["qvel"], state["qvel"])):
             store("v", state["qvel"])
+            kept = where(vector(map(equal, old["qvel"], state["qvel"])), self._stored(V_CARRY), 0.0)
+            store_field(self._fields[V_CARRY], kept)
         for name in _MOCAP:
             if not all(map(same, old[name].flat, state[name].flat)):
                 store_field(self._fields[name], state[name].flat)

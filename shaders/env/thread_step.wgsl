@@ -18,7 +18,7 @@ fn reset_world() {
 }
 
 fn faults() -> u32 {
-    var status = select(0u, STATUS_CONTACT_OVERFLOW, contacts_overflowed);
+    var status = select(0u, STATUS_CONTACT_OVERFLOW | select(STATUS_DIVERGED, 0u, MAY_DROP_CONTACTS), contacts_overflowed);
     if SPLIT_STEP && loops_were_cut(settings.zero) {
         status |= STATUS_LOOPS_CUT;
     }
@@ -50,10 +50,11 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
     var busy = slot < settings.worlds && is_chosen();
     var resetting = is_due_for_reset();
     var status = 0u;
+    var earlier_faults = 0u;
     if SPLIT_STEP && resetting {
         busy &= settings.finish != 0u;
     } else if SPLIT_STEP && settings.resume != 0u {
-        status = state[at(STATE_FAULTS)];
+        earlier_faults = state[at(STATE_FAULTS)];
     }
 
     // A second round is a same-step reset. Sharing the code keeps one copy of the dynamics in the kernel.
@@ -81,10 +82,11 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
 
         if busy && SPLIT_STEP && settings.finish == 0u {
             store_partial();
-            state[at(STATE_FAULTS)] = status | faults();
+            state[at(STATE_FAULTS)] = earlier_faults | faults();
             busy = false;
         } else if busy {
-            status = end_round(resetting, round == 0u, status, faults());
+            status = end_round(resetting, round == 0u, status, earlier_faults | faults());
+            earlier_faults = 0u;
             busy = resets_now(status) && !resetting;
             if busy {
                 keep_final_report();

@@ -76,7 +76,7 @@ class Attributes:
         elif name == "_elapsed_steps":
             self._set_elapsed_steps([whole_number(value, name, 0) for value in values])
         elif name in self._extra.shapes:
-            self._extra.set(name, values)
+            self._extra.set(name, values, mask)
         else:
             self.parameters.set(name[1:], values)
 

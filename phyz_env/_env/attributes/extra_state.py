@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._env.buffers import WorldBuffers
+from phyz_env._physics.integrators import ACT_CARRY
 from phyz_env._program.buffers import DIVERGED_STATE
 from phyz_env._program.task_stages import KEPT
 
@@ -28,7 +29,8 @@ class ExtraState:
         stored = self._buffers.read(self.kept.get(name, name), np.float32)
         return tuple(stored.astype(np.float64).reshape(-1, *self.shapes[name]))
 
-    def set(self, name: str, values: Sequence[Any]) -> None:
+    def set(self, name: str, values: Sequence[Any], mask: NDArray[np.bool_] | None) -> None:
+        """`values` has every world's. Those outside `mask` are what the worlds hold already."""
         wanted = f"each world's {name} must be numbers of shape {self.shapes[name]}"
         try:
             array = np.array(values, np.float64)
@@ -39,3 +41,6 @@ class ExtraState:
         if not (abs(array) <= DIVERGED_STATE).all():
             raise ValueError(f"{name} must be finite, and at most {DIVERGED_STATE:g} in magnitude")
         self._buffers.write(self.kept.get(name, name), array.astype(np.float32))
+        if name == "act":
+            others = np.zeros(len(array), bool) if mask is None else ~mask
+            self._buffers.write(ACT_CARRY, self._buffers.read(ACT_CARRY) * others[:, None])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from phyz_env._env.checkpoint import match
 from phyz_env._env.checkpoint.format import Checkpoint, stored_seeds
 from phyz_env._env.core import Core, PendingStep
+from phyz_env._migrations import ADDED_FIELDS
 from phyz_env._program.randomisation.draws import RECOMPUTED
 from phyz_env.compute._rows import Part
 
@@ -50,7 +51,7 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
     rows: dict[Part, NDArray[Any]] = {}
     for name, part in fields.items():
         zeros = np.broadcast_to(np.zeros((), part.tensor.dtype), (count, part.width))
-        optional = name.startswith(_FINAL_POSE) or (name.startswith(_RESULT) and " info " in name)
+        optional = name.startswith((_FINAL_POSE, *ADDED_FIELDS)) or (name.startswith(_RESULT) and " info " in name)
         rows[part] = zeros if optional and name not in checkpoint.worlds else saved(name, zeros)
     exact = {name: saved(_EXACT + name, values) for name, values in parameters.exact.items()}
     noise = checkpoint.array("worlds", _NOISE, (count, 3), np.uint32) if _NOISE in checkpoint.worlds else None

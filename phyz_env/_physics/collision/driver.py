@@ -17,7 +17,8 @@ from phyz_env._physics.collision.bounds import (
 from phyz_env._physics.collision.broadphase import CANDIDATES, BroadPhase
 from phyz_env._physics.collision.contact_index import ContactIndex, any_bit, bit_words
 from phyz_env._physics.collision.narrowphase import NarrowPhases, add_shapes
-from phyz_env._physics.collision.pairs import Contact, contact_pairs, default_capacity, key_bits
+from phyz_env._physics.collision.pairs import Contact, contact_pairs, key_bits
+from phyz_env._physics.collision.room import possible_contacts, usual_room
 from phyz_env._physics.model import ELLIPSOID, HFIELD, PLANE, SPHERE
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tree import Skeleton
@@ -37,8 +38,8 @@ class Collision:
         self.skeleton = skeleton
         self.pairs = pairs = contact_pairs(skeleton)
         self.key_bits = key_bits(pairs)
-        self._possible = sum(pair.most_contacts for pair in pairs)
-        self.capacity = min(self._possible, default_capacity(skeleton, pairs) if max_contacts is None else max_contacts)
+        self._possible, self._may_drop = possible_contacts(pairs), max_contacts is not None
+        self.capacity = usual_room(skeleton, pairs) if max_contacts is None else min(self._possible, max_contacts)
         self.contact_index = ContactIndex(pairs, self.capacity)
         self.fields = {
             name: variable("contact_" + name.replace(".", "_"), U32 if name == "key" else F32, self.capacity)
@@ -65,6 +66,7 @@ class Collision:
             "KEY_BITS": self.key_bits,
             "HAS_PAIRS": bool(self.pairs),
             "CAN_OVERFLOW": self.capacity < self._possible,
+            "MAY_DROP_CONTACTS": self._may_drop,
         }
 
     def contact(self, index: Scalar) -> Contact:

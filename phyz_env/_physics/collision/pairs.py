@@ -14,9 +14,6 @@ from phyz_env._physics.smooth.tree import WORLD, Skeleton
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import where
 
-_LEAST_DEFAULT_CAPACITY = 32
-_EXTRA_ON_TERRAIN = 64  # One geom may touch many cells.
-
 
 @dataclass(frozen=True)
 class Pair:
@@ -47,15 +44,6 @@ class Contact(NamedTuple):
     position: Vector
     normal: Vector
     tangent: Vector
-
-
-def default_capacity(skeleton: Skeleton, pairs: list[Pair]) -> int:
-    """A gripper's pads are boxes that all touch when it closes, and each loose object lies on something."""
-    geoms = {geom for pair in pairs for geom in pair.geoms}
-    boxes = {geom for pair in pairs for geom in pair.geoms if (skeleton.model.geom_type[[*pair.geoms]] == BOX).all()}
-    trees = {skeleton.tree_of(link) for pair in pairs for link in pair.links} - {WORLD}
-    wanted = max(_LEAST_DEFAULT_CAPACITY, 2 * len(geoms) + 8 * len(boxes) + 4 * (len(trees) - 1))
-    return wanted + _EXTRA_ON_TERRAIN * any(pair.most_contacts == MOST_TERRAIN_CONTACTS for pair in pairs)
 
 
 def colliding_geoms(m: Any) -> NDArray[np.intp]:

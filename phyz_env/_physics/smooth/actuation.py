@@ -95,14 +95,23 @@ class Actuation:
             damping = where((force > low) & (force < high), damping, 0.0)
         return damping
 
-    def advanced(self, start: Vector, rates: Vector) -> Vector:
-        """The activations one time step after `start`."""
-        m, act = self._model, start.copy()
-        for k in np.flatnonzero(m.actuator_dyntype).tolist() if enabled(m, "actuation") else ():
+    def act_change(self, rates: Vector) -> Vector:
+        """What the activations change by in one time step, before their limits."""
+        m, change = self._model, zeros(self._model.na)
+        for k in self._with_dynamics():
+            if not _in_disabled_group(m, k):
+                change[m.actuator_actadr[k]] = rates[m.actuator_actadr[k]] * _effective_step(m, k)
+        return change
+
+    def in_range(self, act: Vector) -> Vector:
+        m, act = self._model, act.copy()
+        for k in self._with_dynamics():
             at = m.actuator_actadr[k]
-            act[at] = _next_activation(m, k, start[at], 0.0 if _in_disabled_group(m, k) else rates[at])
-            act[at] = _nearest_turn(m, k, act[at], self.actuator_length[k])
+            act[at] = _nearest_turn(m, k, _clipped_activation(m, k, act[at]), self.actuator_length[k])
         return act
+
+    def _with_dynamics(self) -> list[int]:
+        return np.flatnonzero(self._model.actuator_dyntype).tolist() if enabled(self._model, "actuation") else []
 
     @cached_property
     def _wanted(self) -> Vector:
@@ -117,7 +126,9 @@ class Actuation:
         m, at = self._model, self._model.actuator_actadr[k]
         if not m.actuator_dyntype[k]:
             return self._ctrl[k]
-        return _next_activation(m, k, self._act[at], self.act_dot[at]) if m.actuator_actearly[k] else self._act[at]
+        if not m.actuator_actearly[k]:
+            return self._act[at]
+        return _clipped_activation(m, k, self._act[at] + self.act_dot[at] * _effective_step(m, k))
 
 
 def _any_enabled(m: Model) -> bool:
@@ -144,9 +155,12 @@ def _time_constant(m: Model, k: int) -> float:
     return max(float(m.actuator_dynprm[k, 0]), _TINY)
 
 
-def _next_activation(m: Model, k: int, act: Scalar, rate: Scalar) -> Scalar:
+def _effective_step(m: Model, k: int) -> float:
     tau = _time_constant(m, k)
-    act = act + rate * (-tau * math.expm1(-m.timestep / tau) if m.actuator_dyntype[k] == EXACT_FILTER else m.timestep)
+    return float(-tau * math.expm1(-m.timestep / tau) if m.actuator_dyntype[k] == EXACT_FILTER else m.timestep)
+
+
+def _clipped_activation(m: Model, k: int, act: Scalar) -> Scalar:
     return clip(act, *m.actuator_actrange[k]) if m.actuator_actlimited[k] else act
 
 

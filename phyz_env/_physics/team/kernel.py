@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._assets import shader
+from phyz_env._physics.collision.room import possible_contacts, resting_contacts
 from phyz_env._physics.model import RK4, Model
 from phyz_env._physics.team.contacts import TeamContacts
 from phyz_env._physics.team.engine import TeamEngine
@@ -87,9 +88,9 @@ def build_team_kernel(
     memory.add("spheres", QUADS, len(collision.geoms), "collision")
     memory.add("exchange", QUADS, 2 * shape.lanes * has_hfield, "collision")
     memory.add("candidates", WORDS, candidates, "collision")
-    possible = sum(pair.most_contacts for pair in collision.pairs)
-    roomy = max(_CONTACT_BYTES // (16 * contacts.quads), 8 * m.nv, 4 * len(collision.geoms), max_contacts or 0)
-    room = min(possible, roomy)
+    resting = resting_contacts(engine.skeleton, collision.pairs)
+    by_size = 8 * m.nv, 4 * len(collision.geoms), resting, max_contacts or 0
+    room = min(possible_contacts(collision.pairs), max(_CONTACT_BYTES // (16 * contacts.quads), *by_size))
     most = room if max_contacts is None else min(room, max_contacts)
     order = [*_SOLVER_ARRAYS, *_BUSY_ARRAYS, *memory.arrays]
     memory.bring_near(order, shape.near_bytes - _OTHER_BYTES - _TILE_BYTES * tiles * has_islands)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from phyz_env._physics.derivative import damping_matrix, lone_bodies, lone_body_change
-from phyz_env._physics.integrators import Point, integrator_of
+from phyz_env._physics.integrators import CARRIES, Carry, Point, integrator_of
 from phyz_env._physics.model import IMPLICIT_FAST, Model
 from phyz_env._physics.smooth.actuation import Actuation
 from phyz_env._physics.smooth.passive import (
@@ -31,7 +31,7 @@ from phyz_env._physics.team.rows import TeamRows
 from phyz_env._physics.team.tree import TeamKinematics, data_of
 from phyz_env._trace.graph import U32, Node, Scalar, Vector, pure
 from phyz_env._trace.lanes import Element, Passes, datum
-from phyz_env._trace.ops import nonzero, vector
+from phyz_env._trace.ops import nonzero, vector, where
 
 _ROW_STRIDE = 256  # of the damping matrix, as in solver.wgsl
 
@@ -189,8 +189,11 @@ class TeamPasses:
             armature, damping = vector(map(datum, self._model.dof_armature[dofs])), self._damping[np.ix_(dofs, dofs)]
             a[dofs] = self._qacc[dofs] - lone_body_change(self._inertias[root], armature, damping, self._qacc[dofs])
         stage = pure("present_stage", U32)
-        after = self._integrator.advance(stage, self._now, self._kinematics.from_links(a), self._actuation)
-        changed = [self._inputs[name] for name in ("offset", "velocity", "activation")]
-        for variables, values in zip(changed, after, strict=True):
+        carry = Carry(self._model, self._kinematics.skeleton.wide, lambda name, _: self._inputs[name])
+        step = self._integrator.advance(stage, self._now, carry.get(), self._kinematics.from_links(a), self._actuation)
+        is_last = self._integrator.stages == 1 or stage >= 3
+        carry.set(Point(*(where(is_last, *both) for both in zip(step.carry(), carry.get(), strict=True))))
+        changed = [self._inputs[name] for name in ("offset", "velocity", "activation", *CARRIES)]
+        for variables, values in zip(changed[:3], step.after, strict=True):
             variables.set(values)
         return ([store] for variables in (*changed, *self._stage_variables) for store in variables.stores)

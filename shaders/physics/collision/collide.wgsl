@@ -26,7 +26,6 @@ fn narrow_phase(index: u32) -> Touch {
 
 // Drops the shallowest contact of a full list, unless a new one of this depth would be shallower still.
 fn make_room(depth: f32) -> bool {
-    contacts_overflowed = true;
     var shallowest = MAX_CONTACTS;
     var least = depth;
     for (var i = 0u; i < contact_count; i++) {
@@ -51,7 +50,8 @@ fn make_room(depth: f32) -> bool {
 
 fn keep_contact(contact: Contact) {
     if contact_count == MAX_CONTACTS {
-        if !CAN_OVERFLOW || !make_room(contact.depth) {
+        contacts_overflowed = CAN_OVERFLOW;
+        if !CAN_OVERFLOW || !MAY_DROP_CONTACTS || !make_room(contact.depth) {
             return;
         }
     }
