@@ -70,7 +70,7 @@ class Core:
         reader = cameras.reader if cameras else ResultReader
         self.reader = reader(buffers, config.dtype, info_dtypes(config.task), same_step=config.same_step)
         self.streams = Streams(buffers)
-        values = VariedValues(buffers, config.validity)
+        self.varied_values = values = VariedValues(buffers, config.validity, self.stepper.admit)
         self.attributes = Attributes(buffers, self.streams, values, config.task, self._shared_attributes())
         self.saved_keywords = keywords_of(config)
         self.collector: Collector | None = None

@@ -48,9 +48,14 @@ class Dispatcher:
     """
 
     def __init__(
-        self, owned: runtime.Allocations, kernels: list[EntryPoint], buffers: WorldBuffers, config: EnvConfig
+        self,
+        owned: runtime.Allocations,
+        program: Program,
+        kernels: list[EntryPoint],
+        buffers: WorldBuffers,
+        config: EnvConfig,
     ) -> None:
-        device, program, shared = buffers.device, buffers.program, buffers.world_state
+        device, shared = buffers.device, buffers.world_state
         self._owned, self._kernels, self._config, self._stride = owned, kernels, config, buffers.stride
         self._device, self._program = device, program
         self._substeps = sizing.substeps_per_dispatch(device, config.model, config.frame_skip)

@@ -82,7 +82,7 @@ class Collector:
         self._mean = runtime.permanent(device, (count, nu))
         self._log_probs = runtime.permanent(device, count)
         self._key = _key(secrets.randbits(64))
-        self._planned: tuple[MLP, int, str | None] | None = None
+        self._planned: tuple[MLP, int, str | None, Command] | None = None
 
     def configure(
         self,
@@ -120,7 +120,7 @@ class Collector:
         key = None if seed is None else _key(whole_number(seed, "seed", 0))
         if isinstance(policy, Policy):
             policy = self._upload(policy)
-        if self._planned != (policy, steps, observation_key):
+        if self._planned != (policy, steps, observation_key, self._stepper.step_command):
             self._plan(policy, steps, observation_key)
         if key is not None:
             self._key = key
@@ -254,7 +254,7 @@ class Collector:
             for step in range(first, min(first + _STEPS_PER_SUBMIT, steps)):
                 commands += [*act, *record(before, step), self._stepper.step_command, *record(after, step)]
             self._submits.append(join(device, commands))
-        self._planned = policy, steps, observation_key
+        self._planned = policy, steps, observation_key, self._stepper.step_command
 
 
 def _key(seed: int) -> list[int]:

@@ -24,8 +24,9 @@ from phyz_env._gpu.errors import OutOfMemoryError
 from phyz_env._gpu.kernel import EntryPoint
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import entries
+from phyz_env._physics.precision import LeastFriction
 from phyz_env._program.buffers import WORLDS_PER_BLOCK
-from phyz_env._program.program import Program, build_program
+from phyz_env._program.program import Options, Program, build_program
 from phyz_env._tasks import TASKS
 from phyz_env._tasks.bare import Bare
 from phyz_env._tasks.base import switches
@@ -47,11 +48,15 @@ class Stepper:
         step_command: A step of all worlds, for callers that submit it with other work.
     """
 
+    _dispatcher: Dispatcher
+
     def __init__(self, config: EnvConfig, device: Device) -> None:
         self.device, self._config, self._all = device, config, range(config.count)
-        self._owned = runtime.Allocations(device)
+        self._owned, self._of_dispatcher = runtime.Allocations(device), runtime.Allocations(device)
+        self._least_friction = config.validity.least_friction
+        self._options = options_for(config, device, self._least_friction)
         with _notice_if_slow(config.source.name):
-            self.program = program = _program(config, device)
+            self.program = program = _program(config, self._options)
             sizes = {"the results": program.results.rows, "the state": max(program.state.rows, config.model.nq)}
             check_fits(device, config.count, sizes, WORLDS_PER_BLOCK)
             self._allocate_or_refuse(compile_kernels(device, program))
@@ -90,6 +95,17 @@ class Stepper:
         self._following = command
         self._record()
 
+    def admit(self, friction: LeastFriction) -> None:
+        """Changes to a more precise kernel if so low a friction needs one. The worlds stay as they are."""
+        before, config = self._least_friction, self._config
+        least = {name: np.minimum(values, friction.get(name, values)) for name, values in before.items()}
+        if all(np.array_equal(least[name], before[name]) for name in least):
+            return
+        if (options := options_for(config, self.device, least)) != self._options:
+            with _notice_if_slow(config.source.name):
+                self._change_program(_program(config, options))
+        self._least_friction, self._options = least, options
+
     def fit_to_watchdog(self) -> None:
         """Times the step of a large env, and splits it further if this GPU is slow. Call it before the first reset."""
         dispatcher, buffers, count = self._dispatcher, self.buffers, self._config.count
@@ -109,6 +125,24 @@ class Stepper:
 
     def release(self) -> None:
         self._owned.release()
+        self._of_dispatcher.release()
+
+    def _change_program(self, program: Program) -> None:
+        if (program.state, program.results) != (self.program.state, self.program.results):
+            raise RuntimeError("this friction needs another kernel, but the task has changed since the env was made")
+        owned, old = runtime.Allocations(self.device), self._dispatcher
+        try:
+            dispatcher = Dispatcher(owned, program, compile_kernels(self.device, program), self.buffers, self._config)
+        except BaseException:
+            owned.release()
+            raise
+        if old.separate_submits:
+            dispatcher.worlds_per_dispatch = min(dispatcher.worlds_per_dispatch, old.worlds_per_dispatch)
+        self.device.synchronize()
+        self._of_dispatcher.release()
+        self._dispatcher, self._of_dispatcher = dispatcher, owned
+        self.program = self.buffers.program = program
+        self._record()
 
     def _record(self) -> None:
         def followed(command: Command) -> Command:
@@ -171,15 +205,14 @@ class Stepper:
         """Also checks that there is room for a download, so that an env that was built can be stepped."""
         config, program = self._config, self.program
         self.buffers = buffers = WorldBuffers(self._owned, program, config.model, count)
-        self._dispatcher = Dispatcher(self._owned, kernels, buffers, config)
+        self._dispatcher = Dispatcher(self._of_dispatcher, program, kernels, buffers, config)
         rows = program.results.rows - (0 if config.same_step else len(buffers.final_rows))
         runtime.check_room_to_download(self.device, 4 * max(rows, program.state.rows) * buffers.stride + _SPARE_BYTES)
 
 
-def _program(config: EnvConfig, device: Device) -> Program:
+def _program(config: EnvConfig, options: Options) -> Program:
     """Built-in tasks are cached. A user's task may read a global that has changed, so it is traced for each env."""
     model, task = config.model, config.task
-    options = options_for(config, device)
     if type(task) not in (Bare, *TASKS.values()):
         return build_program(model, task, options, config.dt)
     key = (model.digest, type(task), tuple(switches(task).items()), options)

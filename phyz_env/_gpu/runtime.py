@@ -33,6 +33,10 @@ def has_watchdog(device: Device) -> bool:
     return not device.info.is_software
 
 
+def has_f64(device: Device) -> bool:
+    return "shader-f64" in device._wgpu.features
+
+
 def loop_cap(device: Device) -> int | None:
     """The number of passes after which the driver silently ends an invocation's loops, or None if it never does."""
     return device._loop_cap

@@ -16,7 +16,6 @@ from phyz_env._physics.constraint import equality
 from phyz_env._physics.model import (
     AFFINE,
     ARRAY_FIELDS,
-    ELLIPTIC,
     EULER,
     EXACT_FILTER,
     HFIELD,

@@ -1,12 +1,12 @@
 """How much precision a model's dynamics need: the stiffness of its constraints, and the condition of its inertia.
 
-Stiffness is a row's weight, in units of the mass that the row moves. MuJoCo's default contact has 5. A solver's error in
-a force is the rounding of an acceleration times this number.
+Stiffness is a row's weight, in units of the mass that the row moves. MuJoCo's default contact has 5. A solver's error
+in a force is the rounding of an acceleration times this number.
 """
 
 from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import mujoco
 import numpy as np
@@ -18,6 +18,10 @@ from phyz_env._physics.constraint.impedance import Impedance
 from phyz_env._physics.model import ELLIPTIC, Model, enabled
 from phyz_env._trace.ops import zeros
 
+LeastFriction: TypeAlias = Mapping[str, NDArray[np.float64]]  # By field, the least that any world has had or may draw.
+
+FRICTION_FIELDS = ("geom_friction", "pair_friction")
+
 _DEPTH = 1e-3  # A contact that is stiff only when it is deeper than this seldom gets there.
 
 
@@ -27,8 +31,8 @@ class Stiffness(NamedTuple):
     where: str
 
 
-def stiffest_rows(m: Model, least: Mapping[str, NDArray[np.float64]]) -> list[Stiffness]:
-    """The stiffest friction pyramid, other contact and equality. `least` has the least values of the varied fields."""
+def stiffest_rows(m: Model, least: LeastFriction) -> list[Stiffness]:
+    """The stiffest friction pyramid, other contact and equality."""
     pairs = colliding_geoms(m)
     surface = surfaces(SimpleNamespace(**vars(m) | dict(least)), pairs)
     rubs, sliding = surface.condim > 1, surface.friction[:, 0]
@@ -41,7 +45,9 @@ def stiffest_rows(m: Model, least: Mapping[str, NDArray[np.float64]]) -> list[St
         if len(chosen):
             k = chosen[values[chosen].argmax()]
             geoms = " and ".join(_label(m, geom) for geom in pairs[k])
-            found.append(Stiffness(values[k], pyramids[k], f"the contact of {geoms}, with friction {sliding[k]:g}"))
+            found.append(
+                Stiffness(values[k], bool(pyramids[k]), f"the contact of {geoms}, with friction {sliding[k]:g}")
+            )
     if len(m.eq_type) and enabled(m, "constraint", "equality"):
         values = _of_impedance(m, m.eq_solimp)
         found.append(Stiffness(values.max(), False, f"equality {values.argmax()}"))

@@ -199,7 +199,7 @@ class _Stages:
             self.state.add(name, len(variables))
         self.task = TaskStages(task, self.engine, self.state, dt, joints=joints, clip_actions=clip_actions)
         self._resumes = options.split_step and not options.team  # A team resumes from its row of the scratch buffer.
-        if self._resumes:
+        if options.split_step:  # With either engine, so that an env can change from one to the other.
             self.state.add("partial", model.nq + model.nv + model.na)
 
     def record_report(self, trace: Trace) -> None:

@@ -19,7 +19,7 @@ from phyz_env._tasks.base import Task, parameters
 from phyz_env._tasks.counts import KnownPlace, step_count
 from phyz_env._tasks.methods import Named, Outcome, TaskMethods
 from phyz_env._tasks.random import Random, has_drawn
-from phyz_env._trace.graph import F32, Node, Scalar, Vector, pure
+from phyz_env._trace.graph import Node, Scalar, Vector
 from phyz_env._trace.ops import clip, equal, same, vector, where, zeros
 from phyz_env._trace.variables import Place
 

@@ -52,9 +52,9 @@ def with_option(option):
         ({"body_mass": {"scale": (1, 1e10)}}, "beyond 1e"),
         ({"body_inertia": {"scale": (1, 2), "columns": 0}}, "no option 'columns'"),
         ({"body_ipos": {"offset": (0, 1), "columns": [3]}}, "one or more of 0 to 2"),
-        ({"geom_friction": {"scale": (0.1, 1)}}, "geom 'floor' to 0.03, but it must be at least 0.05"),
+        ({"geom_friction": {"offset": (-0.4, 0)}}, "geom 'floor' to -0.1, but it must be at least 0"),
         ({"geom_friction": {"offset": (-0.1, 0), "columns": 1}}, "at least 0"),
-        ({"pair_friction": {"range": (0.04, 1)}}, "at least 0.05"),
+        ({"pair_friction": {"range": (-0.04, 1)}}, "at least 0"),
         ({"dof_damping": {"offset": (-0.2, 0)}}, "joint 'hip' to -0.1"),
         ({"dof_armature": {"scale": (1, 2)}}, "no effect on dof_armature, which is 0"),
         ({"dof_frictionloss": {"range": (0, 1), "log": True}}, "0 < low"),
@@ -105,13 +105,11 @@ def test_an_offset_must_not_break_the_triangle_inequality():
         validity({"body_inertia": {"names": "trunk", "offset": (-0.11, 0)}}, text)
 
 
-def test_the_least_friction_is_that_of_the_contacts():
-    slippery = {"geom_friction": {"names": "trunk", "range": (0.1, 1)}}
-    text = with_option('<option fricmix="geometric"/>').replace('friction="0.3"', 'friction="0.01"')
-    with pytest.raises(ValueError, match=r"at least 0\.25"):
-        validity(slippery, text)
-    validity({"geom_friction": {"range": (0, 1)}}, with_option('<option cone="elliptic"/>'))
-    validity({"geom_friction": {"names": "foot", "range": (0, 1)}})  # It has only an explicit pair.
+def test_the_least_friction_follows_the_draws_in_turn():
+    draws = [{"names": "floor", "range": (0.2, 1)}, {"names": "floor", "scale": (0.5, 2)}]
+    least = validity({"geom_friction": draws}).least_friction
+    assert list(least) == ["geom_friction"]
+    np.testing.assert_allclose(least["geom_friction"][:, 0], [0.1, *model_of().geom_friction[1:, 0]])
 
 
 def test_a_floating_base_varies_only_by_name_and_evenly():

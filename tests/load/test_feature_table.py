@@ -198,7 +198,6 @@ REFUSALS = {
     "Contacts": {
         **{f"`{name}`": [name] for name in ("adhesion", "surfacevel", "solreffriction")},
         "`solref` that mixes the forms": ["one positive number"],
-        "friction below 0.05 in a pyramid": ["friction below 0.05"],
     },
     "Other constraints": {"Flex equalities": ["flex equalities"], "`noslip_iterations`": ["noslip_iterations"]},
     "Integrators": {f"`{name}`": [f"integrator {name}"] for name in ("implicit", "discrete")},

@@ -15,7 +15,7 @@ SLOW = """<mujoco><option gravity="0 0 0" integrator="{}"/><default><geom size="
 </worldbody><actuator>
   <motor joint="wheel"/><general joint="wheel" dyntype="integrator" gainprm="0"/>
 </actuator></mujoco>"""
-VELOCITY, CONTROLS, ACT = np.float32([250, 3e-5, 1e-5, -2e-5, 1e-5]), np.float32([[0.05, 1e-4]]), 5.0
+VELOCITY, CONTROLS, ACT = np.float32([250, 3e-5, 1e-5, -2e-5, 2e-5]), np.float32([[0.05, 1e-4]]), 5.0
 SUBSTEPS, STEPS = 50, 40
 
 

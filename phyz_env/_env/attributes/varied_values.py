@@ -1,22 +1,27 @@
 """The worlds' varied fields, and the bounds of their draws, as attributes."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._env.buffers import WorldBuffers
+from phyz_env._physics.precision import FRICTION_FIELDS, LeastFriction
 from phyz_env._physics.set_const import INERTIAL_FIELDS
 from phyz_env._program.randomisation.draws import DRAW_BOUNDS, VARIED
 from phyz_env._program.randomisation.validity import Numbers, Validity
 
 
 class VariedValues:
-    """A field has its whole shape in `MjModel`. Bounds are (low, high), or a row of them for each of several draws."""
+    """A field has its whole shape in `MjModel`. Bounds are (low, high), or a row of them for each of several draws.
 
-    def __init__(self, buffers: WorldBuffers, validity: Validity) -> None:
+    `admit` hears of a friction before any world has it, since a low one needs a more precise kernel.
+    """
+
+    def __init__(self, buffers: WorldBuffers, validity: Validity, admit: Callable[[LeastFriction], None]) -> None:
         m, variation = validity.model, validity.variation
-        self._buffers, self._model, self._validity = buffers, m, validity
+        self._buffers, self._model, self._validity, self._admit = buffers, m, validity, admit
         self._masks = variation.masks(m)
         self._first_bounds = np.array([draw.bounds for draw in variation.draws])
         self._draws: dict[str, list[int]] = {}
@@ -44,15 +49,28 @@ class VariedValues:
         if name in self._draws:
             bounds = self._bounds()
             bounds[worlds[:, None], self._draws[name]] = values.reshape(len(worlds), -1, 2)
-            self._validity.check_bounds(bounds)
+            self._admit(self._validity.check_bounds(bounds))
             self._buffers.write(DRAW_BOUNDS, bounds.astype(np.float32))
             return
         self._validity.check_values(name, values, worlds)
+        if name in FRICTION_FIELDS:
+            self._admit({name: values.min(axis=0, initial=np.inf)})
         cells = values[:, self._masks[name]]
         if mask is not None:
             cells, chosen = self._read(name), cells
             cells[worlds] = chosen
         self._write(name, cells)
+
+    def admit_stored(self, fields: Mapping[str, NDArray[np.uint32]]) -> None:
+        """Prepares for the worlds of a checkpoint, from its fields of the state."""
+        least = dict(self._validity.least_friction)
+        if least and self._draws:
+            stored = fields[DRAW_BOUNDS].view(np.float32).reshape(self._buffers.count, -1, 2)
+            least = dict(self._validity.check_bounds(_exact(stored, self._first_bounds)))
+        for name, values in least.items():
+            mask, least[name] = self._masks[name], values.copy()
+            least[name][mask] = np.minimum(values[mask], fields[VARIED + name].view(np.float32).min(axis=0))
+        self._admit(least)
 
     def _bounds(self) -> Numbers:
         return _exact(

@@ -56,6 +56,7 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
     exact = {name: saved(_EXACT + name, values) for name, values in parameters.exact.items()}
     noise = checkpoint.array("worlds", _NOISE, (count, 3), np.uint32) if _NOISE in checkpoint.worlds else None
     seeds, restore_generators = checkpoint.seeds, generator_restorer(owners, checkpoint)
+    core.varied_values.admit_stored({name.removeprefix(_FIELD): rows[part] for name, part in fields.items()})
     match.warn_of_other_bits(checkpoint, core.buffers)
 
     def restore() -> None:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._physics.collision.mixing import Surfaces, explicit_pairs, surfaces
-from phyz_env._physics.collision.narrowphase import MOST_TERRAIN_CONTACTS, narrow_phase
+from phyz_env._physics.collision.narrowphase import narrow_phase
 from phyz_env._physics.constraint.impedance import Impedance
-from phyz_env._physics.model import BOX, ELLIPTIC, Model, enabled
+from phyz_env._physics.model import ELLIPTIC, Model, enabled
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import where

@@ -6,10 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._load.unsupported import LEAST_FRICTION
-from phyz_env._physics.collision.mixing import GEOMETRIC_MEAN, explicit_numbers, standing_for, surfaces
-from phyz_env._physics.collision.pairs import colliding_geoms
-from phyz_env._physics.model import ELLIPTIC, FREE, Model
+from phyz_env._physics.model import FREE, Model
+from phyz_env._physics.precision import FRICTION_FIELDS, LeastFriction
 from phyz_env._program.randomisation.variation import OFFSET, SCALE, Draw, Variation, label
 
 Numbers: TypeAlias = NDArray[np.float64]
@@ -22,14 +20,13 @@ _SPARE = "spare inertia"  # by how much a body's two smaller moments exceed its 
 
 
 class Validity:
-    """Building one checks the bounds that the worlds start with."""
+    """Building one checks the bounds that the worlds start with. `least_friction` is what those allow."""
 
     def __init__(self, m: Model, variation: Variation) -> None:
         self.model, self.variation, self._draws, self._masks = m, variation, variation.draws, variation.masks(m)
         self._floors = {name: self._floor(name).ravel() for name in self._masks}
-        if self._draws:
-            self._check_effect()
-            self.check_bounds(np.array([[draw.bounds for draw in self._draws]]))
+        self._check_effect()
+        self.least_friction = self.check_bounds(np.reshape([draw.bounds for draw in self._draws], (1, -1, 2)))
 
     def check_values(self, name: str, values: Numbers, worlds: NDArray[np.intp]) -> None:
         """`values` has the whole field for each of `worlds`."""
@@ -54,7 +51,7 @@ class Validity:
                 uneven[:, dof : dof + 3] = rows[:, dof : dof + 3] != rows[:, [dof]]
             refuse(uneven, "must be the same along a free joint's three translations")
 
-    def check_bounds(self, bounds: Numbers) -> None:
+    def check_bounds(self, bounds: Numbers) -> LeastFriction:
         """`bounds` has (low, high) for each world and draw. Every entry's extremes are followed through the draws."""
         for draw, (low, high) in zip(self._draws, bounds.transpose(1, 2, 0), strict=True):
             wrong = ~((low <= high) & (low >= -LARGEST) & (high <= LARGEST)) | (draw.log & (low < 1 / LARGEST))
@@ -65,6 +62,11 @@ class Validity:
         spans: dict[tuple[str, int], Numbers] = {}
         for draw, span in zip(self._draws, distinct.transpose(1, 2, 0), strict=True):
             self._follow(draw, span, spans)
+        least = {name: getattr(self.model, name).copy() for name in FRICTION_FIELDS if name in self._masks}
+        for (name, entry), (low, _) in spans.items():
+            if name in least:
+                least[name].flat[entry] = min(low.min(), self._nominal(name, entry))
+        return least
 
     def _check_effect(self) -> None:
         moved: set[tuple[str, int]] = set()
@@ -112,21 +114,6 @@ class Validity:
         floor = np.full(getattr(m, name).shape, -np.inf if name in _SIGNED else 0.0)
         if name in ("body_mass", "body_inertia"):
             floor[getattr(m, name) > 0] = _LEAST_MASS
-        if name == "pair_friction" and m.cone != ELLIPTIC:
-            floor[m.pair_dim > 1, 0] = LEAST_FRICTION
-        if name == "geom_friction" and m.cone != ELLIPTIC:
-            floor[:, 0] = self._sliding_floor()
-        return floor
-
-    def _sliding_floor(self) -> Numbers:
-        """For each geom by itself, the friction that keeps all its pyramids at the least friction or above."""
-        m, pairs = self.model, colliding_geoms(self.model)
-        geoms = standing_for(m, pairs[(surfaces(m, pairs).condim > 1) & (explicit_numbers(m, pairs) < 0)])
-        sliding, floor = m.geom_friction[:, 0], np.zeros(m.ngeom)
-        floor[geoms] = np.minimum(sliding[geoms], LEAST_FRICTION)
-        if m.fricmix == GEOMETRIC_MEAN:
-            least = np.where(self._masks["geom_friction"][:, 0], floor, sliding)
-            np.maximum.at(floor, geoms, LEAST_FRICTION**2 / least[geoms[:, ::-1]])
         return floor
 
 
