@@ -3,6 +3,7 @@
 import pkgutil
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -28,6 +29,8 @@ MOVED = {
         name: f"{_GYMNASIUM}.runners:{name}" for name in ("HalfCheetah", "Hopper", "Swimmer", "Walker2d")
     },
 }
+# The same for classes that have left a module which still exists. It takes `left_behind` as its `__getattr__`.
+REMOVED = {"phyz_env.wrappers._base": {"Turns": _FIELDS_ONLY}}
 
 # Checkpoints of releases up to 0.2.1 lack these fields, which are then zero.
 ADDED_FIELDS = ("field q_carry", "field v_carry", "field act_carry")
@@ -37,13 +40,18 @@ def register_moved_modules() -> None:
     """Puts an alias for each old module into `sys.modules`, where `pickle` finds it after it has imported phyz_env."""
     for name in MOVED:
         alias = sys.modules[name] = ModuleType(name)
-        vars(alias)["__getattr__"] = partial(_moved_class, name)
+        vars(alias)["__getattr__"] = left_behind(name)
+
+
+def left_behind(module: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`, which finds the classes that it used to have."""
+    return partial(_moved_class, module)
 
 
 def _moved_class(module: str, name: str) -> Any:
-    if name not in MOVED[module]:
+    if name not in (classes := (MOVED | REMOVED)[module]):
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
-    return pkgutil.resolve_name(MOVED[module][name])
+    return pkgutil.resolve_name(classes[name])
 
 
 def model_fields(stored: SimpleNamespace) -> dict[str, Any]:
@@ -58,7 +66,7 @@ def wrapper_state(state: dict[str, Any]) -> dict[str, Any]:
     """A pickled wrapper's state in the present layout. Up to 0.2.1 it held helper objects in place of their data."""
     state = dict(state)
     if not isinstance(turns := state.get("_turns", {}), dict):
-        state["_turns"] = turns.state()
+        state["_turns"] = {} if turns._due is None else {"due": turns._due}
     if "_bridge" in state:
         state["_device"] = state.pop("_bridge").device
     if "_normalizers" in state:

@@ -29,6 +29,7 @@ from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, single_space
 from phyz_env._tasks.base import task_id
 from phyz_env._tasks.gymnasium.base import info_dtypes, observation_structure
+from phyz_env.compute._moments import START
 
 if TYPE_CHECKING:
     from phyz_env._env.cameras import Cameras
@@ -54,6 +55,7 @@ class Core:
         self.cameras = cameras = self._make_cameras()
         self.stepper = Stepper(config, self.device)
         self.buffers = buffers = self.stepper.buffers
+        self.moments = buffers.contents.moments
         self.resident = resident_tensors(buffers)
         low, high = buffers.program.action_bounds
         self.action_space = spaces.Box(low, high, dtype=np.float32)
@@ -88,7 +90,9 @@ class Core:
         if seeds is not None:
             self.streams.seed(seeds, mask)
         ended, self.ended = self.ended, None
+        self.moments.advance(mask)  # In case the reset is interrupted.
         download = self.stepper.reset(mask)
+        self.moments.go_to(START, mask)
         self.started = True
         if ended is not None and mask is not None:
             self.ended = ended & ~mask
@@ -105,6 +109,7 @@ class Core:
         actions, dtype = arguments.checked_actions(actions, self._action_shape)
         ended = self._check_none_ended(mask) if self._refuses_ended else None
         self.ended = None
+        self.moments.advance(mask)
         return PendingStep(self.stepper.step(actions.reshape(self.buffers.actions.shape), mask), dtype, mask, ended)
 
     def finish_step(self, step: PendingStep) -> StepResult:
@@ -123,6 +128,7 @@ class Core:
             if actions.shape != own.shape:
                 raise ValueError(f"actions must have shape {own.shape}, got {actions.shape}")
         self.ended = None
+        self.moments.advance()
         self.stepper.step_resident(own if actions is None else actions)
 
     def unfinished_step(self) -> PendingStep | None:

@@ -91,6 +91,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         self._core = core = Core(checked_config(named, keywords))
         self.num_envs, self.render_mode = core.config.count, render_mode
         self.gpu, self.metadata = core.device, core.metadata
+        self._moments = core.moments  # The wrappers read it.
         self.world_state: WorldState = core.buffers.world_state
         self.resident: Resident = core.resident
         self.single_action_space, self.single_observation_space = core.action_space, core.observation_space
@@ -167,6 +168,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
             raise ValueError("rollout runs an MLP on the state, so it needs observe='state'; use step or step_resident")
         collector, normalisation = self._core.rollout_collector(), (observation_mean, observation_std, observation_clip)
         collector.configure(policy, steps, action_std, *normalisation, observation_key, seed)
+        self._core.moments.advance()
         return collector.download(collector.run(), self._core.config.dtype)
 
     @exclusive

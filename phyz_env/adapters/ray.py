@@ -36,6 +36,7 @@ from phyz_env._load.load import GivenModel, is_xml, resolve_model
 from phyz_env._observations import Observations, batched_box, batched_space
 from phyz_env._tasks.resolve import GivenTask, names_task, over_env_keywords
 from phyz_env.adapters._shards import Reply, Shard, join, join_infos, join_rollouts
+from phyz_env.compute._moments import START, Moments
 
 try:
     import ray
@@ -123,6 +124,7 @@ class RayVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         self.layout: str = first["layout"]
         self._varied: dict[str, tuple[int, ...]] = first["varied"]
         self._started = False
+        self._moments = Moments()  # The wrappers read it.
         self._ended = np.zeros(self.num_envs, bool)  # Kept only with autoreset disabled.
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Observations, Info]:
@@ -130,7 +132,9 @@ class RayVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         self._check_idle("reset")
         seeds, mask = arguments.checked_reset(seed, options, self.num_envs, started=self._started)
         firsts = [part.start if isinstance(part, range) else part for part in self._split(seeds)]
+        self._moments.advance(mask)  # In case the reset is interrupted.
         observations, infos = zip(*self._run("reset", zip(firsts, self._split(mask), strict=True)), strict=True)
+        self._moments.go_to(START, mask)
         self._started = True
         self._ended[slice(None) if mask is None else mask] = False
         return join(observations), join_infos(infos, self.shards)
@@ -158,6 +162,7 @@ class RayVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         inspect.signature(PhyzVectorEnv.rollout).bind(self, policy, steps, **keywords)
         if not isinstance(policy, Policy):
             raise TypeError(f"policy must be a phyz_env.Policy, which is on no device; got {type(policy).__name__}")
+        self._moments.advance()
         return join_rollouts(self._run("rollout", [(ray.put(policy), steps, keywords)] * len(self.shards)))
 
     def render(self) -> None:
@@ -229,6 +234,7 @@ class RayVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         restore_spaces = generator_restorer(action_spaces(self), checkpoint)
         parts = [(ray.put(checkpoint.part(worlds)),) for worlds in self.shards]
         self._run("check", parts)
+        self._moments.advance()
         observations, infos, ended = zip(*self._run("resume", parts), strict=True)
         restore_spaces()
         self._started, self._ended = True, np.concatenate(ended) & (self.autoreset_mode == AutoresetMode.DISABLED)
@@ -240,6 +246,7 @@ class RayVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         mask = None if mask is None else arguments.checked_mask(mask, self.num_envs, "mask")
         values, dtype = arguments.checked_actions(actions, self.action_space.shape or ())
         arguments.check_none_ended(self._ended, mask)
+        self._moments.advance(mask)
         return self._send("step", zip(self._split(values.astype(dtype, copy=False)), self._split(mask), strict=True))
 
     def _finish(self, replies: list[Reply]) -> StepResult:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from phyz_env._gpu.device import Device, resolve_device
 from phyz_env._gpu.errors import LimitError
 from phyz_env._gpu.host import copy_into, fresh_copy
 from phyz_env._gpu.tensor import Tensor, check_host_out
+from phyz_env.compute._moments import START, Moment, Moments
 from phyz_env.compute._rows import Part, copy_rows, fill_rows, world_indices
 
 _FIELDS = ("q", "v", "ctrl", "qdd")
@@ -26,9 +27,10 @@ _Rows = NDArray[Any] | Tensor
 class Snapshot:
     """A copy, on the device, of all that a `WorldState` holds. `WorldState.snapshot` makes one."""
 
-    def __init__(self, num_worlds: int, parts: dict[str, Part]) -> None:
+    def __init__(self, num_worlds: int, parts: dict[str, Part], *, moment: Moment = START) -> None:
         self._num_worlds = num_worlds
         self._parts = parts
+        self._moment = moment
 
     def release(self) -> None:
         """Frees the copy now, instead of when the last reference to it dies."""
@@ -44,11 +46,13 @@ class Contents:
         parts: The tensors that a snapshot copies, by name.
         cleared_by: The parts that an upload of each field sets to zero.
         restores: How many snapshots have been restored.
+        moments: Where an env's worlds are in their runs.
     """
 
     parts: dict[str, Part]
     cleared_by: dict[str, list[Part]]
     restores: int = 0
+    moments: Moments = field(default_factory=Moments)
 
 
 class WorldState:
@@ -100,7 +104,7 @@ class WorldState:
         values = {name: self._checked(name, value, chosen) for name, value in given.items() if value is not None}
         for name, value in values.items():
             if isinstance(value, Tensor) and any(
-                runtime.overlaps(value, self._parts[field].tensor) for field in values
+                runtime.overlaps(value, self._parts[other].tensor) for other in values
             ):
                 values[name] = copy = runtime.scratch(self.device, value.shape)  # It is about to be overwritten.
                 copy.write(value)
@@ -153,7 +157,7 @@ class WorldState:
             for name, part in self._parts.items()
         }
         runtime.submit(self.device, [Copy(self._parts[name].tensor, part.tensor) for name, part in parts.items()])
-        return Snapshot(self.num_worlds, parts)
+        return Snapshot(self.num_worlds, parts, moment=self._contents.moments.now)
 
     def restore(self, snapshot: Snapshot, worlds: ArrayLike | None = None) -> None:
         """Returns `worlds`, by default all, to where they were in the snapshot."""
@@ -169,9 +173,11 @@ class WorldState:
         pairs = [(snapshot._parts[name], part) for name, part in self._parts.items()]
         if worlds is None:
             runtime.submit(self.device, [Copy(source.tensor, target.tensor) for source, target in pairs])
+            self._contents.moments.go_to(snapshot._moment)
         else:
-            indices = self._on_device(world_indices(worlds, self.num_worlds, unique=False))
+            indices = self._on_device(chosen := world_indices(worlds, self.num_worlds, unique=False))
             runtime.submit(self.device, [copy_rows(*pair, indices, gather=True, scatter=True) for pair in pairs])
+            self._contents.moments.go_to(snapshot._moment, np.isin(np.arange(self.num_worlds), chosen))
         self._contents.restores += 1
 
     def _upload_all(self, values: dict[str, _Rows], cleared: list[Part]) -> None:

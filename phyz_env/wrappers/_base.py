@@ -1,7 +1,7 @@
 """The wrappers' base class and helpers."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
@@ -11,9 +11,12 @@ from phyz_env._archive import Arrays
 from phyz_env._env.checkpoint.format import Checkpoint, Resumable, checkpoint_of, resume_from
 from phyz_env._env.checkpoint.match import check_keywords, plain
 from phyz_env._env.results import Info, Mask, StepResult
+from phyz_env._migrations import left_behind
 from phyz_env._observations import Observations, gathered
 
 Envs = VectorEnv[Any, Any, Any]
+
+globals()["__getattr__"] = left_behind(__name__)
 
 
 def autoreset_mode(env: Envs) -> AutoresetMode:
@@ -97,9 +100,10 @@ class Wrapper(VectorWrapper, Resumable):
         return observations, info
 
     def _saved(self, checkpoint: Checkpoint, prefix: str) -> Arrays:
-        return {
-            name: checkpoint.array("wrappers", prefix + name, x.shape, x.dtype) for name, x in self._state().items()
-        }
+        like = {name: x for name, x in self._state().items() if name != "partial"}
+        if prefix + "partial" in checkpoint.wrappers:  # It is stored only where a wrapper has missed steps.
+            like["partial"] = np.zeros(self.num_envs, bool)
+        return {name: checkpoint.array("wrappers", prefix + name, x.shape, x.dtype) for name, x in like.items()}
 
     def _layers(self) -> tuple[list["Wrapper"], Resumable]:
         """The wrappers from the inside out, and their env."""
@@ -109,34 +113,3 @@ class Wrapper(VectorWrapper, Resumable):
         if not isinstance(self.env, Resumable):
             raise TypeError(f"a checkpoint cannot hold the state of {type(self.env).__name__}: pickle the env instead")
         return [self], self.env
-
-
-class Turns:
-    """Tracks which worlds applied their action in a step, and which were only reset or masked out."""
-
-    def __init__(self, count: int, mode: AutoresetMode) -> None:
-        self._due = np.zeros(count, bool) if mode == AutoresetMode.NEXT_STEP else None
-
-    @classmethod
-    def from_state(cls, arrays: Arrays) -> Self:
-        turns = cls.__new__(cls)
-        turns.restore(arrays)
-        return turns
-
-    def state(self) -> Arrays:
-        return {} if self._due is None else {"due": self._due}
-
-    def restore(self, arrays: Arrays) -> None:
-        self._due = arrays.get("due")
-
-    def reset(self, worlds: Mask | slice) -> None:
-        if self._due is not None:
-            self._due[worlds] = False
-
-    def step(self, mask: Mask | None, ended: Mask) -> Mask | None:
-        """The worlds that acted, or None for all."""
-        if self._due is None:
-            return mask
-        due = self._due
-        self._due = ended.copy() if mask is None else ended | (due & ~mask)
-        return ~due if mask is None else mask & ~due

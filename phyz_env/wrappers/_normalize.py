@@ -17,7 +17,8 @@ from phyz_env._gpu.host import fresh_array
 from phyz_env._migrations import wrapper_state
 from phyz_env._observations import Observations, as_space, batched_space, check_boxes, entries, one_by_one, packed
 from phyz_env.wrappers import _statistics
-from phyz_env.wrappers._base import Envs, Turns, Wrapper, final_rows, is_ours
+from phyz_env.wrappers._base import Envs, Wrapper, final_rows, is_ours
+from phyz_env.wrappers._turns import EpisodeWrapper
 
 _FLOAT32 = np.dtype(np.float32)
 _LONG_ROW = 4096  # entries
@@ -167,7 +168,7 @@ class _Normalizer:
         _merge(statistics, mean + shift.reshape(mean.shape), np.maximum(square - mean * mean, 0.0), count)
 
 
-class NormalizeReward(Wrapper):
+class NormalizeReward(EpisodeWrapper):
     """Divides rewards by the running deviation of the discounted return, and keeps them within ±`clip`.
 
     A world's discounted return starts from 0 in each episode. Steps that only reset a world are not counted.
@@ -185,20 +186,10 @@ class NormalizeReward(Wrapper):
         self._epsilon, self._clip = _checked_epsilon(epsilon), _checked_clip(clip)
         self.return_rms = _fresh_statistics(())
         self.update_running_mean = True
-        self._turns = Turns(self.num_envs, self._mode)
         self._returns = np.zeros(self.num_envs)
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
-        observations, info, mask = self._reset(seed, options)
-        worlds = slice(None) if mask is None else mask
-        self._turns.reset(worlds)
-        self._returns[worlds] = 0
-        return observations, info
-
-    def step(self, actions: Any, *, mask: Mask | None = None) -> StepResult:
-        observations, rewards, terminated, truncated, info = self._step(actions, mask)
-        ended = terminated | truncated
-        acted = self._turns.step(mask, ended)
+    def _count(self, result: StepResult, ended: Mask, called: Mask | None, acted: Mask | None) -> StepResult:
+        observations, rewards, terminated, truncated, info = result
         returns = self._returns * self._gamma
         returns += rewards
         count, idle = len(returns), None
@@ -228,26 +219,22 @@ class NormalizeReward(Wrapper):
         """Takes the statistics that a wrapper with the same keywords saved."""
         _statistics.load(path, "reward", self.return_rms, self._settings())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_turns": self._turns.state()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = wrapper_state(state)
-        vars(self).update(state, _turns=Turns.from_state(state["_turns"]))
+    def _restart(self, worlds: Any) -> None:
+        self._returns[worlds] = 0
 
     def _settings(self) -> dict[str, float]:
         return {"gamma": self._gamma, "epsilon": self._epsilon, "clip": self._clip}
 
     def _state(self) -> Arrays:
-        return _statistics.as_arrays(self.return_rms) | self._turns.state() | {"returns": self._returns}
+        return _statistics.as_arrays(self.return_rms) | self._episodes() | {"returns": self._returns}
 
     def _restorer(self, arrays: Arrays, name: str) -> Callable[[], None]:
         restore_statistics = _statistics.restorer(self.return_rms, arrays, name)
 
         def restore() -> None:
             restore_statistics()
-            self._turns.restore(arrays)
             self._returns = arrays["returns"]
+            self._restore_episodes(arrays)
 
         return restore
 

@@ -198,7 +198,9 @@ def compare(timed: Timed, case: Case, device: str, seconds: float) -> tuple[floa
     turn = _TURN if 2 * _TURN * _LEAST_TURNS * timed.measure(steps[1])[0] < seconds else 1
     end = time.perf_counter() + seconds
     while time.perf_counter() < end or len(samples[0]) < _LEAST_TURNS * turn:
+        start = timed.envs.world_state.snapshot()  # Both take the same steps, and the wrappers miss none.
         for step, taken in zip(steps, samples, strict=True):
+            timed.envs.world_state.restore(start)
             taken += [timed.measure(step) for _ in range(turn)]
     (whole, outside), (case_whole, case_outside) = (map(statistics.median, zip(*s, strict=True)) for s in samples)
     return whole, case_whole - whole, case_outside - outside

@@ -11,6 +11,7 @@ from phyz_env._env.checkpoint.format import Checkpoint, stored_seeds
 from phyz_env._env.core import Core, PendingStep
 from phyz_env._migrations import ADDED_FIELDS
 from phyz_env._program.randomisation.draws import RECOMPUTED
+from phyz_env.compute._moments import START
 from phyz_env.compute._rows import Part
 
 _TRANSIENT = ("partial", "faults", "requested")  # They hold nothing between steps, and not every adapter has them.
@@ -63,6 +64,7 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
         if noise is not None:
             core.rollout_collector()
         core.started, core.ended = False, None  # A restore that is cut short must not be stepped.
+        core.moments.advance()
         for part, values in rows.items():
             whole = np.zeros(part.tensor.shape, part.tensor.dtype)
             _rows(part, whole, count)[:] = values
@@ -72,6 +74,7 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
             core.rollout_collector().set_noise(noise)
         parameters.exact, core.streams.seeds = exact, seeds
         restore_generators()
+        core.moments.go_to(START, rows[fields[_FIELD + "elapsed"]][:, 0] == 0)
         core.started = True
 
     return restore
