@@ -29,7 +29,7 @@ from phyz_env import PhyzVectorEnv, Policy
 from phyz_env._assets import SHADERS, shader
 from phyz_env._gpu.pipelines import Pipeline, layout_entry, limits_needed
 from phyz_env._gpu.queue import Launch
-from phyz_env._gpu.reflect import Module
+from phyz_env._gpu.wgsl.reflect import Module
 from phyz_env._load.load import load_model, model_names, resolve_model
 from phyz_env._physics.forward import ThreadEngine
 from phyz_env._tasks import TASK_IDS

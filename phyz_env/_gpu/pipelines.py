@@ -15,7 +15,8 @@ from wgpu.classes import GPUBindGroup, GPUBindGroupLayout, GPUComputePipeline, G
 from phyz_env._gpu.adapters import AdapterInfo
 from phyz_env._gpu.errors import DeviceLostError, FeatureError, OutOfMemoryError, ShaderError, check_limit, translate
 from phyz_env._gpu.queue import Queue
-from phyz_env._gpu.reflect import Binding, Module, ReflectionError
+from phyz_env._gpu.wgsl.direct3d import for_direct3d
+from phyz_env._gpu.wgsl.reflect import Binding, Module, ReflectionError
 
 _BUFFER_TYPES = {"read": "read-only-storage", "read_write": "storage", "uniform": "uniform"}
 _SAMPLE_TYPES = {"f32": "unfilterable-float", "i32": "sint", "u32": "uint"}
@@ -92,7 +93,9 @@ class PipelineCache:
             raise FeatureError(f"kernel {label!r} needs the feature shader-f16, which {self._info} lacks")
         what = f"kernel {label!r}"
         try:
-            shader = self._queue.compile(source, label, trusted)
+            shader = self._queue.compile(
+                for_direct3d(source) if self._info.backend == "D3D12" else source, label, trusted
+            )
         except GPUError as error:
             if "Workgroup size is out of range" in str(error) and entry in module.entries:
                 self._check_limits((), module.workgroup_size(entry), 0, what)

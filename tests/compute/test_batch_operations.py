@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from numpy.testing import assert_allclose, assert_array_equal
 
 from phyz_env._gpu import runtime
-from phyz_env._gpu.reflect import Module
+from phyz_env._gpu.wgsl.reflect import Module
 from phyz_env.compute import Device, _matmul, default_device
 from phyz_env.compute._activations import source_with
 from phyz_env.compute._batch import Batch

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import phyz_env
-from phyz_env._gpu.reflect import strip_comments
+from phyz_env._gpu.wgsl.reflect import strip_comments
 from scripts import translate
 
 UP_THE_TREE = "each pass goes to a parent, whose index comes from the model's tables"

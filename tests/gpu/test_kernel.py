@@ -7,7 +7,7 @@ import pytest
 from gpu.sources import ADD, DOUBLE, GRID, INCREMENT, SCALE, read, wgsl, write
 from numpy.testing import assert_array_equal
 
-from phyz_env._gpu.reflect import Module
+from phyz_env._gpu.wgsl.reflect import Module
 from phyz_env.compute import (
     Device,
     DeviceMismatchError,
