@@ -82,7 +82,9 @@ class Recorder(Device):
         self.topic = ""
         self._loop_cap = None
         submit = self._queue.submit
-        vars(self._queue)["submit"] = lambda steps: submit([step for step in steps if not isinstance(step, Launch)])
+        vars(self._queue)["submit"] = lambda steps: submit(
+            [x for x in steps if not isinstance(x, Launch) or x.pipeline]
+        )
         vars(self.pipelines)["_compile"] = self._keep
 
     def _keep(self, text: str, entry: str, constants: dict[str, float], label: str, trusted: bool) -> Pipeline:
@@ -119,7 +121,7 @@ def use_variants(device: Device) -> None:
 
 
 def use_checks(device: Device) -> None:
-    for name in ("compute/doctor", "compute/loop_cap"):
+    for name in ("compute/doctor", "compute/loop_cap", "compute/stamp"):
         device.kernel(shader(name))
     pair_kernel(device, ThreadEngine(load_model(resolve_model(EVERY_SHAPE))).collision.narrow_phases)
 

@@ -177,6 +177,7 @@ class Core:
     def check_idle(self, call: str) -> None:
         self.check_open(call)
         if self.pending is not None and self.unfinished_step():
+            runtime.check_usable(self.device)  # A step on a lost device stays unfinished.
             raise error.AlreadyPendingCallError(f"{call} was called between step_async and step_wait", "step")
 
     def check_running(self, call: str) -> None:

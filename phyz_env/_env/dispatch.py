@@ -60,7 +60,7 @@ class Dispatcher:
         self._device, self._program = device, program
         self._substeps = sizing.substeps_per_dispatch(device, config.model, config.frame_skip)
         self.worlds_per_dispatch = sizing.worlds_per_dispatch(device, program, buffers.count)
-        self.safe_worlds = sizing.whole_groups(sizing.safe_worlds(config.model, self._substeps))
+        self.safe_worlds = sizing.whole_groups(sizing.safe_worlds(device, config.model, self._substeps))
         long = buffers.count > self.safe_worlds or self._substeps < config.frame_skip
         self.separate_submits = long and runtime.has_watchdog(device)
         table = owned.upload(program.table)

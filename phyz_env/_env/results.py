@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from phyz_env._env.buffers import WorldBuffers
 from phyz_env._gpu.errors import LOOPS_CUT, GpuError
 from phyz_env._gpu.host import copy_into, fresh_array, fresh_copy
-from phyz_env._gpu.submit import Readback
+from phyz_env._gpu.submission.readback import Readback
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, each, entries, final_obs, packed
 from phyz_env._program.buffers import Status

@@ -24,8 +24,6 @@ from phyz_env._program.buffers import Status
 from phyz_env._program.program import FINAL
 from phyz_env.compute._mlp import MLP, check_input, forward_commands
 
-_STEPS_PER_SUBMIT = 4
-
 
 @dataclass(frozen=True, eq=False)
 class Rollout:
@@ -249,9 +247,10 @@ class Collector:
                 for name, tensor in tensors.items()
             ]
 
-        for first in range(0, steps, _STEPS_PER_SUBMIT):
+        together = self._stepper.steps_per_submission
+        for first in range(0, steps, together):
             commands: list[Command] = []
-            for step in range(first, min(first + _STEPS_PER_SUBMIT, steps)):
+            for step in range(first, min(first + together, steps)):
                 commands += [*act, *record(before, step), self._stepper.step_command, *record(after, step)]
             self._submits.append(join(device, commands))
         self._planned = policy, steps, observation_key, self._stepper.step_command

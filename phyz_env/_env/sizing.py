@@ -1,8 +1,9 @@
 """Chooses how many worlds and substeps go into a workgroup, a dispatch, a submission and a download.
 
-A desktop's watchdog resets a GPU that spends about two seconds on one submission. To stay below that, the cost of one
-evaluation of the dynamics is estimated as the cube of the degrees of freedom. That ranks Gymnasium's tasks to within a
-factor of about two. An H100 does 1e12 or more such units in a second.
+A desktop's watchdog resets a GPU that spends about two seconds on one submission. Apple's strikes after a few hundred
+milliseconds, so there each budget below is divided by the watchdog's haste. The cost of one evaluation of the dynamics
+is estimated as the cube of the degrees of freedom. That ranks Gymnasium's tasks to within a factor of about two. An
+H100 does 1e12 or more such units in a second.
 """
 
 from collections.abc import Callable
@@ -21,6 +22,7 @@ _COST_PER_WORLD = 1 << 20  # in one dispatch. A world's substeps run in sequence
 _MOST_EVALUATIONS = 512
 _SAFE_COST = 1 << 31  # of all worlds in one submission: 0.2 s on a GPU with a hundredth of an H100's speed
 _LEAST_DOFS = 6
+_MOST_STEPS = 4  # of a rollout in one submission
 # The time allowed for a measured submission. It is low because contacts later in an episode can cost far more.
 _SECONDS, _MOST_SECONDS = 0.05, 0.4
 
@@ -56,7 +58,7 @@ def substeps_per_dispatch(device: Device, model: Model, frame_skip: int) -> int:
         return 1
     if not runtime.has_watchdog(device):
         return frame_skip
-    most = min(_COST_PER_WORLD // _cost(model), _MOST_EVALUATIONS // _stages(model))
+    most = min(_COST_PER_WORLD // _cost(model), _MOST_EVALUATIONS // _stages(model)) // runtime.watchdog_haste(device)
     return max(1, min(most, frame_skip))
 
 
@@ -64,21 +66,29 @@ def needs_split_kernel(device: Device, model: Model, frame_skip: int) -> bool:
     return runtime.loop_cap(device) is not None or substeps_per_dispatch(device, model, frame_skip) < frame_skip
 
 
-def safe_worlds(model: Model, substeps: int) -> int:
+def safe_worlds(device: Device, model: Model, substeps: int) -> int:
     """How many worlds can share a submission on any GPU, without a measurement."""
-    return _SAFE_COST // (_cost(model) * substeps)
+    return _SAFE_COST // (_cost(model) * substeps * runtime.watchdog_haste(device))
 
 
-def measured_worlds(seconds_for: Callable[[int], float], safe: int, count: int) -> int:
+def measured_worlds(seconds_for: Callable[[int], float], safe: int, count: int, haste: int = 1) -> int:
     """How many of `count` worlds may share a submission on this GPU, given a way to time the step of some."""
     size, seconds = safe, seconds_for(safe)
     # If the first run is already slow, it may be bound by latency. More worlds then take no longer.
-    allowed = max(_SECONDS, min(4 * seconds, _MOST_SECONDS))
+    allowed = max(_SECONDS / haste, min(4 * seconds, _MOST_SECONDS / haste))
     while True:
         larger = int(size * allowed / max(seconds, 1e-6))
         if larger >= count or larger < 2 * size:
             return min(max(larger, safe), count)
         size, seconds = larger, seconds_for(larger)
+
+
+def steps_per_submission(device: Device, model: Model, frame_skip: int, count: int) -> int:
+    """How many steps of a rollout may share a submission."""
+    if not runtime.has_watchdog(device):
+        return _MOST_STEPS
+    by_worlds = safe_worlds(device, model, frame_skip) // count
+    return max(1, min(by_worlds, substeps_per_dispatch(device, model, _MOST_STEPS * frame_skip) // frame_skip))
 
 
 def _stages(model: Model) -> int:

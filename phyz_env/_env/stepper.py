@@ -46,6 +46,7 @@ class Stepper:
 
     Attributes:
         step_command: A step of all worlds, for callers that submit it with other work.
+        steps_per_submission: How many of those may share a submission.
     """
 
     _dispatcher: Dispatcher
@@ -55,6 +56,7 @@ class Stepper:
         self._owned, self._of_dispatcher = runtime.Allocations(device), runtime.Allocations(device)
         self._least_friction = config.validity.least_friction
         self._options = options_for(config, device, self._least_friction)
+        self.steps_per_submission = sizing.steps_per_submission(device, config.model, config.frame_skip, config.count)
         with _notice_if_slow(config.source.name):
             self.program = program = _program(config, self._options)
             sizes = {"the results": program.results.rows, "the state": max(program.state.rows, config.model.nq)}
@@ -114,7 +116,9 @@ class Stepper:
         most = min(dispatcher.worlds_per_dispatch, count)
         kept = runtime.permanent(self.device, buffers.state.shape, np.uint32)  # `_allocate` checked that this fits.
         runtime.submit(self.device, [Copy(buffers.state, kept)])
-        size = sizing.measured_worlds(self._seconds_for, dispatcher.safe_worlds, most)
+        size = sizing.measured_worlds(
+            self._seconds_for, dispatcher.safe_worlds, most, runtime.watchdog_haste(self.device)
+        )
         written = buffers.world_state.q, buffers.world_state.v, buffers.world_state.qdd, buffers.results
         runtime.submit(self.device, [Copy(kept, buffers.state), *map(Clear, written)])
         kept.release()

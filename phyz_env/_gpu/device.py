@@ -28,7 +28,9 @@ from phyz_env._gpu.pipelines import PipelineCache
 from phyz_env._gpu.pool import TENSOR, Memory, Pool
 from phyz_env._gpu.queue import Queue, disarm_finalizers
 from phyz_env._gpu.receipt import Receipt
-from phyz_env._gpu.submit import flush, submit, upload
+from phyz_env._gpu.submission.readback import Alarm
+from phyz_env._gpu.submission.stamps import Stamps
+from phyz_env._gpu.submission.submit import flush, submit, submit_read, upload
 from phyz_env._gpu.tensor import Storage, Tensor
 
 if TYPE_CHECKING:
@@ -106,6 +108,9 @@ class Device:
         self._lock = threading.RLock()
         self._queue = Queue(device, self.info.is_software, self._lock)
         self.pool = Pool(device, memory_limit, _MAX_POOLED_SOFTWARE if self.info.is_software else _MAX_POOLED)
+        self._stamps = Stamps(device, self._queue)
+        self._stamp_pool = Pool(device, None, _MAX_POOLED)  # For waits without data, which no limit may refuse.
+        self._alarms: dict[Alarm, None] = {}  # Those that the next wait reads.
         self.pipelines = PipelineCache(device, self._queue, self.info)
         self._number = next(_numbers)
         self._scope = _Scope()
@@ -183,21 +188,23 @@ class Device:
         if timeout is not None and not timeout >= 0:
             raise ValueError(f"timeout must be None or at least 0 seconds, got {timeout}")
         self._check()
-        deadline = time.perf_counter() + (math.inf if timeout is None else timeout)
-        # A software driver's submit waits for the one before, so a timed wait sends held writes afterwards.
-        for sends in (False, True) if timeout is not None and self._held_bytes else (True,):
-            try:
-                with self._lock:
-                    self._check()
-                    if sends and self._held_bytes:
-                        flush(self)
-                    ticket = self._queue.fence()
-                left = None if deadline == math.inf else max(0.0, deadline - time.perf_counter())
-                finished = self._queue.wait(ticket, left)
-            except (GPUError, errors.DeviceLostError) as error:
-                raise self._failed(error) from None
-            if not finished:
-                raise errors.TimeoutError(f"{self!r} was still busy after {timeout} seconds")
+        if timeout is not None:
+            deadline = time.perf_counter() + timeout
+            # A software driver's submit waits for the one before, so nothing is sent until the device is idle.
+            for sends in (False, True) if self._held_bytes else (False,):
+                try:
+                    with self._lock:
+                        self._check()
+                        if sends:
+                            flush(self)
+                        ticket = self._queue.fence()
+                    finished = self._queue.wait(ticket, max(0.0, deadline - time.perf_counter()))
+                except (GPUError, errors.DeviceLostError) as error:
+                    raise self._failed(error) from None
+                if not finished:
+                    raise errors.TimeoutError(f"{self!r} was still busy after {timeout} seconds")
+        with submit_read(self, (), ()):  # Only a stamp shows that the work has run.
+            pass
 
     def close(self) -> None:
         """Frees all of the device's tensors and kernels. A second call does nothing."""
@@ -205,6 +212,8 @@ class Device:
             if not _forked:
                 self._fault = errors.ReleasedError, f"{self!r} was used after its close"
                 self.pool._close()
+                self._stamp_pool._close()
+                self._alarms.clear()
                 self.pipelines.clear()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Device:
@@ -309,6 +318,7 @@ def _after_fork() -> None:
             device._fault = errors.GpuError, _FORKED
             device._lock = threading.RLock()  # Its holder may be a thread that the child does not have.
             device.pool._abandon()
+            device._stamp_pool._abandon()
 
 
 if hasattr(os, "register_at_fork"):

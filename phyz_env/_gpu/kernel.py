@@ -16,7 +16,7 @@ from phyz_env._gpu.errors import DeviceMismatchError, check_limit
 from phyz_env._gpu.host import copy_into
 from phyz_env._gpu.pipelines import Pipeline, view_dimension
 from phyz_env._gpu.queue import Launch, Step, device_of
-from phyz_env._gpu.submit import submit, submit_read, upload
+from phyz_env._gpu.submission.submit import submit, submit_read, upload
 from phyz_env._gpu.tensor import Tensor, overlaps
 from phyz_env._gpu.wgsl.reflect import Binding
 

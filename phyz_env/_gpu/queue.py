@@ -7,6 +7,7 @@ host's time than wgpu's public API does.
 import itertools
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cache, partial
@@ -62,7 +63,7 @@ Step = Launch | Move | Break
 BREAK = Break()
 
 
-def submissions(steps: Sequence[Step]) -> list[Sequence[Any]]:
+def submissions(steps: Sequence[Any]) -> list[Sequence[Any]]:
     """The runs of steps between the breaks."""
     if BREAK not in steps:
         return [steps]
@@ -154,9 +155,15 @@ class Queue:
         # Spinning answers soonest and lets other threads submit, but takes a core from a software adapter.
         self._blocks = is_software
         self._submit_one = partial(self._lib.wgpuQueueSubmit, self._raw_queue, 1)
+        self._numbers, self._latest = itertools.count(1), deque([(None, 0)], maxlen=1)
         mode = self._lib.WGPUCallbackMode_AllowProcessEvents
         self._map_info = self._ffi.new("WGPUBufferMapCallbackInfo *", {"mode": mode, "callback": library.on_map})
         self._done_info = self._ffi.new("WGPUQueueWorkDoneCallbackInfo *", {"mode": mode, "callback": library.on_done})
+
+    @property
+    def submitted(self) -> int:
+        """How many submissions have reached the driver. It is exact after an interrupt too."""
+        return self._latest[0][1]
 
     def compile(self, source: str, label: str, trusted: bool) -> GPUShaderModule:
         """A `trusted` source is compiled without bounds checks."""
@@ -180,6 +187,10 @@ class Queue:
             self._raw_queue, buffer._internal, offset, self._ffi.from_buffer(data), data.nbytes
         )
 
+    def write_nothing(self, buffer: GPUBuffer) -> None:
+        """The cheapest call that raises if the device is lost."""
+        self._checked.wgpuQueueWriteBuffer(self._raw_queue, buffer._internal, 0, b"", 0)
+
     def submit(self, steps: Sequence[Step]) -> None:
         """Submits all of the steps or none, whenever an interrupt comes."""
         lib, null = self._lib, self._ffi.NULL
@@ -195,7 +206,8 @@ class Queue:
                 fault = self._errors.release("encode")
             if fault:  # Submitting invalid commands would abort the process.
                 raise self._library.error_types.get(fault[0], GPUError)(fault[1])
-            list(map(self._submit_one, buffers))  # This loop is in C, where Python handles no signal.
+            # This loop is in C, where Python handles no signal.
+            self._latest.extend(zip(map(self._submit_one, buffers), self._numbers, strict=False))
         finally:
             for (commands,) in buffers:
                 lib.wgpuCommandBufferRelease(commands)

@@ -15,10 +15,11 @@ from phyz_env._gpu.device import Device
 from phyz_env._gpu.kernel import EntryPoint, Kernel
 from phyz_env._gpu.kernel import check_texture as check_texture
 from phyz_env._gpu.pool import STAGING
-from phyz_env._gpu.submit import submit as submit
-from phyz_env._gpu.submit import submit_read as submit_read
-from phyz_env._gpu.submit import submit_reads as submit_reads
-from phyz_env._gpu.submit import upload as upload
+from phyz_env._gpu.submission.readback import Alarm
+from phyz_env._gpu.submission.submit import submit as submit
+from phyz_env._gpu.submission.submit import submit_read as submit_read
+from phyz_env._gpu.submission.submit import submit_reads as submit_reads
+from phyz_env._gpu.submission.submit import upload as upload
 from phyz_env._gpu.tensor import Storage, Tensor
 from phyz_env._gpu.tensor import overlaps as overlaps
 
@@ -35,6 +36,18 @@ def has_watchdog(device: Device) -> bool:
 
 def has_f64(device: Device) -> bool:
     return "shader-f64" in device._wgpu.features
+
+
+def watchdog_haste(device: Device) -> int:
+    """How many times shorter than usual a submission must be. Apple's watchdog allows far less than 2 s."""
+    return 4 if device.info.backend == "Metal" else 1
+
+
+def watch(alarm: Alarm) -> None:
+    """Has the next wait on the device, whatever it is for, read the alarm's words and tell them."""
+    device = alarm.words.device
+    with device._lock:
+        device._alarms[alarm] = None
 
 
 def loop_cap(device: Device) -> int | None:

@@ -16,7 +16,7 @@ from phyz_env._gpu.history import History
 from phyz_env._gpu.host import copy_into, fresh_copy
 from phyz_env._gpu.pool import Block
 from phyz_env._gpu.receipt import Receipt
-from phyz_env._gpu.submit import submit, submit_read, upload
+from phyz_env._gpu.submission.submit import submit, submit_read, upload
 
 if TYPE_CHECKING:
     from phyz_env._gpu.arena import Arena

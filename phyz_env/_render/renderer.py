@@ -120,7 +120,8 @@ class Renderer:
         constants = {"TRIANGLES": len(scene.geometry) > 1, "SHADOWS": self._shadows}
         cast = runtime.kernel(device, source, constants=constants, label="cast", trusted=True)
         tiles = count * -(-size[1] // _TILE) * -(-size[2] // _TILE)
-        most = _RAYS_PER_SUBMISSION // (_TILE**2 * self._samples) if runtime.has_watchdog(device) else tiles
+        rays = _RAYS_PER_SUBMISSION // runtime.watchdog_haste(device)
+        most = rays // (_TILE**2 * self._samples) if runtime.has_watchdog(device) else tiles
         for first in range(0, tiles, most):
             settings = self._owned.upload(self._cast_settings(count, channels, first))
             some = cast.bind(settings, *self._tables, scenes, *outputs, workgroups=min(most, tiles - first), fold=True)

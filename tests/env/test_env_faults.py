@@ -1,8 +1,10 @@
 """Interrupts, forks, threads, lack of memory, a lost device and a GPU's limits, as an env meets them."""
 
+import itertools
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from wgpu.classes import GPUValidationError
 import phyz_env
 from phyz_env._env import sizing
 from phyz_env._gpu import runtime
+from phyz_env._gpu.queue import Launch
 from phyz_env._load.load import GYMNASIUM_MODELS, load_model
 from phyz_env._render import renderer
 from phyz_env.compute import Device, DeviceLostError, LimitError, OutOfMemoryError, default_device
@@ -130,6 +133,65 @@ def test_a_failed_download_never_gives_stale_results(device, monkeypatch):
         envs.step_wait()
 
 
+def kill_next_submission(device, monkeypatch):
+    """As Apple's watchdog does: it never runs, and wgpu reports it as finished."""
+    submit = device._queue._submit_one
+    monkeypatch.setattr(device._queue, "_submit_one", lambda _: setattr(device._queue, "_submit_one", submit))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda envs: envs.step(push(envs)),
+        lambda envs: envs.reset(),
+        lambda envs: envs.resident.rewards.numpy(),
+        lambda envs: (envs.step_async(push(envs)), envs.step_wait()),
+        lambda envs: (envs.step_resident(), envs.step_resident().rewards.numpy()),
+        lambda envs: (envs.step_resident(), envs.gpu.synchronize()),
+        lambda envs: (envs.step_resident(), envs.gpu.synchronize(60)),
+        lambda envs: (envs.world_state.snapshot(), envs.world_state.download()),
+        lambda envs: envs.rollout(POLICY, 12),
+    ],
+    ids=["step", "reset", "numpy", "step_wait", "resident", "synchronize", "timed", "copy", "rollout"],
+)
+def test_a_killed_submission_loses_the_device_at_the_next_wait(device, monkeypatch, use):
+    envs = started(gpu=device)
+    use(envs)  # It leaves plausible data in the staging buffer.
+    kill_next_submission(device, monkeypatch)
+    with pytest.raises(DeviceLostError, match="watchdog"):
+        use(envs)
+    with pytest.raises(DeviceLostError, match="watchdog"):
+        envs.step(push(envs))
+
+
+def test_a_killed_pass_is_noticed_though_the_rest_of_its_submission_runs(device, monkeypatch):
+    def without_the_first_pass(encoder, steps):
+        encode(encoder, list(itertools.dropwhile(lambda step: isinstance(step, Launch), steps)))
+
+    envs, encode = started(gpu=device), device._queue._encode
+    monkeypatch.setattr(device._queue, "_encode", without_the_first_pass)
+    with pytest.raises(DeviceLostError, match="watchdog"):
+        envs.rollout(POLICY, 2)
+
+
+def test_apples_watchdog_gets_shorter_submissions(device):
+    def sizes():
+        model = load_model(GYMNASIUM_MODELS / "humanoid.xml")
+        return np.array(
+            [
+                sizing.safe_worlds(device, model, 5),
+                sizing.substeps_per_dispatch(device, model, 100),
+                sizing.steps_per_submission(device, model, 5, 1000),
+                sizing.measured_worlds(lambda count: count / 2**20, 1024, 10**6, runtime.watchdog_haste(device)),
+            ]
+        )
+
+    device.info, device._loop_cap = replace(device.info, is_software=False, backend="Vulkan"), None
+    usual = sizes()
+    device.info = replace(device.info, backend="Metal")
+    assert sizes().tolist() == (usual // 4).tolist()
+
+
 def play_hoppers(**keywords):
     envs = phyz_env.make_vec("Hopper-v5", 600, max_episode_steps=5, layout="free", **keywords)
     state, results = envs.world_state.download(("q", "v", "qdd")), [envs.reset(seed=0)]
@@ -140,7 +202,7 @@ def play_hoppers(**keywords):
 
 @every_mode
 def test_splitting_the_worlds_for_a_watchdog_changes_no_bit(monkeypatch, mode):
-    def slow(seconds_for, safe, count):
+    def slow(seconds_for, safe, *_):
         assert seconds_for(safe) > 0
         return safe
 
@@ -197,7 +259,7 @@ def test_the_usual_sizes_are_neither_split_nor_timed(device, monkeypatch):
     for task in phyz_env._tasks.TASKS.values():
         model = load_model(GYMNASIUM_MODELS / task.xml_file)
         assert not sizing.needs_split_kernel(device, model, 4 * task.frame_skip)
-        assert sizing.safe_worlds(model, task.frame_skip) >= 8192
+        assert sizing.safe_worlds(device, model, task.frame_skip) >= 8192
     assert phyz_env.make_vec(TASK, 8192, gpu=device, layout="free")._core.stepper.step_command.submits == 1
 
 

@@ -5,10 +5,13 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
+from gpu.sources import INCREMENT
 
-from phyz_env._gpu.submit import Readback
+from phyz_env._gpu.submission.readback import Readback
 from phyz_env._gpu.tensor import Storage
+from phyz_env.compute import DeviceLostError
 
 ROOT = Path(__file__).parents[2]
 
@@ -161,6 +164,46 @@ def test_a_lost_device_is_reported():
         for dev in devices:
             dev.close()
     """)
+
+
+def test_a_device_that_is_lost_during_a_download_is_reported():
+    run("""
+        raw = default_device()._wgpu.adapter.request_device_sync()
+        devices = [Device.from_wgpu(raw) for _ in range(2)]
+        arrived = runtime.submit_read(devices[0], (), [devices[0].zeros(1)])
+        devices[0].synchronize()
+        under_way = runtime.submit_read(devices[1], (), [devices[1].zeros(1)])
+        raw.destroy()
+        for readback in (arrived, under_way):
+            with pytest.raises(DeviceLostError, match="lost"), readback:
+                pass
+    """)
+
+
+@pytest.mark.parametrize("submitted", [False, True])
+def test_ctrl_c_around_a_submit_is_not_taken_for_lost_work(dev, monkeypatch, submitted):
+    def interrupted(steps):
+        if submitted:
+            submit(steps)
+        raise KeyboardInterrupt
+
+    x, kernel, submit = dev.zeros(1), dev.kernel(INCREMENT), dev._queue.submit
+    with monkeypatch.context() as patch:
+        patch.setattr(dev._queue, "submit", interrupted)
+        for _ in range(2):
+            with pytest.raises(KeyboardInterrupt):
+                kernel(x)
+    assert x.numpy().item() == 2 * submitted
+
+
+def test_a_download_that_fills_the_largest_buffer_is_stamped_too(dev, monkeypatch):
+    x = dev.tensor(np.arange(1024.0))
+    dev.limits["max-buffer-size"] = x.nbytes
+    assert x.numpy().tolist() == list(range(1024))
+    assert dev.memory.peak == 2 * x.nbytes
+    monkeypatch.setattr(dev._queue, "_submit_one", lambda _: None)
+    with pytest.raises(DeviceLostError, match="watchdog"):
+        x.numpy()
 
 
 @pytest.mark.parametrize("kind", [Readback, Storage])

@@ -60,7 +60,7 @@ def test_a_staging_buffer_never_serves_a_tensor(dev):
 
 def test_a_kernel_sees_the_logical_size_of_a_recycled_buffer(dev):
     kernel = dev.kernel(wgsl([write("x", "u32")], "x[0] = arrayLength(&x);"))
-    for length in (60, 3, 33):
+    for length in (48, 3, 33):
         tensor = dev.empty(length, "uint32")
         kernel(tensor, n=1)
         assert tensor.numpy()[0] == length

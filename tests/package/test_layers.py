@@ -39,8 +39,9 @@ LAYERS = {
 
 # An owner makes these and hands itself to them, and they name its type.
 ANNOTATIONS = {
-    *((f"_gpu.{name}", "_gpu.device") for name in ("arena", "commands", "kernel", "submit", "tensor")),
-    *((f"_gpu.{name}", "_gpu.tensor") for name in ("arena", "commands", "submit")),
+    *((f"_gpu.{name}", "_gpu.device") for name in ("arena", "commands", "kernel", "tensor")),
+    *((f"_gpu.{name}", "_gpu.tensor") for name in ("arena", "commands")),
+    *((f"_gpu.submission.{a}", f"_gpu.{b}") for a in ("readback", "submit") for b in ("device", "tensor")),
 }
 DEVICE_BATCH = ("_gpu.device", "compute._batch")  # The public method `Device.batch` imports this when it is called.
 

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from wgpu.classes import GPUError
 
 from phyz_env._gpu.commands import Command, check_device, join
-from phyz_env._gpu.errors import DeviceLostError, ReleasedError
-from phyz_env._gpu.pool import STAGING, Block
-from phyz_env._gpu.queue import BREAK, Move, Step
+from phyz_env._gpu.errors import ReleasedError
+from phyz_env._gpu.queue import BREAK, Step
 from phyz_env._gpu.receipt import DOWNLOAD, UPLOAD, Counts
+from phyz_env._gpu.submission.readback import Readback
+from phyz_env._gpu.submission.stamps import Stamp
 
 if TYPE_CHECKING:
     from phyz_env._gpu.device import Device
@@ -73,15 +74,16 @@ def submit_read(device: Device, commands: Sequence[Command], tensors: Sequence[T
 def submit_reads(device: Device, parts: Sequence[tuple[Sequence[Command], Sequence[Tensor]]]) -> list[Readback]:
     """As `submit_read` for each part in turn. After an error or an interrupt, all were submitted or none."""
     with device._lock:
-        steps: list[Step] = []
+        steps: list[Step | Stamp] = []
         ready, readbacks = [], []
-        for commands, tensors in parts:
+        for number, (commands, tensors) in enumerate(parts, 1):
             ready.append(command := _ready_to_read(device, commands, tensors))
-            readbacks.append(readback := Readback(device, tensors))
-            steps += (*command.steps, *readback.moves, BREAK)
+            readbacks.append(readback := Readback(device, tensors, device._alarms if number == len(parts) else ()))
+            steps += (*command.steps, *readback.steps, BREAK)
         _send(device, steps[:-1], readbacks)
-        for command, readback, (_, tensors) in zip(ready, readbacks, parts, strict=True):
-            _record(device, command, bool(command.steps or readback.moves))
+        device._alarms.clear()
+        for command, (_, tensors) in zip(ready, parts, strict=True):
+            _record(device, command, bool(command.steps) or any(tensor._nbytes for tensor in tensors))
             _record_reads(device, command, tensors)
     return readbacks
 
@@ -115,12 +117,12 @@ def _ready_to_read(device: Device, commands: Sequence[Command], tensors: Sequenc
     return command
 
 
-def _send(device: Device, steps: Sequence[Step], readbacks: Sequence[Readback]) -> None:
+def _send(device: Device, steps: Sequence[Step | Stamp], readbacks: Sequence[Readback]) -> None:
     if steps:
         try:
-            device._queue.submit(steps)
+            stamps = device._stamps.submit(steps)
             for readback in readbacks:
-                readback.start()
+                readback.start(stamps)
         except GPUError as error:
             raise device._failed(error) from error
         device._held_bytes = 0
@@ -149,70 +151,5 @@ def _record_reads(device: Device, command: Command, tensors: Sequence[Tensor]) -
 
 def flush(device: Device) -> None:
     """Sends the writes that wgpu is holding."""
-    device._queue.submit(())
+    device._stamps.submit(())
     device._held_bytes = 0
-
-
-class Readback:
-    """A download in flight. `with readback as arrays` waits, and gives read-only views that end with the block.
-
-    If the wait is interrupted, it can be entered again. The staging buffer returns to the pool only once it
-    is unmapped, so no submit ever meets a mapped one.
-    """
-
-    __slots__ = ("_block", "_device", "_layout", "_size", "_ticket", "moves", "spent")
-
-    def __init__(self, device: Device, tensors: Sequence[Tensor]) -> None:
-        self._block: Block | None = None
-        self._device = device
-        self.spent = False
-        self._ticket: Any = None
-        self._layout = []
-        size = 0
-        for tensor in tensors:
-            self._layout.append((tensor._shape, tensor._dtype, size))
-            size += (tensor._nbytes + 63) & ~63
-        self._size = size
-        self.moves: list[Move] = []
-        if size:
-            self._block = block = device.pool._take(size, STAGING)
-            for tensor, (_, _, start) in zip(tensors, self._layout, strict=True):
-                if tensor._nbytes:
-                    source = tensor._storage.block.buffer
-                    self.moves.append(Move(source, tensor._offset, block.buffer, start, (tensor._nbytes + 3) & ~3))
-
-    def start(self) -> None:
-        """Asks for the mapping, once `moves` are submitted."""
-        if self._block is not None:
-            self._ticket = self._device._queue.map(self._block.buffer, self._size)
-
-    def __enter__(self) -> list[NDArray[Any]]:
-        device = self._device
-        device._check()
-        if self.spent:
-            raise ReleasedError("a readback was used after its `with` block")
-        memory: Any = b""
-        if self._block is not None:
-            try:
-                device._queue.wait(self._ticket)
-            except DeviceLostError as error:
-                raise device._failed(error) from None
-            with device._lock:
-                memory = device._queue.mapped(self._block.buffer, self._size)
-        return [np.ndarray(shape, dtype, memory, start) for shape, dtype, start in self._layout]
-
-    def __exit__(self, *exception: object) -> None:
-        self.spent = True
-        block = self._block
-        if block is not None:
-            with self._device._lock:
-                try:
-                    self._device._queue.unmap(block.buffer)
-                except GPUError as error:
-                    raise self._device._failed(error) from error
-                self._block = None
-                self._device.pool._give_back(block, True)
-
-    def __del__(self) -> None:
-        if (block := getattr(self, "_block", None)) is not None:  # A Ctrl-C may have cut `__init__` short.
-            self._device.pool._give_back(block, False)

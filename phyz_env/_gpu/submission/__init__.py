@@ -1,0 +1,1 @@
+"""Sends commands to the queue, and brings their results back."""
