@@ -30,8 +30,8 @@ every_task = pytest.mark.parametrize(
 every_mode = pytest.mark.parametrize("mode", AutoresetMode, ids=lambda mode: mode.value)
 
 
-def make_pair(task, count, mode=AutoresetMode.NEXT_STEP, **keywords):
-    ours = phyz_env.make_vec(task, count, autoreset_mode=mode, dtype=np.float64, **keywords)
+def make_pair(task, count, mode=AutoresetMode.NEXT_STEP, layout="auto", **keywords):
+    ours = phyz_env.make_vec(task, count, autoreset_mode=mode, dtype=np.float64, layout=layout, **keywords)
     theirs = gymnasium.make_vec(task, count, "sync", vector_kwargs={"autoreset_mode": mode}, **keywords)
     return ours, theirs
 

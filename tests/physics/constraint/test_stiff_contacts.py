@@ -71,7 +71,7 @@ def test_a_rollout_follows_a_change_of_kernel():
         .replace("<freejoint/>", '<freejoint name="root"/>')
         .replace("</mujoco>", '<actuator><motor joint="root"/></actuator></mujoco>')
     )
-    envs, policy = PhyzVectorEnv(m, 2, vary={"geom_friction": {"range": (0.5, 1)}}), Policy([np.zeros((13, 1))], [[0]])
+    envs, policy = PhyzVectorEnv(m, 2, vary={"geom_friction": {"range": (0.5, 1)}}), Policy([np.zeros((1, 13))], [[0]])
     envs.reset(seed=0)
     envs.rollout(policy, 40)
     envs.set_attr("geom_friction_range", np.array([0.05, 1]))

@@ -63,7 +63,8 @@ def test_the_most_pairs():
     spec, rng = scene(floor=False), np.random.default_rng(0)
     beads(spec.worldbody, 256, rng)
     beads(loose(spec, pos=[0, 0, 0.1]), 256, rng)
-    assert len(colliding_geoms(m := spec.compile())) == unsupported.MAX_PAIRS
+    m = spec.compile()
+    assert len(colliding_geoms(m)) == unsupported.MAX_PAIRS
     assert_matches(m, least_contacts=3)
 
 
@@ -72,7 +73,8 @@ def test_the_most_geoms():
     spec, rng = scene(), np.random.default_rng(0)
     for k in range(3):
         beads(loose(spec, pos=[k, 0, 0.06]), 341, rng, conaffinity=0)
-    assert (m := spec.compile()).ngeom == unsupported.MAX_GEOMS
+    m = spec.compile()
+    assert m.ngeom == unsupported.MAX_GEOMS
     assert_matches(m, least_contacts=9, layout="team")
 
 
@@ -99,5 +101,6 @@ def test_the_largest_height_field_under_the_widest_geom():
     spec.worldbody.add_geom(type=HFIELD, hfieldname="dunes")
     radius = (WIDEST_PATCH - 2) * cell / 2
     loose(spec, pos=[0.3, 0.2, radius + 0.05]).add_geom(type=SPHERE, size=[radius, 0, 0])
-    assert (m := spec.compile()).nhfielddata == unsupported.MAX_HEIGHTS
+    m = spec.compile()
+    assert m.nhfielddata == unsupported.MAX_HEIGHTS
     assert_matches(m, least_contacts=1, layout="team")
