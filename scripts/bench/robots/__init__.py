@@ -20,6 +20,7 @@ from .. import report
 from ..timing import CORES
 from ..worker import Worker, WorkerError, caches_in
 from . import scenes
+from .large import LARGE
 from .measure import Build, measure
 from .simulators import MuJoCo, Phyz, Warp
 from .tables import Run, Scene, is_ours, ratios, tables
@@ -27,7 +28,7 @@ from .tables import Run, Scene, is_ours, ratios, tables
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("scenes", nargs="*", metavar="SCENE", help=f"by default all: {', '.join(scenes.SCENES)}")
+    add("scenes", nargs="*", metavar="SCENE", help=f"by default {', '.join(scenes.SCENES)}; also {', '.join(LARGE)}")
     add("--sizes", type=int, nargs="+", default=[1024, 4096, 32_768], help="numbers of worlds (default: %(default)s)")
     add("--simulators", nargs="+", choices=("phyz", "warp", "mujoco"), help="by default phyz, and warp if installed")
     add("--layouts", nargs="+", default=["auto"], help="values of the env's keyword `layout` (default: auto)")
@@ -59,11 +60,12 @@ def _scene_files(args: argparse.Namespace, folder: Path) -> dict[str, Path]:
     saved = {path.stem: path for path in sorted(args.from_folder.glob("*.mjb"))} if args.from_folder else {}
     if args.from_folder and not saved:
         sys.exit(f"there is no .mjb file in {args.from_folder}")
-    known = list(saved or scenes.SCENES)
+    usual = list(saved or scenes.SCENES)
+    known = [*usual, *LARGE]
     if unknown := [name for name in args.scenes if name not in known]:
         sys.exit(f"there is no scene {', '.join(unknown)}; the scenes are {', '.join(known)}")
     try:
-        return {name: saved.get(name) or scenes.save(name, folder) for name in args.scenes or known}
+        return {name: saved.get(name) or scenes.save(name, folder) for name in args.scenes or usual}
     except FileNotFoundError as error:
         sys.exit(str(error))
 
