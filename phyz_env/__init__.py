@@ -7,9 +7,19 @@ from phyz_env._env.results import Resident
 from phyz_env._env.rollout import Rollout
 from phyz_env._env.single import PhyzEnv
 from phyz_env._env.vector import PhyzVectorEnv
+from phyz_env._load.load import read_urdf
 from phyz_env._load.unsupported import UnsupportedModelError
 
-__all__ = ["PhyzEnv", "PhyzVectorEnv", "Policy", "Resident", "Rollout", "UnsupportedModelError", "make_vec"]
+__all__ = [
+    "PhyzEnv",
+    "PhyzVectorEnv",
+    "Policy",
+    "Resident",
+    "Rollout",
+    "UnsupportedModelError",
+    "make_vec",
+    "read_urdf",
+]
 
 _exports.export(__name__, __all__)
 _migrations.register_moved_modules()

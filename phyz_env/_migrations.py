@@ -3,10 +3,12 @@
 import pkgutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 _FIELDS_ONLY = "types:SimpleNamespace"  # The object is loaded as plain attributes, which its owner converts or drops.
 _GYMNASIUM = "phyz_env._tasks.gymnasium"
@@ -35,6 +37,12 @@ REMOVED = {"phyz_env.wrappers._base": {"Turns": _FIELDS_ONLY}}
 # Checkpoints of releases up to 0.2.1 lack these fields, which are then zero.
 ADDED_FIELDS = ("field q_carry", "field v_carry", "field act_carry")
 
+URDF_READING = "urdf_reading"  # Among a checkpoint's numbers of the model since 0.3.0.
+_MISREAD = (
+    *("body_mass", "body_inertia", "body_ipos", "body_simple", "jnt_limited", "jnt_range", "jnt_actfrc"),
+    *("actuator_ctrl", "ngeom", "geom_", "mesh ", "exclude_", "qpos0", "qpos_spring", "key_qpos"),
+)
+
 
 def register_moved_modules() -> None:
     """Puts an alias for each old module into `sys.modules`, where `pickle` finds it after it has imported phyz_env."""
@@ -59,6 +67,17 @@ def model_fields(stored: SimpleNamespace) -> dict[str, Any]:
     fields = dict(vars(stored))
     if "fittings" in fields:
         fields["edits"] = vars(fields.pop("fittings"))
+    return fields
+
+
+def misread_urdf_fields(saved: Mapping[str, Any], ours: Mapping[str, Any]) -> set[str]:
+    """Which of a URDF's numbers may differ from a checkpoint's because releases up to 0.2.1 misread the file."""
+    if URDF_READING in saved:
+        return set()
+    fields = {name for name in ours if name.startswith(_MISREAD)}
+    below_root = [numbers["body_pos"][2:] for numbers in (saved, ours) if "body_pos" in numbers]
+    if below_root[0].shape == below_root[-1].shape and np.allclose(below_root[0], below_root[-1]):
+        fields.add("body_pos")  # A floating base stands at another height on other hulls.
     return fields
 
 

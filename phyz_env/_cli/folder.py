@@ -11,9 +11,10 @@ from phyz_env._cli.folder_jobs import CONVEX, MEASURED, SPAWN, Cells, Job, is_bi
 from phyz_env._env.arguments import checked_edits
 from phyz_env._gpu import adapters
 from phyz_env._load.edits import ModelEdits
-from phyz_env._load.encodings import decoded, included_files
+from phyz_env._load.encodings import included_files
 from phyz_env._load.load import load_model
 from phyz_env._load.unsupported import UnsupportedModelError
+from phyz_env._text import decoded
 
 _LOADED = ("Model", "nv", "nu", "Geoms")
 _ROOT = re.compile(r"<(mujoco|robot)[\s>/]")

@@ -50,11 +50,14 @@ def checked_edits(keywords: Mapping[str, Any]) -> ModelEdits:
         raise ValueError(f"actuation must be 'actuators', 'joints', 'motors' or 'servos', got {actuation!r}")
     if (actuation == "servos") != (gains is not None):
         raise ValueError("actuation='servos' and servo_gains=(kp, kd) must be given together")
+    stiffness, damping = ((), ()) if gains is None else _checked_gains(gains)
     return ModelEdits(
         checked_value("floating_base", keywords.get("floating_base", False), False),
         checked_value("ground", keywords.get("ground", False), False),
         actuation if actuation in ("motors", "servos") else None,
-        *(((), ()) if gains is None else _checked_gains(gains)),
+        stiffness,
+        damping,
+        checked_value("self_collision", keywords.get("self_collision", True), True),
     )
 
 

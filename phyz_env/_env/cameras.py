@@ -97,10 +97,10 @@ class Cameras:
 
     def space(self, state: spaces.Space[Any]) -> spaces.Space[Any]:
         """The observation space of one world, given that of its state."""
-        bounds = {
+        bounds: dict[str, tuple[Any, Any]] = {
             "rgb": (0, 255),
             "depth": (0, np.float32(self._renderer.camera.far)),
-            "segmentation": (-1, self._env.model.ngeom),
+            "segmentation": (-1, len(self._env.model.names["geom"])),
         }
         boxes = {name: spaces.Box(*bounds[name], x.shape[1:], x.dtype.type) for name, x in self._observed.items()}
         return as_space(self.merged(each(lambda box: box, state), boxes))

@@ -47,6 +47,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         servo_gains: The servos' (kp, kd), each one number or one for each joint.
         floating_base: Frees the model's root body from the world.
         ground: Adds a plane at z = 0, and raises a floating base until the model is clear of it.
+        self_collision: False leaves out all contacts between the bodies of one robot.
         clip_actions: Clips actions to the action space before their cost is taken.
         max_contacts: The most contacts in one world. Past it the deepest stay, and `info["contact_overflow"]` says so.
         vary: The fields of the model that differ between worlds, and how each reset draws them, such as
@@ -75,6 +76,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         servo_gains: tuple[ArrayLike, ArrayLike] | None = None,
         floating_base: bool = False,
         ground: bool = False,
+        self_collision: bool = True,
         clip_actions: bool = False,
         max_contacts: int | None = None,
         vary: Vary | None = None,

@@ -6,16 +6,11 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from bs4 import UnicodeDammit
+from phyz_env._text import decoded
 
 _INCLUDE = re.compile(r"""<include\s+file\s*=\s*(["'])(.*?)\1""")
 _OBJ = re.compile(r"""<mesh\s[^>]*?\bfile\s*=\s*(["'])([^<>]*?\.obj)\1""", re.IGNORECASE)
 _MESH_FOLDER = re.compile(r"""\b(?:mesh|asset)dir\s*=\s*(["'])(.*?)\1""")
-
-
-def decoded(data: bytes) -> str:
-    """Reads UTF-8, Latin-1, or what a byte-order mark names, such as the UTF-16 that Windows PowerShell writes."""
-    return str(UnicodeDammit(data, user_encodings=["utf-8", "latin-1"]).unicode_markup) if data else ""
 
 
 def as_utf8(data: bytes) -> bytes:

@@ -2,12 +2,15 @@
 
 import hashlib
 import pickle
+from itertools import compress
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from phyz_env._physics.collision.mesh import colliding_hulls
+from phyz_env._physics.links import first_hulls, urdf_links
+from phyz_env._text import decoded
 
 FREE, BALL, SLIDE, HINGE = range(4)
 PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)
@@ -43,6 +46,7 @@ _ARRAYS = {
 ARRAY_FIELDS = tuple(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())
 _NAMED = {"body": "nbody", "joint": "njnt", "geom": "ngeom", "site": "nsite", "pair": "npair", "tendon": "ntendon"}
 _NAMED |= {"actuator": "nu", "sensor": "nsensor", "keyframe": "nkey"}
+_NAME_TABLES = {"joint": "jnt", "keyframe": "key", "camera": "cam", "equality": "eq"}
 # Only sensors read these, so nothing in them is a reason to refuse a model.
 _SENSED = (
     "sensor_type sensor_datatype sensor_objtype sensor_objid sensor_reftype sensor_refid sensor_intprm sensor_dim "
@@ -58,11 +62,9 @@ def enabled(m: Any, *flags: str) -> bool:
 
 
 def element_name(source: Any, kind: str, index: int) -> str:
-    """MuJoCo keeps a name's bytes as the file has them. Those that are not UTF-8 are taken as Latin-1."""
-    try:
-        return str(getattr(source, kind)(index).name)
-    except UnicodeDecodeError as error:
-        return error.object.decode("latin-1")
+    """MuJoCo keeps a name's bytes as the file has them, and its own accessors fail on any but UTF-8."""
+    names, start = source.names, getattr(source, f"name_{_NAME_TABLES.get(kind, kind)}adr")[index]
+    return decoded(names[start : names.index(0, start)])
 
 
 def _frozen(value: Any) -> Any:
@@ -74,7 +76,11 @@ def _frozen(value: Any) -> Any:
 
 
 class Model:
-    """The fields of an `MjModel`, and of its `opt`, that the physics reads."""
+    """The fields of an `MjModel`, and of its `opt`, that the physics reads.
+
+    A URDF's geom may be several hulls, each a geom of the `MjModel`: see links.py. `geom_index` has the index by which
+    users know each. That index is the one in `names` and `geom_friction`, which users address.
+    """
 
     def __init__(self, source: Any) -> None:
         fields = {name: _frozen(getattr(source, name)) for name in (*_SIZES, *ARRAY_FIELDS, *SENSOR_FIELDS)}
@@ -85,6 +91,10 @@ class Model:
             kind: tuple(element_name(source, kind, k) for k in range(getattr(source, count)))
             for kind, count in _NAMED.items()
         }
+        firsts = first_hulls(source)
+        fields["names"]["geom"] = tuple(compress(fields["names"]["geom"], firsts))
+        fields["geom_friction"] = _frozen(source.geom_friction[firsts])
+        fields["geom_index"], fields["urdf_links"] = _frozen(np.cumsum(firsts) - 1), urdf_links(source)
         fields["magnetic"] = _frozen(source.opt.magnetic)
         fields["hulls"] = colliding_hulls(source)
         fields["digest"] = hashlib.sha256(pickle.dumps(fields)).hexdigest()
@@ -112,5 +122,10 @@ class Model:
             return names.index(key)
         if isinstance(key, int | np.integer) and 0 <= key < len(names):
             return int(key)
+        if kind == "body" and isinstance(key, str) and key in self.urdf_links:
+            body = names[self.urdf_links[key].body]
+            raise ValueError(f"link {key!r} is on a fixed joint, so its mass is part of body {body!r}: name that here")
+        if kind == "body":
+            names += tuple(name for name in self.urdf_links if name not in names)
         known = ", ".join(repr(name) for name in names if name) or "none with a name"
         raise ValueError(f"the model has no {kind} {key!r}; it has {len(names)}: {known}")

@@ -44,7 +44,7 @@ def stiffest_rows(m: Model, least: LeastFriction) -> list[Stiffness]:
     for chosen in (np.flatnonzero(pyramids), np.flatnonzero(~pyramids)):
         if len(chosen):
             k = chosen[values[chosen].argmax()]
-            geoms = " and ".join(_label(m, geom) for geom in pairs[k])
+            geoms = " and ".join(_label(m, geom) for geom in m.geom_index[pairs[k]])
             found.append(
                 Stiffness(values[k], bool(pyramids[k]), f"the contact of {geoms}, with friction {sliding[k]:g}")
             )

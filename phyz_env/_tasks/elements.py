@@ -9,9 +9,10 @@ import numpy as np
 from phyz_env._checks import suggestion
 from phyz_env._physics.data.contact_sensors import ContactSensors
 from phyz_env._physics.model import BALL, FREE
-from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL, SITE, Object, Objects
+from phyz_env._physics.smooth.frames import BODY, GEOM, SITE, Object, Objects
 from phyz_env._tasks.access import Access
 from phyz_env._tasks.array import read_only
+from phyz_env._trace.ops import vector
 
 
 class View:
@@ -48,8 +49,6 @@ class Element(View):
 class Frame(Element):
     """An element with a pose. Vectors are in world axes, and `vector @ xmat` converts one to the element's axes."""
 
-    _kind: int
-
     @property
     def xpos(self) -> Any:
         objects, thing = self._object()
@@ -80,10 +79,11 @@ class Frame(Element):
         return read_only(objects.velocity(thing)[0])
 
     def _object(self) -> tuple[Objects, Object]:
-        m = self._access.model
-        body = {GEOM: m.geom_bodyid, SITE: m.site_bodyid, BODY: range(m.nbody)}[self._kind][self._index]
+        raise NotImplementedError
+
+    def _find(self, kind: int, index: int, body: int) -> tuple[Objects, Object]:
         objects = self._access.poses(body).objects
-        return objects, objects.find(self._kind, self._index)
+        return objects, objects.find(kind, index)
 
 
 class Solid(Frame):
@@ -100,26 +100,30 @@ class Solid(Frame):
             raise TypeError(f"the other side of a contact must be world.geom(name) or world.body(name), got {other!r}")
         data = self._access.results("a contact")
         self._access.solver_reads.add("contacts")
-        sides = ((0, -1) if other is None else other._side(), self._side())
+        sides = (range(self._access.model.ngeom) if other is None else other._geoms(), self._geoms())
         if sides not in (known := self._access.contacts):
             known[sides] = ContactSensors(data.objects, data.solution().contacts).between(*sides)
         return read_only(known[sides])
 
-    def _side(self) -> tuple[int, int]:
-        return GEOM if self._kind == GEOM else INERTIAL, self._index
+    def _geoms(self) -> frozenset[int]:
+        raise NotImplementedError
 
 
 class Site(Frame):
-    _kind = SITE
+    def _object(self) -> tuple[Objects, Object]:
+        return self._find(SITE, self._index, self._access.model.site_bodyid[self._index])
 
 
 class Geom(Solid):
-    _kind = GEOM
+    def _object(self) -> tuple[Objects, Object]:
+        first = min(self._geoms())
+        return self._find(GEOM, first, self._access.model.geom_bodyid[first])
+
+    def _geoms(self) -> frozenset[int]:
+        return frozenset(np.flatnonzero(self._access.model.geom_index == self._index).tolist())
 
 
 class Body(Solid):
-    _kind = BODY
-
     @property
     def subtree_com(self) -> Any:
         m = self._access.model
@@ -145,6 +149,35 @@ class Body(Solid):
         if m.body_mocapid[self._index] < 0:
             raise ValueError(f'body {m.names["body"][self._index]!r} has no {name}, since it lacks mocap="true"')
         return self._access.get(name)[m.body_mocapid[self._index]]
+
+    def _object(self) -> tuple[Objects, Object]:
+        return self._find(BODY, self._index, self._index)
+
+    def _geoms(self) -> frozenset[int]:
+        return frozenset(np.flatnonzero(self._access.model.geom_bodyid == self._index).tolist())
+
+
+class Link(Solid):
+    """A URDF's link on a fixed joint. It has its own frame and geoms, and its mass is part of the body above it."""
+
+    _name: str
+
+    def __init__(self, access: Access, name: str) -> None:
+        View.__init__(self, access, _name=name)
+
+    def _unknown(self, name: str) -> NoReturn:
+        if hasattr(Body, name):
+            m = self._access.model
+            body = m.names["body"][m.urdf_links[self._name].body]
+            raise AttributeError(f"link {self._name!r} has no {name}: it is fixed to body {body!r}, which has its mass")
+        super()._unknown(name)
+
+    def _object(self) -> tuple[Objects, Object]:
+        link = self._access.model.urdf_links[self._name]
+        return self._access.poses(link.body).objects, Object(link.body, vector(link.position), vector(link.quaternion))
+
+    def _geoms(self) -> frozenset[int]:
+        return frozenset(self._access.model.urdf_links[self._name].geoms)
 
 
 class Joint(Element):

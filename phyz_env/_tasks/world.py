@@ -1,16 +1,17 @@
 """The world that a task's methods receive."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from phyz_env._checks import suggestion
+from phyz_env._physics.links import WholeGeoms
 from phyz_env._physics.model import Model
 from phyz_env._physics.smooth.tendons import is_fixed
 from phyz_env._tasks.access import Access
 from phyz_env._tasks.array import USE_MEMORY, Traced, in_scope, read_only, unwrap
-from phyz_env._tasks.elements import Actuator, Body, Geom, Joint, Site, View
+from phyz_env._tasks.elements import Actuator, Body, Geom, Joint, Link, Site, View
 from phyz_env._tasks.random import Random
 from phyz_env._trace.ops import zeros
 
@@ -122,7 +123,8 @@ class World(View):
     @property
     def model(self) -> Any:
         """The `MjModel`, read-only. The arrays that the env varies are traced, and all others are plain numbers."""
-        return ReadOnlyModel(self._access.model.nominal.compiled, self._access.model)
+        m = self._access.model
+        return ReadOnlyModel(m.compiled if len(m.names["geom"]) == m.ngeom else WholeGeoms(m.compiled), m)
 
     @property
     def memory(self) -> TaskMemory:
@@ -144,6 +146,9 @@ class World(View):
         return World(self._access.previous)
 
     def body(self, name: int | str) -> Body:
+        m = self._access.model
+        if isinstance(name, str) and name in m.urdf_links and name not in m.names["body"]:
+            return cast(Body, Link(self._access, name))  # It explains the attributes that it lacks.
         return Body(self._access, name)
 
     def geom(self, name: int | str) -> Geom:

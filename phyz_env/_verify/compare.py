@@ -24,7 +24,7 @@ STATES = 2000
 STATES_PER_KIND = 300
 
 # Gymnasium's envs do not take these.
-_OUR_KEYWORDS = "dtype clip_actions max_contacts layout actuation servo_gains floating_base ground"
+_OUR_KEYWORDS = "dtype clip_actions max_contacts layout actuation servo_gains floating_base ground self_collision"
 
 Results = dict[str, Array]  # one row for each world
 

@@ -1,5 +1,6 @@
 """Finding and reading model files, as people save them."""
 
+import mujoco
 import numpy as np
 import pytest
 from physics.internals import kernel_source
@@ -7,7 +8,7 @@ from physics.parity import PER_KIND, assert_within_bounds
 
 from phyz_env import PhyzVectorEnv
 from phyz_env._assets import MODELS
-from phyz_env._load.load import GYMNASIUM_MODELS, find_model, load_model
+from phyz_env._load.load import GYMNASIUM_MODELS, find_model, load_model, resolve_model
 from phyz_env._verify.compare import verify
 
 PENDULUM = (MODELS / "pendulum.xml").read_text()
@@ -114,6 +115,11 @@ def test_encodings_line_ends_and_file_names(name, encoding, tmp_path):
     assert model.index("body", "pôle") == 1
     fields = vars(plain).keys() - {"digest", "compiled"}
     assert all(np.array_equal(getattr(model, field), getattr(plain, field)) for field in fields)
+
+
+def test_names_that_mujoco_read_as_latin_1_are_decoded(tmp_path):
+    path = written(tmp_path / "robot.xml", PENDULUM.replace('"hinge"', '"gond é"').encode("latin-1"))
+    assert load_model(resolve_model(mujoco.MjModel.from_xml_path(str(path)))).names["joint"] == ("gond é",)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

@@ -5,11 +5,12 @@ import struct
 import mujoco
 import numpy as np
 import pytest
+from load.urdfs import compiled, mesh, written
 
 from phyz_env import PhyzVectorEnv
-from phyz_env._env.arguments import checked_edits
-from phyz_env._load.load import compile_model, resolve_model
 from phyz_env._verify.compare import verify
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*with water")  # Here the masses measure the shapes.
 
 BALL = '<sphere radius="0.05"/>'
 CORNERS = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]], float)
@@ -40,16 +41,6 @@ def robot(first=BALL, second=BALL, extra=""):
     </robot>"""
 
 
-def mesh(reference):
-    return f'<mesh filename="{reference}"/>'
-
-
-def written(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
-
-
 def binary_stl(size):
     triangles = (struct.pack("<12fH", 0, 0, 0, *(CORNERS[face] * size).ravel(), 0) for face in FACES)
     return b"solid, as some exporters begin".ljust(80) + struct.pack("<I", 4) + b"".join(triangles)
@@ -58,11 +49,6 @@ def binary_stl(size):
 def text_stl(size):
     loops = ("".join(f"vertex {x} {y} {z}\r\n" for x, y, z in CORNERS[face] * size) for face in FACES)
     return "solid\n" + "".join(f"facet normal 0 0 0\nouter loop\n{x}endloop\nendfacet\n" for x in loops) + "endsolid"
-
-
-def compiled(model, **keywords):
-    fittings = checked_edits(keywords)
-    return compile_model(resolve_model(model, fittings), fittings)
 
 
 @pytest.mark.parametrize(
@@ -109,15 +95,17 @@ def test_an_obj_with_a_byte_order_mark_keeps_its_first_vertex(encoding, tmp_path
     ("text", "message"),
     [
         (robot(mesh("package://leg/b.stl")), r"'package://leg/b\.stl' was not found.*ROS_PACKAGE_PATH"),
-        (robot(mesh("a.dae")), r"a\.dae must be converted to STL or OBJ"),
+        (robot(mesh("a.dae")), r"a\.dae (cannot be read|has no triangles)"),
+        (robot(mesh("a.step")), r"a\.step must be converted to STL, OBJ, DAE, PLY or glTF"),
         (robot('<sphere radius="${r}"/>'), r"xacro leg\.urdf -o robot\.urdf"),
         (robot("<xacro:foot/>"), r"xacro leg\.urdf -o robot\.urdf"),
         (robot(second="<cone/>"), "line 10"),
     ],
-    ids=["missing", "collada", "expression", "macro", "line"],
+    ids=["missing", "collada", "step", "expression", "macro", "line"],
 )
 def test_what_cannot_be_read_says_what_to_do(text, message, tmp_path):
-    written(tmp_path / "a.dae", "<COLLADA/>")
+    for name in ("a.dae", "a.step"):
+        written(tmp_path / name, "<COLLADA/>")
     with pytest.raises(ValueError, match=message):
         compiled(written(tmp_path / "leg.urdf", text))
 

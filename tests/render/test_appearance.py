@@ -54,6 +54,7 @@ def free_camera(**fields):
     ("settings", "as_text"),
     [("", False), ("<mujoco/>", True), ('<mujoco><compiler discardvisual="true"></compiler></mujoco>', False)],
 )
+@pytest.mark.filterwarnings("ignore:.*with water")
 def test_a_urdf_shows_the_visual_shapes_that_can_be_read(settings, as_text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "sheet.obj").write_text(SHEET)

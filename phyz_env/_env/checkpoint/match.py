@@ -20,6 +20,7 @@ from phyz_env._env.buffers import WorldBuffers
 from phyz_env._env.checkpoint.format import Checkpoint
 from phyz_env._env.config import EnvConfig
 from phyz_env._env.results import callers_level
+from phyz_env._migrations import URDF_READING, misread_urdf_fields
 from phyz_env._physics.data.zones import site_triangles
 from phyz_env._physics.model import ARRAY_FIELDS, MESH, SENSOR_FIELDS, Model
 from phyz_env._tasks.bare import Bare
@@ -59,6 +60,7 @@ def model_numbers(model: Model) -> Arrays:
         numbers |= {name: getattr(model, name) for name in (*SENSOR_FIELDS, "magnetic") if not name.endswith(_COLOURS)}
         for site in np.flatnonzero(model.site_type == MESH).tolist():
             numbers[f"mesh of site {site}"] = np.sort(np.unique(site_triangles(model, site).reshape(-1, 3), axis=0).T)
+    numbers[URDF_READING] = np.asarray(1)
     w, u = model.body_iquat[:, :1, None], model.body_iquat[:, None, 1:]
     axes = np.eye(3) + 2 * np.cross(u, np.cross(u, np.eye(3)) + w * np.eye(3))
     # As a tensor, since the principal axes of a round body are arbitrary.
@@ -122,10 +124,24 @@ def check_keywords(checkpoint: Checkpoint, saved: Mapping[str, Any], ours: Mappi
             checkpoint.refuse(f"was saved with {shown(saved, name)}, and this {whose} has {shown(ours, name)}")
 
 
-def check_model(checkpoint: Checkpoint, model: Model) -> None:
-    for name, ours in model_numbers(model).items():
-        if name in checkpoint.model and not _same(checkpoint.model[name], ours):
+def check_model(checkpoint: Checkpoint, model: Model) -> list[str]:
+    """Gives the fields in which a URDF's model has been corrected since the checkpoint was saved."""
+    saved, ours = checkpoint.model, model_numbers(model)
+    misread = misread_urdf_fields(saved, ours) if model.urdf_links else set()
+    differing = [name for name in ours if name in saved and not _same(saved[name], ours[name])]
+    for name in differing:
+        if name not in misread:
             checkpoint.refuse(f"is of another model: its {name} differs from this env's")
+    return differing
+
+
+def warn_of_corrections(checkpoint: Checkpoint, fields: list[str]) -> None:
+    warnings.warn(
+        f"{checkpoint.name} was saved by an earlier release, and the model of its URDF was corrected since, in "
+        f"{textwrap.shorten(', '.join(fields), 120)}. The state is restored, but later steps will differ",
+        RuntimeWarning,
+        stacklevel=callers_level(),
+    )
 
 
 def warn_of_other_bits(checkpoint: Checkpoint, buffers: WorldBuffers) -> None:

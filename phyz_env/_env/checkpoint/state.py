@@ -16,6 +16,7 @@ from phyz_env.compute._rows import Part
 
 _TRANSIENT = ("partial", "faults", "requested")  # They hold nothing between steps, and not every adapter has them.
 _FIELD, _RESULT, _EXACT, _NOISE = "field ", "field latest ", "exact ", "noise"
+_LOW = "field low"
 _FINAL_POSE = "field final "  # Only an env that observes frames keeps it.
 
 
@@ -41,7 +42,7 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
     count, fields, parameters = core.config.count, _fields(core), core.attributes.parameters
     match.check_keywords(checkpoint, checkpoint.header["keywords"], core.saved_keywords, "env")
     checkpoint.check_count(count)
-    match.check_model(checkpoint, core.config.model)
+    corrected = match.check_model(checkpoint, core.config.model)
     for name in checkpoint.worlds.keys() - fields.keys():
         if name.startswith(_FIELD) and not name.startswith((_RESULT, _FINAL_POSE)):
             checkpoint.refuse(f"does not fit this env, which has no {name!r}")
@@ -53,12 +54,16 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
     for name, part in fields.items():
         zeros = np.broadcast_to(np.zeros((), part.tensor.dtype), (count, part.width))
         optional = name.startswith((_FINAL_POSE, *ADDED_FIELDS)) or (name.startswith(_RESULT) and " info " in name)
-        rows[part] = zeros if optional and name not in checkpoint.worlds else saved(name, zeros)
+        stale = name == _LOW and "jnt_limited" in corrected  # Only hinges without limits have low-order words.
+        rows[part] = zeros if stale or (optional and name not in checkpoint.worlds) else saved(name, zeros)
     exact = {name: saved(_EXACT + name, values) for name, values in parameters.exact.items()}
     noise = checkpoint.array("worlds", _NOISE, (count, 3), np.uint32) if _NOISE in checkpoint.worlds else None
     seeds, restore_generators = checkpoint.seeds, generator_restorer(owners, checkpoint)
     core.varied_values.admit_stored({name.removeprefix(_FIELD): rows[part] for name, part in fields.items()})
-    match.warn_of_other_bits(checkpoint, core.buffers)
+    if corrected:
+        match.warn_of_corrections(checkpoint, corrected)
+    else:
+        match.warn_of_other_bits(checkpoint, core.buffers)
 
     def restore() -> None:
         if noise is not None:

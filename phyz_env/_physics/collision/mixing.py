@@ -42,6 +42,11 @@ def standing_for(m: Any, pairs: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.where(priority >= priority[:, ::-1], pairs, pairs[:, ::-1])
 
 
+def friction_rows(m: Any, geoms: NDArray[np.intp]) -> NDArray[np.intp]:
+    """In a `Model`, the hulls of one geom share their row of `geom_friction`."""
+    return m.geom_index[geoms] if hasattr(m, "geom_index") else geoms
+
+
 def mixed_friction(m: Any, first: Any, second: Any) -> Any:
     rule = FRICTION_RULES[getattr(m, "opt", m).fricmix % len(FRICTION_RULES)]
     return maximum(rule(first, second), _LEAST_FRICTION)
@@ -49,7 +54,8 @@ def mixed_friction(m: Any, first: Any, second: Any) -> Any:
 
 def surfaces(m: Any, pairs: NDArray[np.intp]) -> Surfaces:
     sources, option = standing_for(m, pairs), getattr(m, "opt", m)
-    friction, solrefs, solimps = m.geom_friction[sources], m.geom_solref[sources], m.geom_solimp[sources]
+    friction = m.geom_friction[friction_rows(m, sources)]
+    solrefs, solimps = m.geom_solref[sources], m.geom_solimp[sources]
     result = Surfaces(
         m.geom_condim[sources].max(axis=1),
         mixed_friction(m, friction[:, 0], friction[:, 1]).astype(float)[:, FRICTION_AXES],

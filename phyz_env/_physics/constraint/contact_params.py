@@ -41,7 +41,8 @@ class _VariedParams(ContactParams):
         geoms = np.array([pair.geoms for pair in pairs])
         self._weights = [part[m.geom_bodyid[geoms], 0].T for part in m.entries("body_invweight0")]
         # By axis, side and pair. An explicit pair's own coefficient stands on both sides.
-        self._frictions = [part[standing_for(m, geoms)][..., FRICTION_AXES].T for part in m.entries("geom_friction")]
+        rows = m.geom_index[standing_for(m, geoms)]
+        self._frictions = [part[rows][..., FRICTION_AXES].T for part in m.entries("geom_friction")]
         explicit = explicit_numbers(m, geoms)
         for part, own in zip(self._frictions, m.entries("pair_friction"), strict=True):
             part[..., explicit >= 0] = own[explicit[explicit >= 0]].T[:, None]

@@ -1,6 +1,6 @@
 """The sensors that read the list of contacts: touch and contact."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -73,13 +73,13 @@ class ContactSensors:
             values[k] = where(found["found"][0] > float(k), join(*((entry | found)[name] for name in names)), 0.0)
         return values.ravel()
 
-    def between(self, first: tuple[int, int], second: tuple[int, int]) -> Vector:
-        """How many contacts two objects have, and then the force on the second. (0, -1) stands for any object."""
+    def between(self, first: Collection[int], second: Collection[int]) -> Vector:
+        """How many contacts two sets of geoms have, and then the force on the second."""
 
         def add(c: Reading, total: Vector) -> Vector:
             return total + where(c.chosen, vector([1.0, *c.force]), 0.0)
 
-        return self._fold(self._sign(first, second), WORLD, add, zeros(4))
+        return self._fold(_sign_between(first, second), WORLD, add, zeros(4))
 
     def _sign(self, first: tuple[int, int], second: tuple[int, int]) -> Sign:
         """The normal points from the first object to the second."""
@@ -91,12 +91,7 @@ class ContactSensors:
                 body = m.body_parentid[body]
             return bool({GEOM: geom, INERTIAL: body, BODY: body}.get(kind, index) == index)
 
-        def sign(a: int, b: int) -> float:
-            if matches(*first, a) and matches(*second, b):
-                return 1.0
-            return -1.0 if matches(*first, b) and matches(*second, a) else 0.0
-
-        return sign
+        return _sign_between(*({geom for geom in range(m.ngeom) if matches(*side, geom)} for side in (first, second)))
 
     def _fold(
         self, sign: Sign, tree: int, add: Callable[[Reading, Vector], Any], values: Vector, site: int | None = None
@@ -126,6 +121,10 @@ class ContactSensors:
             if any(signs):
                 values = rows.each(partial(visit, rows, signs), values)
         return values
+
+
+def _sign_between(first: Collection[int], second: Collection[int]) -> Sign:
+    return lambda a, b: 1.0 if a in first and b in second else -1.0 if b in first and a in second else 0.0
 
 
 def _net(fold: Callable[..., Vector], in_world: Callable[[Vector], Vector]) -> dict[str, Vector]:

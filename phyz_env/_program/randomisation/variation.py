@@ -204,7 +204,7 @@ class _Term:
         if self._kind.element == "joint":
             return bool(m.jnt_type[k] != FREE or getattr(m, key)[m.dof_jntid == k].any())
         if key == "geom_friction":
-            return bool(m.geom_contype[k] or m.geom_conaffinity[k])
+            return bool((m.geom_contype | m.geom_conaffinity)[m.geom_index == k].any())
         return True
 
     def _obstacle(self, k: int) -> str | None:
