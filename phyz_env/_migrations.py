@@ -85,7 +85,7 @@ def wrapper_state(state: dict[str, Any]) -> dict[str, Any]:
     """A pickled wrapper's state in the present layout. Up to 0.2.1 it held helper objects in place of their data."""
     state = dict(state)
     if not isinstance(turns := state.get("_turns", {}), dict):
-        state["_turns"] = {} if turns._due is None else {"due": turns._due}
+        state["_turns"] = {} if (due := vars(turns)["_due"]) is None else {"due": due}
     if "_bridge" in state:
         state["_device"] = state.pop("_bridge").device
     if "_normalizers" in state:

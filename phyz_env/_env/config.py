@@ -1,7 +1,7 @@
 """Checks an env's keywords and loads its model. That needs no device, so most mistakes are refused at once."""
 
 from collections.abc import Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,6 +67,9 @@ def checked_config(named: Mapping[str, Any], others: Mapping[str, Any]) -> EnvCo
     envs_own = [*named, *arguments.CAMERA_KEYWORDS]
     tasks_own = {name: value for name, value in others.items() if name not in envs_own}
     task = made_task(Bare if named["task"] is None else named["task"], tasks_own, envs_own)
+
+    if isinstance(named["task"], Task):
+        keywords["task"] = copy(named["task"])  # A later change to the caller's instance must not reach a pickle.
 
     count = whole_number(named["num_envs"], "num_envs", 1)
     autoreset = arguments.checked_autoreset(named["autoreset_mode"])

@@ -98,6 +98,8 @@ class PhyzEnv(Env[Any, Any], Resumable):
             return
         if name == "np_random" and DRAW_STREAM in self._core.buffers.program.state:  # It also seeds `vary`'s draws.
             self._set(name, value)
+        if "_core" in vars(self) and not hasattr(self, name) and name != "_elapsed_steps":
+            self._core.attributes.check_not_meant(name, "set {}")
         super().__setattr__(name, self._core.config.portable(value) if name == "spec" else value)
 
     @exclusive

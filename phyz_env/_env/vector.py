@@ -248,6 +248,8 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         vars(self).update(state)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if "_core" in vars(self) and not hasattr(self, name):
+            self._core.attributes.check_not_meant(name, "use set_attr({!r}, values)")
         super().__setattr__(name, self._core.config.portable(value) if name == "spec" else value)
 
     @between_calls

@@ -1,13 +1,13 @@
 """What one call of a task's method may read and change."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from phyz_env._physics.data.data import Data
 from phyz_env._physics.model import Model
 from phyz_env._tasks.array import Traced
-from phyz_env._tasks.random import Random
+from phyz_env._tasks.random import Random, spare
 from phyz_env._trace.graph import Vector
 
 _KEEP_IT = "update can keep it in world.memory for the next step"
@@ -31,6 +31,11 @@ class Access:
     previous: Self | None = None
     solver_reads: set[str] = field(default_factory=set)  # Fields read that need the solver, even after a reset.
     contacts: dict[Any, Vector] = field(default_factory=dict)  # Each sum over the contacts is a loop, so it is kept.
+
+    def spare(self) -> Self:
+        """A copy whose changes and draws do not reach this one."""
+        state, memory = ({name: x.copy() for name, x in (some or {}).items()} for some in (self.state, self.memory))
+        return replace(self, state=state, memory=memory, random=self.random and spare(self.random))
 
     def get(self, name: str) -> Any:
         if name not in self.state:

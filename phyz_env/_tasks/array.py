@@ -14,6 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from phyz_env._tasks import counts, ufuncs
+from phyz_env._tasks.tape import note
 from phyz_env._trace.graph import Node, Scalar, Vector
 
 USE_MEMORY = "keep what must last in world.memory, declared as memory = {name: shape}"
@@ -41,12 +42,14 @@ def unwrap(value: Any) -> Vector:
     if isinstance(value, Traced):
         if value._scope not in _scopes.get():
             raise ValueError(f"this traced value comes from another call; {USE_MEMORY}")
+        note("use", value._place)
         return value._values
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = value.tolist()
     if isinstance(value, list | tuple) and value:
         return _uniform(np.stack([unwrap(item) for item in value]))
-    return _map(ufuncs.constant, np.asarray(value, object))
+    note(constants := _map(ufuncs.constant, np.asarray(value, object)))
+    return constants
 
 
 def numbers(value: Any) -> Vector:
@@ -81,13 +84,13 @@ def _method(function: Any) -> Callable[..., Any]:
 class Traced(NDArrayOperatorsMixin):
     """An array of float32 or of conditions, whose values are computed by the kernel."""
 
-    __slots__ = ("_scope", "_values")
+    __slots__ = ("_place", "_scope", "_values")
 
     def __init__(self, values: Any) -> None:
         if not in_scope():
             raise ValueError("a world can be used only inside the method that received it")
         self._values: Vector = values if isinstance(values, np.ndarray) else _map(_scalar, np.array(values, object))
-        self._scope = _scopes.get()[-1]
+        self._scope, self._place = _scopes.get()[-1], note("array", self._values.shape)
 
     shape = property(lambda self: self._values.shape)
     ndim = property(lambda self: self._values.ndim)
@@ -105,7 +108,16 @@ class Traced(NDArrayOperatorsMixin):
     def astype(self, dtype: Any) -> Traced:
         if np.dtype(dtype).kind not in "fb":
             raise TypeError(f"traced values are floats or bools, not {np.dtype(dtype)}; np.floor gives whole numbers")
+        note("astype", np.dtype(dtype).kind)
         return Traced(_map(ufuncs.as_number if np.dtype(dtype).kind == "f" else ufuncs.as_condition, unwrap(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """An array of objects. That of `np.asarray` is read-only, since a change to it would not reach this one."""
+        if dtype is not None and np.dtype(dtype) != object:
+            float(self)
+        items = np.fromiter(map(Traced, unwrap(self).flat), object, self.size).reshape(self.shape)
+        items.flags.writeable = bool(copy)
+        return items
 
     def __copy__(self) -> Any:
         return self.copy()
@@ -163,6 +175,7 @@ class Traced(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, out: Any = None, **keywords: Any) -> Any:
         if method != "__call__" or keywords or ufunc.__name__ not in (*ufuncs.NAMES, "matmul"):
             _refuse(ufunc.__name__ + f".{method}" * (method != "__call__") + " with keywords" * bool(keywords))
+        note(ufunc.__name__)
         if ufunc is np.matmul:
             result = Traced(np.matmul(*map(numbers, args)))
         else:
@@ -179,6 +192,7 @@ class Traced(NDArrayOperatorsMixin):
             _refuse(function.__name__)
         for name in keywords.keys() & {"out", "where", "initial"}:
             _refuse(f"{function.__name__} with {name}=")
+        note(function.__name__, args, list(keywords.items()))
         dtype = keywords.pop("dtype", None)
         result = _FUNCTIONS[function](*args, **keywords)
         return result if dtype is None else result.astype(dtype)
@@ -194,6 +208,7 @@ def _fixed(index: Any) -> Any:
         inner = part if isinstance(part, list) else [part]
         if any(isinstance(x, Traced) for x in inner):
             raise TypeError("an index cannot be traced: choose with np.where(condition, a, b)")
+    note("index", index)
     return index
 
 

@@ -1,13 +1,14 @@
-"""The base class of tasks and their keywords. A task's methods are traced once, and become part of the kernel."""
+"""The base class of tasks and their keywords. A task's methods are traced, and become part of the kernel."""
 
 from __future__ import annotations
 
 import inspect
 import numbers
+import pickle
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from phyz_env._checks import checked_value, is_parameter, suggestion
 from phyz_env._tasks.array import USE_MEMORY, in_scope
@@ -18,12 +19,30 @@ if TYPE_CHECKING:
 ACTION_DTYPE = "action"
 
 LINEAGE = "__lineage__"  # The attribute that holds an id which a task shares with its copies.
+ARGUMENTS = "__arguments__"  # The one that holds the `Arguments` of its `__init__`.
+PINNED = "__pinned__"  # While `__init__` runs, the one that holds the keywords which it must not overwrite.
+
+
+class Arguments(NamedTuple):
+    args: tuple[Any, ...]
+    keywords: Mapping[str, Any]
+
+    def __deepcopy__(self, memo: Any) -> Arguments:
+        return self
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Becomes a plain tuple, or None if it cannot be pickled: the task itself may not hold what it was given."""
+        try:
+            pickle.dumps(tuple(self))
+        except Exception:
+            return type(None), ()
+        return tuple, (tuple(self),)
 
 
 class Task(ABC):
     """Subclass this, and give the class or an instance to an env as `task`.
 
-    Each method runs once, when the env is built, on a `World` whose values are traced. A step calls them in the order
+    Each method runs only when the env is built, on a `World` whose values are traced. A step calls them in the order
     `control`, the physics, `reward`, `terminated`, `step_info`, `update`, `observe`, `info`. A reset calls `reset`,
     `observe` and `info`.
 
@@ -51,7 +70,14 @@ class Task(ABC):
     flat_observation: ClassVar[bool] = False
 
     def __init__(self, **keywords: Any) -> None:
-        vars(self).update(checked_keywords(type(self), keywords))
+        vars(self).update(checked_keywords(type(self), keywords) | vars(self).get(PINNED, {}))
+
+    def __new__(cls, *args: Any, **keywords: Any) -> Self:
+        task = super().__new__(cls)
+        vars(task)[ARGUMENTS] = Arguments(args, keywords)
+        return task
+
+    __new__.__signature__ = inspect.signature(__init__)  # type: ignore[attr-defined]
 
     def reset(self, world: World) -> None:  # noqa: B027
         """Changes the start of an episode: the state, the controls, the mocap poses, and the memory, which is 0."""
@@ -85,18 +111,29 @@ class Task(ABC):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if in_scope():
-            raise AttributeError(
-                f"self.{name} cannot be set, since a method runs only once for all steps; {USE_MEMORY}"
-            )
-        super().__setattr__(name, value)
+            raise AttributeError(f"self.{name} cannot be set, since a method does not run at each step; {USE_MEMORY}")
+        if name not in vars(self).get(PINNED, ()):
+            super().__setattr__(name, value)
 
     def __getstate__(self) -> Any:
         vars(self).setdefault(LINEAGE, uuid.uuid4().hex)
         return super().__getstate__()
 
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update({ARGUMENTS: None} | attributes)
+        for name, value in slots.items():
+            object.__setattr__(self, name, value)
+
 
 def task_id(task: Task | type[Task]) -> str:
     return task.id or (task if isinstance(task, type) else type(task)).__name__
+
+
+def task_name(task: Task) -> str:
+    """The id, and also the class where that only inherits it. It tells one task's checkpoints from another's."""
+    inherited = task.id and "id" not in vars(type(task)) and "id" not in vars(task)
+    return f"{task.id} ({type(task).__name__})" if inherited else task_id(task)
 
 
 def keyword_defaults(cls: type[Task]) -> dict[str, Any]:

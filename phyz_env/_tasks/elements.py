@@ -12,6 +12,7 @@ from phyz_env._physics.model import BALL, FREE
 from phyz_env._physics.smooth.frames import BODY, GEOM, SITE, Object, Objects
 from phyz_env._tasks.access import Access
 from phyz_env._tasks.array import read_only
+from phyz_env._tasks.tape import note
 from phyz_env._trace.ops import vector
 
 
@@ -19,9 +20,15 @@ class View:
     """Refuses unknown attributes, since a misspelt one would otherwise be set to no effect."""
 
     _access: Access
+    _name: int | str = ""
 
     def __init__(self, access: Access, **others: Any) -> None:
         vars(self).update(others, _access=access)
+
+    def __getattribute__(self, name: str) -> Any:
+        if not name.startswith("_"):
+            note(name, self._name)
+        return super().__getattribute__(name)
 
     def __getattr__(self, name: str) -> Any:
         if hasattr(type(self), name):
@@ -43,7 +50,7 @@ class Element(View):
     _index: int
 
     def __init__(self, access: Access, name: int | str) -> None:
-        super().__init__(access, _index=access.model.index(type(self).__name__.lower(), name))
+        super().__init__(access, _name=name, _index=access.model.index(type(self).__name__.lower(), name))
 
 
 class Frame(Element):
@@ -101,6 +108,7 @@ class Solid(Frame):
         data = self._access.results("a contact")
         self._access.solver_reads.add("contacts")
         sides = (range(self._access.model.ngeom) if other is None else other._geoms(), self._geoms())
+        note(type(other), other and other._name)
         if sides not in (known := self._access.contacts):
             known[sides] = ContactSensors(data.objects, data.solution().contacts).between(*sides)
         return read_only(known[sides])

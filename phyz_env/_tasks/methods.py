@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,12 +13,13 @@ from phyz_env._physics.model import Model
 from phyz_env._tasks.access import Access
 from phyz_env._tasks.array import numbers, read_only, scope, unwrap
 from phyz_env._tasks.base import Task
-from phyz_env._tasks.errors import check_names, located, overrides
+from phyz_env._tasks.errors import check_names, is_built_in, leaving_globals_alone, located, overrides
 from phyz_env._tasks.random import MOST_VALUES
 from phyz_env._tasks.stand_in import TRACING, standing_in
+from phyz_env._tasks.tape import Tape, note
 from phyz_env._tasks.ufuncs import is_condition
 from phyz_env._tasks.world import ReadOnlyModel, World
-from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.graph import Scalar, Vector, discarding
 from phyz_env._trace.ops import zeros
 
 T = TypeVar("T")
@@ -65,8 +67,27 @@ class TaskMethods:
         return self._call("info", access, parameters, self._info)
 
     def _call(self, name: str, access: Access, parameters: Named, checked: Callable[[Any], T]) -> T:
-        access.where = name
-        with TRACING, scope(), located(self._task, name):
+        """A user's method is called again, off the record, to find what would differ from step to step."""
+        access.where, tape = name, Tape()
+        spare, reported = access.spare(), set(self._reported)
+        with TRACING:
+            result = self._run(name, access, parameters, checked, tape, nullcontext())
+            if not is_built_in(self._task) and overrides(self._task, name):
+                self._reported = reported
+                with discarding():
+                    self._run(name, spare, parameters, checked, Tape(tape), leaving_globals_alone(self._task))
+        return result
+
+    def _run(
+        self,
+        name: str,
+        access: Access,
+        parameters: Named,
+        checked: Callable[[Any], T],
+        tape: Tape,
+        watch: AbstractContextManager[None],
+    ) -> T:
+        with scope(), located(self._task, name), watch, tape.recording():
             traced = {key: read_only(values) for key, values in parameters.items()}
             with standing_in(self._task, traced) as task:
                 return checked(getattr(task, name)(World(access)))
@@ -154,6 +175,7 @@ def _by_name(values: Mapping[Any, Any], convert: Callable[[Any], T]) -> dict[str
     for name, value in values.items():
         if not isinstance(name, str) or not name:
             raise TypeError(f"names must be strings that are not empty, got {name!r}")
+        note(name)
         try:
             result[name] = convert(value)
         except (TypeError, ValueError) as error:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from phyz_env._tasks.array import Traced, numbers, scope, unwrap
+from phyz_env._tasks.tape import note
 from phyz_env._tasks.ufuncs import as_condition
 from phyz_env._trace.graph import F32, Scalar, Vector
 from phyz_env._trace.ops import vector, where
@@ -57,7 +58,7 @@ class Random:
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
             f"world.random has no {name}, but random, uniform, normal, standard_normal and until; "
-            "np.floor(world.random.uniform(0, n)) % n draws a whole number"
+            "np.floor(world.random.uniform(0, n)) draws a whole number"
         )
 
     def _draw(self, function: str, size: Size, *arguments: Any) -> Any:
@@ -68,10 +69,16 @@ class Random:
         if (count := math.prod(shape)) > MOST_VALUES:
             raise ValueError(f"a draw can have at most {MOST_VALUES} values, got {count}")
         self._used = True
+        note(function)
         drawn = variable(f"drawn{next(self._names)}", F32, count, cold=True)
         last = where(self._skip, np.uint32(0), np.uint32(count))
         loop(0, last, lambda index, _: drawn.store(call(function, F32), index))
         return Traced(vector(drawn.load(k) for k in range(count)).reshape(shape))
+
+
+def spare(random: Random) -> Random:
+    """One with the same rights, whose draws the original does not count."""
+    return Random(may_repeat=random._may_repeat)
 
 
 def has_drawn(random: Random) -> bool:

@@ -1,6 +1,5 @@
 """Makes the task that an env was given, by its id, its import path, its class or an instance."""
 
-import copy
 import importlib
 import importlib.util
 import inspect
@@ -16,6 +15,7 @@ from typing import Any, ParamSpec, TypeAlias
 from phyz_env._checks import suggestion
 from phyz_env._tasks import OWN_TASKS, TASK_IDS, TASKS, plain_id
 from phyz_env._tasks.base import Task, checked_keywords, keyword_defaults, task_id
+from phyz_env._tasks.building import built, changed, init_parameters
 
 GivenTask: TypeAlias = str | Task | type[Task]
 P = ParamSpec("P")
@@ -84,14 +84,10 @@ def made_task(given: GivenTask, keywords: Mapping[str, Any], envs_own: Iterable[
     cls = found if isinstance(found, type) else type(found)
     for name in keyword_defaults(cls).keys() & set(envs_own):
         raise TypeError(f"{task_id(cls)}.{name} has the name of a keyword of the env: rename it, or use env_keywords")
-    takes = inspect.signature(cls).parameters if found is cls and cls.__init__ is not Task.__init__ else {}
+    takes = init_parameters(cls) if found is cls else {}
     own = {name: x for name, x in keywords.items() if name in takes and name not in keyword_defaults(cls)}
     checked = checked_keywords(cls, {name: x for name, x in keywords.items() if name not in own}, envs_own)
-    takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in takes.values())
-    own |= {name: x for name, x in checked.items() if takes_all or name in takes}
-    task = cls(**own) if found is cls else copy.copy(found)
-    vars(task).update({name: x for name, x in checked.items() if name not in own})
-    return task  # type: ignore[return-value]
+    return built(cls, (), own | checked) if isinstance(found, type) else changed(found, checked)
 
 
 def model_of(task: Task) -> Any:

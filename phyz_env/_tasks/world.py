@@ -13,6 +13,7 @@ from phyz_env._tasks.access import Access
 from phyz_env._tasks.array import USE_MEMORY, Traced, in_scope, read_only, unwrap
 from phyz_env._tasks.elements import Actuator, Body, Geom, Joint, Link, Site, View
 from phyz_env._tasks.random import Random
+from phyz_env._tasks.tape import note
 from phyz_env._trace.ops import zeros
 
 
@@ -24,6 +25,7 @@ class TaskMemory(Mapping[str, Any]):
         if name not in self._arrays:
             hint = suggestion(name, self._arrays) if self._arrays else ""
             raise KeyError(f"the task declares no memory {name!r}{hint or '; ' + USE_MEMORY}")
+        note(name)
         return self._access.shown(self._arrays[name], "memory")
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -67,6 +69,7 @@ class ReadOnlyModel:
             own = getattr(m, self._prefix + name)
             if self._prefix:
                 own = own[m.dof_jntid == self._source.id if self._prefix == "dof_" else [self._source.id]]
+            note(self._prefix + name, self._source.id if self._prefix else None)
             return read_only(own.reshape(value.shape))
         if isinstance(value, np.ndarray):
             value = value.view()
@@ -143,7 +146,7 @@ class World(View):
         """The state and the poses from which the physics of this step started."""
         if self._access.previous is None:
             raise AttributeError(f"{self._access.where} has no previous world; {USE_MEMORY}")
-        return World(self._access.previous)
+        return World(self._access.previous, _name="previous")
 
     def body(self, name: int | str) -> Body:
         m = self._access.model
@@ -164,6 +167,7 @@ class World(View):
         return Actuator(self._access, name)
 
     def sensor(self, name: int | str) -> Any:
+        note(name)
         return read_only(self._access.results("a sensor").sensor(name))
 
     def __getattr__(self, name: str) -> Any:

@@ -153,6 +153,19 @@ def current_block() -> Scope:
     return trace.block
 
 
+@contextmanager
+def discarding() -> Iterator[None]:
+    """Leaves what is traced inside out of the kernel. None of its nodes may be used afterwards."""
+    block = current_block()
+    trace, count, words = block.trace, block.trace.count, len(block.trace.table)
+    trace.block = Scope(trace, block.stage, block)
+    try:
+        yield
+    finally:
+        trace.block, trace.count = block, count
+        del trace.table[words:]
+
+
 def pure(op: str, kind: str, *args: Scalar) -> Node:
     """An operation without side effects, shared with an equal one that is still in scope."""
     block = current_block()

@@ -39,6 +39,8 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
         env: The vector env inside.
     """
 
+    _lengths: torch.Tensor | None = None  # The tensor that `episode_length_buf` gave out, which each step updates.
+
     def __init__(
         self,
         env: GivenTask | Envs,
@@ -61,20 +63,30 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
 
     @property
     def episode_length_buf(self) -> torch.Tensor:
-        """A copy of the worlds' step counters. Assign a whole tensor to change them, as the runners do."""
-        return torch.tensor(_common.get_attribute(self.env, "_elapsed_steps", None), device=self.device)
+        """The worlds' step counters. Assign to it, as the runners do, or change it in place."""
+        if self._lengths is None:
+            with torch.inference_mode(False):
+                self._lengths = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
+        else:
+            self._write_lengths()
+        self._read_lengths()
+        return self._lengths
 
     @episode_length_buf.setter
     def episode_length_buf(self, steps: torch.Tensor) -> None:
         self.env.unwrapped.set_attr("_elapsed_steps", steps.tolist())  # type: ignore[attr-defined]
+        self._lengths = self._lengths if steps is self._lengths else None
+        self._read_lengths()
 
     def get_observations(self) -> TensorDict:
         return self._observations
 
     def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, dict[str, Any]]:
         bridge = self._bridge
+        self._write_lengths()
         with bridge:
             array, earned, terminated, truncated, info = self.env.step(bridge.actions(actions))
+        self._read_lengths()
         array = each(_as_float32, array)
         rewards, dones = bridge.small(_as_float32(earned)), bridge.small(terminated | truncated)
         extras = {"time_outs": bridge.small(truncated & ~terminated)}
@@ -88,6 +100,15 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
 
     def close(self) -> None:
         self.env.close()
+
+    def _read_lengths(self) -> None:
+        if self._lengths is not None:
+            self._given_lengths = _common.get_attribute(self.env, "_elapsed_steps", None)
+            self._lengths.copy_(torch.tensor(self._given_lengths))
+
+    def _write_lengths(self) -> None:
+        if self._lengths is not None and self._lengths.tolist() != self._given_lengths:
+            self.episode_length_buf = self._lengths
 
     def _group(self, observations: Observations) -> TensorDict:
         groups = observations if isinstance(observations, dict) else {"policy": observations}

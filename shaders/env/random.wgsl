@@ -50,9 +50,9 @@ fn random_fraction(bits: vec2u) -> f32 {
     return (f32(bits.y & 0xffffff00u) + rest) * RANDOM_WORD;
 }
 
-// `Generator.random()` as a float32. Rounding makes it 1 once in 2^25 draws.
+// `Generator.random()` as a float32, which is never rounded up to 1.
 fn random_uniform() -> f32 {
-    return random_fraction(random_bits());
+    return min(random_fraction(random_bits()), 1.0 - 0x1p-24f);
 }
 
 // exp(x) - 1 for 0 <= x < 0.75, with a small relative error also near 0.

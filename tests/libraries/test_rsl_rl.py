@@ -62,3 +62,9 @@ def test_episode_lengths_are_the_worlds_own_counters():
     envs.episode_length_buf = torch.tensor([5, 999, 998], device=DEVICE)
     assert envs.step(torch.zeros(3, 3, device=DEVICE))[3]["time_outs"].tolist() == [False, True, False]
     assert envs.episode_length_buf.tolist() == [6, 0, 999]
+    held = envs.episode_length_buf
+    held[0] = 999
+    with torch.inference_mode():
+        assert envs.step(torch.zeros(3, 3, device=DEVICE))[3]["time_outs"].tolist() == [True, False, True]
+    envs.episode_length_buf += 2
+    assert held.tolist() == list(envs.env.get_attr("_elapsed_steps")) == [2, 3, 2]

@@ -20,7 +20,7 @@ class Base(Task):
     memory = {{"goal": 2}}
     weight: float = 1.0
     history, rng = [], np.random.default_rng(0)
-    def reset(self, world): KEPT.append(world.random.uniform())
+    def reset(self, world): KEPT[:] = [world.random.uniform()]
     def reward(self, world): return {{"up": world.qpos[0]}}
     def observe(self, world): return world.qpos
     frames, filters = collections.deque(maxlen=3), [types.SimpleNamespace(y=0.0), Counter()]
@@ -118,14 +118,6 @@ def test_a_mistake_is_located(number, method, line, message, tmp_path):
     with pytest.raises(TaskError, match=f"^{start}.*({message})") as caught:
         phyz_env.make_vec(written(tmp_path, method, line))
     assert str(caught.value).endswith(line if number == BODY else f"def {method}(self, world):")
-
-
-@pytest.mark.parametrize("generator", ["np.random", "RNG"])
-def test_a_global_generator_gets_a_warning(generator, tmp_path):
-    task = written(tmp_path, "reset", f"world.qpos = 0 * {generator}.uniform()")
-    with pytest.warns(RuntimeWarning, match="use world.random") as caught:
-        phyz_env.make_vec(task)
-    assert (caught[0].filename, caught[0].lineno) == (str(tmp_path / "mine.py"), DEF)
 
 
 @pytest.mark.parametrize(

@@ -26,9 +26,10 @@ class Attributes:
         self, buffers: WorldBuffers, streams: Streams, varied: VariedValues, task: Task, shared: dict[str, Any]
     ) -> None:
         self._buffers, self._streams, self.varied = buffers, streams, varied
-        self.parameters = Parameters(buffers, task)
+        self.parameters = Parameters(buffers, task, varied.model)
         self._extra = ExtraState(buffers)
-        self.shared = shared | {f"_{name}": value for name, value in switches(task).items()}
+        self._switches = {f"_{name}": value for name, value in switches(task).items()}
+        self.shared = shared | self._switches
         self._settable = ["np_random", "_elapsed_steps", *(f"_{name}" for name in self.parameters.names())]
         self._settable += [*self._extra.shapes, *varied.shapes]
         for name in self._extra.kept:
@@ -79,6 +80,12 @@ class Attributes:
             self._extra.set(name, values, mask)
         else:
             self.parameters.set(name[1:], values)
+
+    def check_not_meant(self, name: str, advice: str) -> None:
+        """Refuses a plain attribute on an env under a name that stands for a value of the worlds."""
+        meant = name if name in self.names() or name in FIELDS else f"_{name}"
+        if meant in (*self._settable, *FIELDS, *self._switches):
+            raise AttributeError(f"setting {name} on the env would not reach its worlds: {advice.format(meant)}")
 
     def _set_elapsed_steps(self, steps: list[int]) -> None:
         if max(steps) > _MOST_STEPS:

@@ -27,7 +27,9 @@ class ExtraState:
 
     def get(self, name: str) -> tuple[NDArray[np.float64], ...]:
         stored = self._buffers.read(self.kept.get(name, name), np.float32)
-        return tuple(stored.astype(np.float64).reshape(-1, *self.shapes[name]))
+        values = stored.astype(np.float64).reshape(-1, *self.shapes[name])
+        values.flags.writeable = False  # Changing a copy in place would go unnoticed.
+        return tuple(values)
 
     def set(self, name: str, values: Sequence[Any], mask: NDArray[np.bool_] | None) -> None:
         """`values` has every world's. Those outside `mask` are what the worlds hold already."""

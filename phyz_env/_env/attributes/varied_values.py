@@ -21,7 +21,7 @@ class VariedValues:
 
     def __init__(self, buffers: WorldBuffers, validity: Validity, admit: Callable[[LeastFriction], None]) -> None:
         m, variation = validity.model, validity.variation
-        self._buffers, self._model, self._validity, self._admit = buffers, m, validity, admit
+        self._buffers, self.model, self._validity, self._admit = buffers, m, validity, admit
         self._masks = variation.masks(m)
         self._first_bounds = np.array([draw.bounds for draw in variation.draws])
         self._draws: dict[str, list[int]] = {}
@@ -38,7 +38,7 @@ class VariedValues:
         if name in self._draws:
             values = self._bounds()[:, self._draws[name]].reshape(-1, *self.shapes[name])
         else:
-            values = np.repeat(getattr(self._model, name)[None], self._buffers.count, axis=0)
+            values = np.repeat(getattr(self.model, name)[None], self._buffers.count, axis=0)
             values[:, self._masks[name]] = self._read(name)
         values.flags.writeable = False  # Changing a copy in place would go unnoticed.
         return tuple(values)
@@ -78,7 +78,7 @@ class VariedValues:
         )
 
     def _read(self, name: str) -> Numbers:
-        return _exact(self._buffers.read(VARIED + name, np.float32), getattr(self._model, name)[self._masks[name]])
+        return _exact(self._buffers.read(VARIED + name, np.float32), getattr(self.model, name)[self._masks[name]])
 
     def _write(self, name: str, cells: Numbers) -> None:
         self._buffers.write(VARIED + name, cells.astype(np.float32))

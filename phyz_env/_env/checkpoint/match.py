@@ -24,7 +24,7 @@ from phyz_env._migrations import URDF_READING, misread_urdf_fields
 from phyz_env._physics.data.zones import site_triangles
 from phyz_env._physics.model import ARRAY_FIELDS, MESH, SENSOR_FIELDS, Model
 from phyz_env._tasks.bare import Bare
-from phyz_env._tasks.base import keyword_defaults, switches, task_id
+from phyz_env._tasks.base import Task, keyword_defaults, switches, task_id, task_name
 
 _TOLERANCE, _NEGLIGIBLE = 1e-6, 1e-12
 # MuJoCo computes these from other fields, and may do so differently in another version.
@@ -122,6 +122,23 @@ def check_keywords(checkpoint: Checkpoint, saved: Mapping[str, Any], ours: Mappi
     for name in {**ours, **saved}:
         if (name in saved, saved.get(name)) != (name in ours, ours.get(name)):
             checkpoint.refuse(f"was saved with {shown(saved, name)}, and this {whose} has {shown(ours, name)}")
+
+
+def check_task(checkpoint: Checkpoint, task: Task) -> None:
+    """Releases up to 0.2.1 recorded only the id, among the keywords."""
+    if (saved := checkpoint.header.get("task", task_name(task))) != task_name(task):
+        checkpoint.refuse(
+            f"is of the task {saved}, and this env has {task_name(task)}. "
+            "Classes share their checkpoints if each of them sets the same id"
+        )
+
+
+def check_parameter(checkpoint: Checkpoint, why_fixed: str) -> None:
+    """Releases up to 0.2.1 let the worlds hold such values, and their files must still open."""
+    if why_fixed and "task" in checkpoint.header:
+        checkpoint.refuse(f"does not fit this env: {why_fixed}")
+    if why_fixed:
+        warnings.warn(f"{checkpoint.name}: {why_fixed}", RuntimeWarning, stacklevel=callers_level())
 
 
 def check_model(checkpoint: Checkpoint, model: Model) -> list[str]:

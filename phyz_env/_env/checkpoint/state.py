@@ -11,6 +11,7 @@ from phyz_env._env.checkpoint.format import Checkpoint, stored_seeds
 from phyz_env._env.core import Core, PendingStep
 from phyz_env._migrations import ADDED_FIELDS
 from phyz_env._program.randomisation.draws import RECOMPUTED
+from phyz_env._tasks.base import task_name
 from phyz_env.compute._moments import START
 from phyz_env.compute._rows import Part
 
@@ -25,6 +26,7 @@ def capture(core: Core, owners: Mapping[str, Any]) -> Checkpoint:
     header = {
         "num_envs": core.config.count,
         "keywords": core.saved_keywords,
+        "task": task_name(core.config.task),
         "kernel": match.kernel_of(core.buffers),
         "seeds": stored_seeds(core.streams.seeds),
         "generators": generator_states(owners),
@@ -41,6 +43,7 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
     """Checks all of the checkpoint, and gives the function that puts it in place."""
     count, fields, parameters = core.config.count, _fields(core), core.attributes.parameters
     match.check_keywords(checkpoint, checkpoint.header["keywords"], core.saved_keywords, "env")
+    match.check_task(checkpoint, core.config.task)
     checkpoint.check_count(count)
     corrected = match.check_model(checkpoint, core.config.model)
     for name in checkpoint.worlds.keys() - fields.keys():
@@ -57,6 +60,8 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
         stale = name == _LOW and "jnt_limited" in corrected  # Only hinges without limits have low-order words.
         rows[part] = zeros if stale or (optional and name not in checkpoint.worlds) else saved(name, zeros)
     exact = {name: saved(_EXACT + name, values) for name, values in parameters.exact.items()}
+    for name, values in exact.items():
+        match.check_parameter(checkpoint, parameters.why_fixed(name, values))
     noise = checkpoint.array("worlds", _NOISE, (count, 3), np.uint32) if _NOISE in checkpoint.worlds else None
     seeds, restore_generators = checkpoint.seeds, generator_restorer(owners, checkpoint)
     core.varied_values.admit_stored({name.removeprefix(_FIELD): rows[part] for name, part in fields.items()})
