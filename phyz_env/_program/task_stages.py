@@ -15,8 +15,8 @@ from phyz_env._physics.integrators import V_CARRY
 from phyz_env._physics.model import Model
 from phyz_env._program.buffers import STATE, Fields, load, load_field, store, store_field
 from phyz_env._tasks.access import Access
+from phyz_env._tasks.arrays.counts import KnownPlace, step_count
 from phyz_env._tasks.base import Task, parameters
-from phyz_env._tasks.counts import KnownPlace, step_count
 from phyz_env._tasks.methods import Named, Outcome, TaskMethods
 from phyz_env._tasks.random import Random, has_drawn
 from phyz_env._trace.graph import Node, Scalar, Vector

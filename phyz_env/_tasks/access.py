@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from phyz_env._physics.data.data import Data
 from phyz_env._physics.model import Model
-from phyz_env._tasks.array import Traced
+from phyz_env._tasks.arrays.traced import Traced
 from phyz_env._tasks.random import Random, spare
 from phyz_env._trace.graph import Vector
 

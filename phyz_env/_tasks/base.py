@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from phyz_env._checks import checked_value, is_parameter, suggestion
-from phyz_env._tasks.array import USE_MEMORY, in_scope
+from phyz_env._tasks.arrays.traced import USE_MEMORY, in_scope
 
 if TYPE_CHECKING:
     from phyz_env._tasks.world import World

@@ -11,8 +11,8 @@ from phyz_env._physics.data.contact_sensors import ContactSensors
 from phyz_env._physics.model import BALL, FREE
 from phyz_env._physics.smooth.frames import BODY, GEOM, SITE, Object, Objects
 from phyz_env._tasks.access import Access
-from phyz_env._tasks.array import read_only
-from phyz_env._tasks.tape import note
+from phyz_env._tasks.arrays.tape import note
+from phyz_env._tasks.arrays.traced import read_only
 from phyz_env._trace.ops import vector
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from phyz_env._tasks.array import STACK_FIRST, USE_MEMORY, in_scope
+from phyz_env._tasks.arrays.traced import STACK_FIRST, USE_MEMORY, in_scope
 from phyz_env._tasks.base import Task, task_id
 from phyz_env._tasks.contents import LIBRARIES, names_in, outer_state, own_state
 

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from phyz_env._physics.model import Model
 from phyz_env._tasks.access import Access
-from phyz_env._tasks.array import numbers, read_only, scope, unwrap
+from phyz_env._tasks.arrays.tape import Tape, note
+from phyz_env._tasks.arrays.traced import numbers, read_only, scope, unwrap
+from phyz_env._tasks.arrays.ufuncs import is_condition
 from phyz_env._tasks.base import Task
 from phyz_env._tasks.errors import check_names, is_built_in, leaving_globals_alone, located, overrides
 from phyz_env._tasks.random import MOST_VALUES
 from phyz_env._tasks.stand_in import TRACING, standing_in
-from phyz_env._tasks.tape import Tape, note
-from phyz_env._tasks.ufuncs import is_condition
 from phyz_env._tasks.world import ReadOnlyModel, World
 from phyz_env._trace.graph import Scalar, Vector, discarding
 from phyz_env._trace.ops import zeros

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from phyz_env._tasks.array import Traced, numbers, scope, unwrap
-from phyz_env._tasks.tape import note
-from phyz_env._tasks.ufuncs import as_condition
+from phyz_env._tasks.arrays.tape import note
+from phyz_env._tasks.arrays.traced import Traced, numbers, scope, unwrap
+from phyz_env._tasks.arrays.ufuncs import as_condition
 from phyz_env._trace.graph import F32, Scalar, Vector
 from phyz_env._trace.ops import vector, where
 from phyz_env._trace.variables import call, loop, variable

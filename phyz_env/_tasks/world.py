@@ -10,10 +10,10 @@ from phyz_env._physics.links import WholeGeoms
 from phyz_env._physics.model import Model
 from phyz_env._physics.smooth.tendons import is_fixed
 from phyz_env._tasks.access import Access
-from phyz_env._tasks.array import USE_MEMORY, Traced, in_scope, read_only, unwrap
+from phyz_env._tasks.arrays.tape import note
+from phyz_env._tasks.arrays.traced import USE_MEMORY, Traced, in_scope, read_only, unwrap
 from phyz_env._tasks.elements import Actuator, Body, Geom, Joint, Link, Site, View
 from phyz_env._tasks.random import Random
-from phyz_env._tasks.tape import note
 from phyz_env._trace.ops import zeros
 
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from phyz_env._tasks.array import Traced, unwrap
+from phyz_env._tasks.arrays.traced import Traced, unwrap
 from phyz_env._tasks.base import ACTION_DTYPE, Task
 from phyz_env._tasks.world import World
 from phyz_env._trace.ops import clip

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from phyz_env._tasks import counts, ufuncs
-from phyz_env._tasks.tape import note
+from phyz_env._tasks.arrays import counts, ufuncs
+from phyz_env._tasks.arrays.tape import note
 from phyz_env._trace.graph import Node, Scalar, Vector
 
 USE_MEMORY = "keep what must last in world.memory, declared as memory = {name: shape}"

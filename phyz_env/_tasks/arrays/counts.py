@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from phyz_env._tasks import ufuncs
+from phyz_env._tasks.arrays import ufuncs
 from phyz_env._trace.graph import F32, U32, Node, Scalar, current_block, pure
 from phyz_env._trace.ops import equal, where
 from phyz_env._trace.variables import Place
