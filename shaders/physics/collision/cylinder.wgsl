@@ -2,8 +2,8 @@
 //   plane-cylinder                        plane_cylinder     at most 4 calls
 //   sphere-cylinder, capsule-cylinder     capsule_cylinder   at most 2 calls
 
-// The lowest point of the lower rim; then two more that make an equilateral triangle with it, if they
-// touch; then the lowest point of the upper rim, if it touches.
+// The lowest point of the lower rim; then that of the upper rim, if it touches; then two more that make an
+// equilateral triangle with the first, if they touch.
 fn plane_cylinder(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
     let slope = dot(a.axis, b.axis);
     let down = b.axis * select(1.0, -1.0, slope > 0.0);
@@ -11,13 +11,13 @@ fn plane_cylinder(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
     let middle = dot(a.axis, b.centre - a.centre);
     let cap_drop = abs(slope) * b.half_length;
     let rim_drop = -dot(a.axis, outward) * b.radius;
-    let triangle_count = select(1u, 3u, middle - cap_drop + 0.5 * rim_drop < margin);
-    let count = triangle_count + u32(middle + cap_drop - rim_drop < margin);
+    let rim_count = 1u + u32(middle + cap_drop - rim_drop < margin);
+    let count = rim_count + select(0u, 2u, middle - cap_drop + 0.5 * rim_drop < margin);
 
     // Coordinates along `outward`, sideways and along `down`, in radii and half lengths.
     var point = vec3f(1.0, 0.0, select(-1.0, 1.0, index == 0u));
-    if index > 0u && index < triangle_count {
-        point = vec3f(-0.5, select(-0.8660254, 0.8660254, index == 1u), 1.0);
+    if index >= rim_count {
+        point = vec3f(-0.5, select(-0.8660254, 0.8660254, index == rim_count), 1.0);
     }
 
     var touch = Touch();
@@ -164,7 +164,7 @@ fn cylinder_clip(pair: CylinderPair) -> vec2f {
 }
 
 // One contact at the closest points, or along the shortest way out of an overlap. A capsule that lies on a
-// cap has one at each end of its stretch over that cap instead, the deeper first.
+// cap has one at each end of its stretch over that cap instead, in the order of its axis.
 fn capsule_cylinder(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
     let frame = mat3x3f(b.side, cross(b.axis, b.side), b.axis);
     let centre = (a.centre - b.centre) * frame;
@@ -192,13 +192,13 @@ fn capsule_cylinder(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
     if pair.half_shaft > 0.0 && abs(pair.axis.z) < CYLINDER_LEVEL && abs(best.direction.z) > CYLINDER_FACING {
         let up = cylinder_sign(best.direction.z);
         let span = cylinder_clip(pair);
-        let ends = select(span, span.yx, up * pair.axis.z < 0.0);
-        let heights = up * (pair.centre.z + pair.axis.z * ends) - pair.half_length;
-        if span.x <= span.y && heights.x < reach {
-            touch.more = index == 0u && heights.y < reach;
+        let heights = up * (pair.centre.z + pair.axis.z * span) - pair.half_length;
+        if span.x <= span.y && min(heights.x, heights.y) < reach {
+            let takes_first = index == 0u && heights.x < reach;
+            touch.more = takes_first && heights.y < reach;
             best.direction = vec3f(0.0, 0.0, up);
-            best.along = select(ends.y, ends.x, index == 0u);
-            best.separation = select(heights.y, heights.x, index == 0u);
+            best.along = select(span.y, span.x, takes_first);
+            best.separation = select(heights.y, heights.x, takes_first);
         }
     }
     touch.distance = best.separation - a.radius;

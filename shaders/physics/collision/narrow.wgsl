@@ -42,11 +42,12 @@ fn narrow_unit(direction: vec3f, fallback: vec3f) -> vec3f {
     return select(fallback, direction * inverseSqrt(max(square, NARROW_NOISE)), square > NARROW_NOISE);
 }
 
-// Index 0 is the deeper end and index 1 the other. Friction is aligned with the capsule's axis.
+// Of the ends that touch, that along the axis comes first. Friction is aligned with the capsule's axis.
 fn plane_capsule(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
     let slope = dot(a.axis, b.axis);
     let middle = dot(a.axis, b.centre - a.centre) - b.radius;
-    let along = select(b.half_length, -b.half_length, (slope > 0.0) == (index == 0u));
+    let takes_first = index == 0u && middle + b.half_length * slope < margin;
+    let along = select(-b.half_length, b.half_length, takes_first);
 
     var touch = Touch();
     touch.distance = middle + along * slope;
@@ -55,7 +56,7 @@ fn plane_capsule(a: Shape, b: Shape, margin: f32, index: u32) -> Touch {
         return touch;
     }
     let is_capsule = b.half_length > 0.0;
-    touch.more = is_capsule && index == 0u && middle - along * slope < margin;
+    touch.more = is_capsule && takes_first && middle - along * slope < margin;
     touch.position = b.centre + b.axis * along - a.axis * (b.radius + 0.5 * touch.distance);
     touch.normal = a.axis;
     if is_capsule {

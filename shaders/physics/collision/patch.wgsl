@@ -136,13 +136,40 @@ fn either(a: Solid, b: Solid, second: bool) -> Solid {
     return a;
 }
 
-// Adds a contact at each corner of the overlap that is within the margin, or at four of them unless `every`.
-fn overlay_contacts(a: Solid, b: Solid, overlay: Overlay, margin: f32, every: bool) {
-    let base = either(a, b, overlay.base_is_b);
-    let other = either(b, a, overlay.base_is_b);
+// A point of a box's face, by its shares of the half sizes along the next axis and the one after that.
+fn box_face_point(box: Solid, face: u32, shares: vec2f) -> vec3f {
+    let normal = table_vector(face);
+    return box.centre + box.frame * ((normal + abs(normal.zxy) * shares.x + abs(normal.yzx) * shares.y) * box.size);
+}
+
+// Leaves the overlap of two boxes' faces in the ring, in the order of MuJoCo's contacts, and gives its number of corners.
+fn clip_box_faces(base: Solid, other: Solid, overlay: Overlay) -> u32 {
+    var count = 4u;
+    var shares = vec2f(1.0);
+    for (var k = 0u; k < 4u; k++) {
+        set_ring_point(k, box_face_point(other, overlay.other.face, shares));
+        shares = vec2f(-shares.y, shares.x);
+    }
+    let normal = abs(table_vector(overlay.base.face));
+    for (var k = 0u; k < 4u && count > 0u; k++) {
+        let axis = select(normal.zxy, normal.yzx, k >= 2u);
+        let outward = base.frame * axis * select(1.0, -1.0, k % 2u == 1u);
+        let edge = base.centre + outward * dot(axis, base.size);
+        let slack = CLIP_SLACK * 2.0 * dot(1.0 - axis - normal, base.size);
+        let first = ring_point(0u);
+        count = clip_polygon(count, edge, -outward, slack);
+        if dot(first - edge, -outward) >= -slack {  // It has gone to the end.
+            ring_start -= 1u;
+            set_ring_point(0u, first);
+        }
+    }
+    return count;
+}
+
+// The same for any two outlines.
+fn clip_outlines(base: Solid, other: Solid, overlay: Overlay) -> u32 {
     let is_segment = overlay.other.corners == 2u;
     var count = min(overlay.other.corners, MOST_CORNERS);
-    ring_start = 0u;
     if is_segment {
         set_ring_point(0u, overlay.other.start);
         set_ring_point(1u, overlay.other.end);
@@ -152,12 +179,10 @@ fn overlay_contacts(a: Solid, b: Solid, overlay: Overlay, margin: f32, every: bo
         }
     }
 
-    let up = overlay.base.normal;
-    let origin = outline_corner(base, overlay.base, 0u);
-    var corner = origin;
+    var corner = outline_corner(base, overlay.base, 0u);
     for (var k = 1u; k <= overlay.base.corners && count > 0u; k++) {
         let next = outline_corner(base, overlay.base, k % overlay.base.corners);
-        let inward = cross(next - corner, up);
+        let inward = cross(next - corner, overlay.base.normal);
         let slack = CLIP_SLACK * dot(inward, inward);
         if is_segment {
             count = clip_segment(corner, inward, slack);
@@ -166,7 +191,23 @@ fn overlay_contacts(a: Solid, b: Solid, overlay: Overlay, margin: f32, every: bo
         }
         corner = next;
     }
+    return count;
+}
 
+// Adds a contact at each corner of the overlap that is within the margin, or at four of them unless both are `boxes`.
+fn overlay_contacts(a: Solid, b: Solid, overlay: Overlay, margin: f32, boxes: bool) {
+    let base = either(a, b, overlay.base_is_b);
+    let other = either(b, a, overlay.base_is_b);
+    var count = 0u;
+    ring_start = 0u;
+    if HAS_BOX_BOX && boxes {
+        count = clip_box_faces(base, other, overlay);
+    } else if HAS_CONVEX {
+        count = clip_outlines(base, other, overlay);
+    }
+
+    let up = overlay.base.normal;
+    let origin = outline_corner(base, overlay.base, 0u);
     var kept = 0u;
     for (var k = 0u; k < count; k++) {
         let point = ring_point(k);
@@ -175,7 +216,7 @@ fn overlay_contacts(a: Solid, b: Solid, overlay: Overlay, margin: f32, every: bo
             kept += 1u;
         }
     }
-    let pruned = HAS_CONVEX && !every && kept > 4u;
+    let pruned = HAS_CONVEX && !boxes && kept > 4u;
     var chosen = vec4u();
     if pruned {
         chosen = widest_four(kept);

@@ -336,12 +336,19 @@ def test_upright_capsule_on_every_wall(rng):
     compare(Scene(PLANE, ROD, box(rng, 0.05, count=240), Rotation.identity(), frames), expect=[1])
 
 
-def test_plane_capsule_gives_the_deeper_end_first(rng):
-    scene = Scene(PLANE, ROD, box(rng, 0.1), anyhow(rng, POSES), anyhow(rng, POSES))
-    contacts = scene.on_adapter(scene.in_mujoco()[0])
-    distances = contacts[counts(contacts) == 2, :2, DISTANCE]
-    assert len(distances) >= 200
-    assert (distances[:, 0] <= distances[:, 1]).all()
+@pytest.mark.parametrize(("a", "b"), [(PLANE, ROD), (PLANE, PUCK), (ROD, LIMB), (DISC, ROD)], ids=name_of)
+def test_contacts_come_in_mujocos_order(rng, a, b):
+    if a is PLANE:
+        offsets, turns = box(rng, 0.1), anyhow(rng, POSES)
+    elif a is ROD:
+        offsets, turns = box(rng, 0.05), Rotation.from_euler("x", np.pi * rng.integers(2, size=(POSES, 1)))
+    else:
+        offsets, turns = box(rng, 0.05) * [1, 1, 0] + [0, 0, 0.037], tilts(rng, rng.normal(np.pi / 2, 0.02, POSES))
+    scene = Scene(a, b, offsets, turns, anyhow(rng, POSES))
+    shapes, theirs = scene.in_mujoco(1e-12)
+    misses = abs(scene.on_adapter(shapes) - theirs)[counts(theirs) > 1][..., POSITION].max(axis=(1, 2))
+    assert len(misses) >= 200
+    assert np.percentile(misses, 99) < 1e-4
 
 
 @pytest.mark.parametrize(("a", "b"), [(PLANE, BALL), (BALL, MARBLE), (BALL, ROD), (PUCK, BALL)], ids=name_of)

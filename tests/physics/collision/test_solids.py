@@ -126,6 +126,11 @@ def assert_agree(scene, *, several=0):
         assert np.quantile(measured[name], 0.99, method="higher") <= bound, name
 
 
+def in_the_same_order(ours, theirs):
+    """The share of the poses with several contacts."""
+    return (abs(ours - theirs)[counts(theirs) > 1][..., POSITION].max(axis=(1, 2)) < 1e-4).mean()
+
+
 def anyhow(rng):
     return Rotation.from_quat(rng.normal(size=4))
 
@@ -236,3 +241,8 @@ def test_an_exactly_level_stack_rests_on_its_corners(a, b, height, count):
         [theirs[k, :n, POSITION].mean(0) for k, n in enumerate(counts(theirs))],
         atol=0.02,
     )
+
+
+@pytest.mark.parametrize(("a", "b"), [("plane", "box"), ("plane", "prism"), ("capsule", "box"), ("box", "box")])
+def test_contacts_come_in_mujocos_order(a, b):
+    assert in_the_same_order(*almost_level(a, b, 0.0).contacts()) >= 0.99
