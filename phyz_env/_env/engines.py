@@ -17,6 +17,7 @@ from phyz_env._physics.collision.narrowphase import NARROW_PHASES, PLANE_SOLID, 
 from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.model import ELLIPTIC, Model
 from phyz_env._physics.precision import LeastFriction, inertia_condition, stiffest_rows
+from phyz_env._physics.team.engine import needs_team
 from phyz_env._physics.team.kernel import TeamShape
 from phyz_env._program.program import Options
 
@@ -68,7 +69,12 @@ def options_for(config: EnvConfig, device: Device, least: LeastFriction) -> Opti
     options = replace(config.options, split_step=sizing.needs_split_kernel(device, model, config.frame_skip))
     rows = stiffest_rows(model, least)
     too_stiff = any(row.value > (_THREAD_PYRAMID if row.in_pyramid else _THREAD_STIFFNESS) for row in rows)
-    if not (too_stiff or layout == "team" or (layout == "auto" and prefers_team(model, device, config.count))):
+    if not (
+        too_stiff
+        or needs_team(model)
+        or layout == "team"
+        or (layout == "auto" and prefers_team(model, device, config.count))
+    ):
         by_size = layout == "auto" and config.count > _FEW_WORLDS and not device.info.is_software
         return replace(options, lockstep=None if by_size else layout == "lockstep")
 

@@ -19,7 +19,7 @@ def _named(groups: dict[str, str]) -> frozenset[str]:
 SIMULATED = frozenset((*ARRAY_FIELDS, *SENSOR_FIELDS)) | _named(
     {
         "opt.": "timestep impratio gravity wind magnetic density viscosity integrator cone disableflags enableflags "
-        "disableactuator fricmix solmix",
+        "disableactuator fricmix solmix noslip_iterations",
         "mesh_": "vert face pos quat",
         "site_": "dataid",
     }
@@ -28,7 +28,6 @@ SIMULATED = frozenset((*ARRAY_FIELDS, *SENSOR_FIELDS)) | _named(
 # unsupported.py refuses each of these unless it has its default.
 REFUSED = _named(
     {
-        "opt.": "noslip_iterations",
         "jnt_": "stiffnesspoly springyield",
         "dof_": "dampingpoly",
         "geom_": "surfacevel adhesion fluid",
@@ -69,7 +68,7 @@ DERIVED = _named(
 DORMANT = _named(
     {
         "": "plugin efmC_perm cap_tendonid key_plastic tree_sleep_policy",
-        "opt.": "noslip_tolerance sleep_tolerance o_margin o_solref o_solimp o_friction sdf_initpoints sdf_iterations",
+        "opt.": "sleep_tolerance o_margin o_solref o_solimp o_friction sdf_initpoints sdf_iterations",
         "body_": "plugin",
         "jnt_": "actuatorid plasticadr",
         "geom_": "plugin",
@@ -84,7 +83,8 @@ DORMANT = _named(
 NO_EFFECT = _named(
     {
         "": "vis stat names names_map paths signature key_time hfield_pathadr",
-        "opt.": "solver jacobian iterations ls_iterations ccd_iterations tolerance ls_tolerance ccd_tolerance",
+        "opt.": "solver jacobian iterations ls_iterations ccd_iterations tolerance ls_tolerance ccd_tolerance "
+        "noslip_tolerance",
         "body_": "user",
         "jnt_": "group user",
         "geom_": "group castshadow user",

@@ -38,7 +38,7 @@ MAX_HEIGHTS = 2**23  # With the hulls, they leave every address in the table exa
 
 _NAMES_SHOWN = 4
 # Flags that change only how MuJoCo finds the same motion, or what it reports.
-_HARMLESS_FLAGS = "warmstart sensor midphase autoreset island energy fwdinv invdiscrete"
+_HARMLESS_FLAGS = "warmstart sensor midphase autoreset island energy fwdinv invdiscrete nativeccd"
 _CONSTRAINT_FLAGS = "constraint equality frictionloss limit contact filterparent refsafe"
 _SMOOTH_FLAGS = "spring damper gravity clampctrl actuation eulerdamp"
 
@@ -108,7 +108,7 @@ def _settings(m: Any) -> Iterator[str]:
         yield f"timestep {option.timestep}: it must be positive"
     if option.integrator not in (EULER, RK4, IMPLICIT_FAST):
         yield f"the integrator {_label(mujoco.mjtIntegrator, option.integrator)}: use Euler, implicitfast or RK4"
-    for name, choices in (("cone", 2), ("fricmix", len(FRICTION_RULES)), ("solmix", 2), ("noslip_iterations", 1)):
+    for name, choices in (("cone", 2), ("fricmix", len(FRICTION_RULES)), ("solmix", 2)):
         if getattr(option, name) not in range(choices):
             yield f"option {name}"
     if not 0 < option.impratio < np.inf:

@@ -23,7 +23,8 @@ JOINT_WRAP, PULLEY_WRAP, SITE_WRAP = 1, 2, 3
 
 _SIZES = ("nq", "nv", "nu", "na", "nmocap", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
 _OPTIONS = (
-    "timestep gravity wind density viscosity integrator disableflags disableactuator cone impratio fricmix solmix"
+    "timestep gravity wind density viscosity integrator disableflags disableactuator cone impratio fricmix solmix "
+    "noslip_iterations"
 )
 _ARRAYS = {
     "": "qpos0 qpos_spring exclude_signature",

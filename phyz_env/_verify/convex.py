@@ -57,6 +57,8 @@ def _touching(reference: BareReference, cases: list[Case]) -> tuple[PosedPairs, 
 
 
 def _fed_row(reference: BareReference, cases: list[Case], actions: Any) -> Row:
+    """The floats run the thread engine, so both sides go without what only a team has."""
+    reference.model.opt.noslip_iterations = 0
     world, (theirs,) = FloatWorld(reference.model), step_reference(reference, cases, actions)
     q, v = [], []
     for case, action in zip(cases, actions[0].tolist(), strict=True):

@@ -19,7 +19,8 @@ def converge(model: Any) -> None:
     """A model's solver, iterations and tolerances are hints about cost. What it means is where they converge."""
     model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
     model.opt.iterations, model.opt.ls_iterations = 200, 100
-    model.opt.tolerance = 1e-12
+    model.opt.tolerance, model.opt.noslip_tolerance = 1e-12, 0.0
+    model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_NATIVECCD)
     model.opt.ccd_tolerance, model.opt.ccd_iterations = 1e-12, 500
 
 

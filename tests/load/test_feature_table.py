@@ -153,6 +153,7 @@ SIMULATED = {
         "joint": equality('joint joint1="elbow" joint2="knee"'),
         "tendon equalities": equality('tendon tendon1="cord"'),
         "as `active` or not as in the file": equality('weld body1="arm" active="false"'),
+        "[`noslip_iterations`](#noslip)": option('noslip_iterations="3"', 'noslip_iterations="3" cone="elliptic"'),
     },
     "Integrators": {
         "`Euler`, with implicit joint damping": joint('damping="1"'),
@@ -199,7 +200,7 @@ REFUSALS = {
         **{f"`{name}`": [name] for name in ("adhesion", "surfacevel", "solreffriction")},
         "`solref` that mixes the forms": ["one positive number"],
     },
-    "Other constraints": {"Flex equalities": ["flex equalities"], "`noslip_iterations`": ["noslip_iterations"]},
+    "Other constraints": {"Flex equalities": ["flex equalities"], "`primalnoslip`": ["flag primalnoslip"]},
     "Integrators": {f"`{name}`": [f"integrator {name}"] for name in ("implicit", "discrete")},
     "Flags": {"Any other change that is not listed below": ["flag override", "flag sleep"]},
 }

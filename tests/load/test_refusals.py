@@ -62,7 +62,7 @@ REFUSED = [
     ("option", 'integrator="discrete"', "integrator discrete"),
     ("option", 'density="-1"', "negative option density"),
     ("option", 'impratio="0"', "impratio"),
-    ("option", 'noslip_iterations="3"', "noslip_iterations"),
+    ("flag", 'primalnoslip="enable"', 'flag primalnoslip="enable"'),
     ("option", 'timestep="0"', "timestep"),
     ("option", 'viscosity="-1"', "negative option viscosity"),
     ("option", 'gravity="0 0 -inf"', "infinity in option gravity"),
@@ -112,7 +112,7 @@ REFUSED = [
 
 ACCEPTED = [
     ("option", 'solver="PGS" iterations="1" tolerance="0.1" jacobian="sparse"'),
-    ("flag", 'warmstart="disable" energy="enable" island="disable"'),
+    ("flag", 'warmstart="disable" energy="enable" island="disable" nativeccd="disable"'),
     ("geom", 'type="box" condim="6" priority="2" contype="0" conaffinity="0"'),
     ("geom", 'friction="0"'),
     ("rest", TERRAIN.format(257, 0.1)),
@@ -146,12 +146,12 @@ def test_accepted(model, part, text):
 
 
 def test_the_env_lists_every_feature_at_once_with_the_file(model):
-    path = model(option='noslip_iterations="3"', joint='damping="-1"', world=free_body('size="1" adhesion="1"', 6))
+    path = model(flag='sleep="enable"', joint='damping="-1"', world=free_body('size="1" adhesion="1"', 6))
     with pytest.raises(UnsupportedModelError) as caught:
         PhyzVectorEnv(path)
     assert str(caught.value).splitlines() == [
         f"{path} uses what phyz-env does not simulate:",
-        "  - option noslip_iterations",
+        '  - flag sleep="enable"',
         "  - negative damping: joint 'elbow'",
         "  - adhesion: geom #2, #3, #4, #5 and 2 more",
     ]

@@ -14,6 +14,8 @@ from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.passive import fluid_forces, spring_damper_forces
 from phyz_env._physics.smooth.rne import inertial_forces, link_inertias
 from phyz_env._physics.smooth.tree import Skeleton
+from phyz_env._physics.team.engine import needs_team
+from phyz_env._physics.team.kernel import TeamShape
 from phyz_env._program.program import Options, build_program
 from phyz_env._tasks.bare import Bare
 from phyz_env._trace.ops import vector, zeros
@@ -79,7 +81,10 @@ def sensors_env(model, num_envs, **keywords):
 
 
 def kernel_source(model, **keywords):
-    return build_program(model, Bare(**keywords), Options()).source
+    """The kernel that holds the physics."""
+    team = TeamShape(32, False, 4096, False) if needs_team(model) else None
+    program = build_program(model, Bare(**keywords), Options(team=team))
+    return (program.team or program).source
 
 
 def candidate_pairs(m):

@@ -10,6 +10,8 @@ from physics.internals import FloatWorld, floats
 
 from phyz_env import UnsupportedModelError
 from phyz_env._load.unsupported import check_supported
+from phyz_env._physics.model import Model
+from phyz_env._physics.team.engine import needs_team
 from phyz_env._verify.reference import converge
 
 # At STATE the hinge is past its limit, and the limb presses on the floor and on the ball.
@@ -113,7 +115,7 @@ def test_each_change_is_refused_or_simulated(kind, monkeypatch, tmp_path):
             check_supported(m, "the model")
         except UnsupportedModelError:
             continue
-        if m.nq == len(Q):
+        if m.nq == len(Q) and not needs_team(Model(m)):  # What a team alone has cannot run on floats.
             theirs, ours = mujoco_step(m), FloatWorld(m).step(Q, V, CTRL)
             error = abs(np.r_[floats(ours.qpos) - theirs.qpos, floats(ours.qvel) - theirs.qvel]).max()
             simulated += 1

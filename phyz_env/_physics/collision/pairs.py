@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._physics.collision.mixing import Surfaces, explicit_pairs, surfaces
+from phyz_env._physics.collision.mixing import Surfaces, explicit_numbers, explicit_pairs, surfaces
 from phyz_env._physics.collision.narrowphase import narrow_phase
 from phyz_env._physics.constraint.impedance import Impedance
 from phyz_env._physics.model import ELLIPTIC, Model, enabled
@@ -67,6 +67,14 @@ def colliding_geoms(m: Any) -> NDArray[np.intp]:
     pairs = pairs[m.body_jntnum[m.body_weldid[m.geom_bodyid[pairs]]].any(axis=1)]  # One must be able to give way.
     swapped = m.geom_type[pairs[:, 0]] > m.geom_type[pairs[:, 1]]
     return np.where(swapped[:, None], pairs[:, ::-1], pairs)
+
+
+def mujoco_ranks(m: Model, pairs: list[Pair]) -> NDArray[np.intp]:
+    """Where each pair comes in MuJoCo's list of contacts: by its bodies, with a `<pair>` first, then by its geoms."""
+    geoms = np.array([pair.geoms for pair in pairs], np.intp).reshape(-1, 2)
+    bodies, explicit = np.sort(m.geom_bodyid[geoms]), explicit_numbers(m, geoms)
+    geoms = geoms if enabled(m, "midphase") else np.sort(geoms)
+    return np.lexsort([*geoms.T[::-1], explicit, explicit < 0, *bodies.T[::-1]]).argsort()
 
 
 def key_bits(pairs: list[Pair]) -> int:

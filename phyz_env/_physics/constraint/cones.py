@@ -88,6 +88,11 @@ class Pyramid(Law):
     def switches(self, weights: Vector, old: Vector, new: Vector, slack: Scalar) -> Scalar:
         return any_of(where(edge @ old <= 0.0, edge @ new, -(edge @ new)) > slack for edge in self._edges)
 
+    def friction_bounds(self, weights: Vector, residual: Vector, x: Vector) -> Vector:
+        """For each frictional axis, what its two edges push with, in the linear model at `residual`."""
+        pushes = self.factor(weights, residual, x) * -weights[0]
+        return vector(maximum(pushes[::2] + pushes[1::2], 0.0))
+
 
 class Cone(Law):
     """An elliptic cone, whose axes are scaled so that it is round. The second weight is its slope.
@@ -136,6 +141,10 @@ class Cone(Law):
         force, errors = self._force_and_errors(weights[1], old, new)
         allowed = force[0] * weights[1] * _FRICTION_SHARE
         return (force[0] > slack) & any_of(abs(error) > allowed for error in errors[1:])
+
+    def friction_bounds(self, weights: Vector, residual: Vector, x: Vector) -> Vector:
+        """One for all the frictional axes together, in the linear model at `residual`."""
+        return vector(maximum(self.modelled_force(weights, residual, x)[:1] * weights[1], 0.0))
 
     def _force_and_errors(self, slope: Scalar, old: Vector, new: Vector) -> tuple[Vector, Vector]:
         """At a weight of 1: the force at `new`, and what the linear model at `old` lacks of it."""

@@ -102,13 +102,13 @@ class DenseLimitRows(DenseRows):
 
 class DenseFrictionRows(DenseRows):
     def __init__(self, m: Model) -> None:
-        self._dofs = frictionloss_dofs(m, scalar=False)
+        self.dofs = frictionloss_dofs(m, scalar=False)
         self._tendons = np.flatnonzero((m.tendon_frictionloss > 0) & enabled(m, "constraint", "frictionloss")).tolist()
-        super().__init__("dense_friction", len(self._dofs) + len(self._tendons), FRICTION, m)
+        super().__init__("dense_friction", len(self.dofs) + len(self._tendons), FRICTION, m)
 
     def _along_mujocos_axes(self, kinematics: Kinematics, v: Vector) -> Iterator[Row]:
         m = self._model
-        for k in self._dofs:
+        for k in self.dofs:
             yield friction_row(dof_impedance(m, k), m.dof_frictionloss[k], v[k], on_dof(m, k))
         for t in self._tendons:
             impedance = Impedance.of(m, m.tendon_solref_fri[t], m.tendon_solimp_fri[t], m.tendon_invweight0[t])

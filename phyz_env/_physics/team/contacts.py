@@ -1,7 +1,7 @@
 """What a lane does with one contact, for contact.wgsl. The laws are those of the constraint package."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,14 @@ from phyz_env._trace.variables import Place, call
 _NORMAL, _TANGENT, _FIRST_OWN = 2, 3, 4  # quads of a contact, as in contact.wgsl
 
 
+class Fixed(NamedTuple):
+    sign: Scalar
+    slack: Scalar
+    weights: Vector
+    axes: Vector
+    scales: Vector
+
+
 class TeamContacts:
     """After the first four quads, a contact has these fields. Each starts a quad.
 
@@ -32,7 +40,7 @@ class TeamContacts:
     def __init__(self, m: Model, pairs: list[Pair], signs: list[float], epsilon: float) -> None:
         self._model, self._pairs, self._signs, self._epsilon = m, pairs, signs, epsilon
         self._law = ContactLaw(m, pairs, key_bits(pairs))
-        cone = self._cone = self._law.cone
+        cone = self.cone = self._law.cone
         self.are_curved = cone.curved
         self._size = 6 if cone.width > 3 else 3
         self._upper = np.triu_indices(self._size)
@@ -40,9 +48,12 @@ class TeamContacts:
         self._fields: dict[str, tuple[int, int]] = {}
         self.quads = _FIRST_OWN
         for name, width in (widths | {"stiffness": len(self._upper[0]), "model": cone.width + 1}).items():
-            self._fields[name] = self.quads, width
-            self.quads += -(-width // 4)
+            self.add_field(name, width)
         self._fields["change"] = self._fields["stiffness"][0], cone.width
+
+    def add_field(self, name: str, width: int, times: int = 1) -> None:
+        self._fields[name] = self.quads, width
+        self.quads += -(-width // 4) * times
 
     def record_making(self, trace: Trace) -> None:
         """In float32."""
@@ -54,9 +65,9 @@ class TeamContacts:
         trace.stage(self._slope, "contact_slope", c=U32, share="Real")
         trace.stage(self._move, "contact_move", c=U32, share="Real", taken=BOOL)
         trace.stage(self._resistance, "contact_resistance", c=U32, angular="Vec", linear="Vec")
-        trace.stage(lambda c: _spatial(self._load(c, "force")), "contact_force", c=U32)
-        trace.stage(lambda c: pure("Real", "Real", self._fixed(c)[0]), "contact_sign", c=U32)
-        trace.stage(lambda c: pure("Real", "Real", self._load(c, "model")[-1]), "contact_earlier_key", c=U32)
+        trace.stage(lambda c: spatial(self.load(c, "force")), "contact_force", c=U32)
+        trace.stage(lambda c: pure("Real", "Real", self.fixed(c).sign), "contact_sign", c=U32)
+        trace.stage(lambda c: pure("Real", "Real", self.load(c, "model")[-1]), "contact_earlier_key", c=U32)
 
     def _make(self, c: Node, angular: Node, linear: Node, earlier: Node, known: Node) -> None:
         """Its change leads to the linear model that it had before, if it is `known`, and else to one that sticks."""
@@ -66,63 +77,72 @@ class TeamContacts:
         normal, tangent = (_parts(pure("vec4f", "vec4f", _quad(c, k)), 4) for k in (_NORMAL, _TANGENT))
         contact = Contact(pure("u32", U32, normal[3]), tangent[3], zeros(3), normal[:3], tangent[:3])
         scales, sign = law.scales(contact), law.of_pair(contact, self._signs)
-        velocity = _along(contact_axes(contact.normal, contact.tangent, scales), angular, linear) * sign
+        velocity = along(contact_axes(contact.normal, contact.tangent, scales), angular, linear) * sign
         weight, aref = law.impedance(contact).row(contact.depth, velocity)
         invweights = [float(m.body_invweight0[m.geom_bodyid[[*pair.geoms]], 0].sum()) for pair in self._pairs]
         # A cone's frictional axes are stretched, which makes their aref larger and hides more force in an error.
-        stretch = max(m.impratio, 1.0) ** 0.5 if isinstance(self._cone, Cone) else 1.0
+        stretch = max(m.impratio, 1.0) ** 0.5 if isinstance(self.cone, Cone) else 1.0
         slack = slack_of(join(aref[:1], aref[1:] / stretch), weight * law.of_pair(contact, invweights) * stretch)
         sticking = join(-1.0 - abs(aref[:1]), zeros(len(aref) - 1))
-        at = where(known, vector(pure("f32", F32, x) for x in self._load(earlier, "model")[:-1]), sticking)
-        self._store(c, "fixed", [sign * slack, *law.weights(contact, weight), *scales], "vec4f")
-        self._store(c, "jar", -aref, "vec4f")
-        self._store(c, "change", at + aref, "vec4f")
+        at = where(known, vector(pure("f32", F32, x) for x in self.load(earlier, "model")[:-1]), sticking)
+        self.store(c, "fixed", [sign * slack, *law.weights(contact, weight), *scales], "vec4f")
+        self.store(c, "jar", -aref, "vec4f")
+        self.store(c, "change", at + aref, "vec4f")
 
     def _switches(self, c: Node, angular: Node, linear: Node) -> Scalar:
-        sign, slack, weights, axes = self._fixed(c)
-        at, jar, change = self._load(c, "model")[:-1], self._load(c, "jar"), _along(axes, angular, linear) * sign
-        self._store(c, "change", change)
-        return switches(self._cone, weights, at, jar + change, slack, self._epsilon)
+        sign, slack, weights, axes, _ = self.fixed(c)
+        at, jar, change = self.load(c, "model")[:-1], self.load(c, "jar"), along(axes, angular, linear) * sign
+        self.store(c, "change", change)
+        return switches(self.cone, weights, at, jar + change, slack, self._epsilon)
 
     def _slope(self, c: Node, share: Node) -> Scalar:
-        weights, change = self._fixed(c)[2], self._load(c, "change")
-        jar = self._load(c, "jar") + change * share
-        curvature = weights[0] * sum_of_squares(self._cone.factor(weights, jar, change))
-        return pure("Response", "Response", -dot(change, self._cone.force(weights, jar)), curvature)
+        weights, change = self.fixed(c).weights, self.load(c, "change")
+        jar = self.load(c, "jar") + change * share
+        curvature = weights[0] * sum_of_squares(self.cone.factor(weights, jar, change))
+        return pure("Response", "Response", -dot(change, self.cone.force(weights, jar)), curvature)
 
     def _move(self, c: Node, share: Node, taken: Node) -> None:
         """As `move_rows` does. It then stores the force and the stiffness of the new model."""
-        (sign, _, weights, axes), jar, key = self._fixed(c), self._load(c, "jar"), _parts(_quad(c, _NORMAL), 4)[3]
-        at = jar + self._load(c, "change") * share
+        (sign, _, weights, axes, _), jar, key = self.fixed(c), self.load(c, "jar"), _parts(_quad(c, _NORMAL), 4)[3]
+        at = jar + self.load(c, "change") * share
         jar = where(taken, at, jar)
-        force, stiffness = linear_model(self._cone, weights, at, jar)
-        jacobian = vector(join(*contact_wrench(unit, axes)[::-1]) for unit in np.eye(len(axes)).astype(object))
-        jacobian = jacobian[:, : self._size]
-        self._store(c, "jar", jar)
-        self._store(c, "model", [*at, key])
-        self._store(c, "force", (force * sign) @ jacobian)
-        self._store(c, "stiffness", (jacobian.T @ stiffness @ jacobian)[self._upper])
+        force, stiffness = linear_model(self.cone, weights, at, jar)
+        jacobian = self.jacobian(axes)
+        self.store(c, "jar", jar)
+        self.store(c, "model", [*at, key])
+        self.store(c, "force", (force * sign) @ jacobian)
+        self.store(c, "stiffness", (jacobian.T @ stiffness @ jacobian)[self._upper])
 
     def _resistance(self, c: Node, angular: Node, linear: Node) -> Scalar:
         stiffness = zeros(self._size, self._size)
-        stiffness[self._upper] = self._load(c, "stiffness")
-        return _spatial(symmetric(stiffness) @ join(_parts(linear, 3), _parts(angular, 3))[: self._size])
+        stiffness[self._upper] = self.load(c, "stiffness")
+        return spatial(symmetric(stiffness) @ join(_parts(linear, 3), _parts(angular, 3))[: self._size])
 
-    def _fixed(self, c: Node) -> tuple[Scalar, Scalar, Vector, Vector]:
-        """The sign, the slack, the weights and the axes."""
-        (slack,), weights, scales = np.split(self._load(c, "fixed"), [1, 1 + self._cone.weight_count])
+    def jacobian(self, axes: Vector) -> Vector:
+        """For each axis, its force, and then its torque if any pair has one."""
+        units = np.eye(len(axes)).astype(object)
+        return vector(join(*contact_wrench(unit, axes)[::-1])[: self._size] for unit in units)
+
+    def fixed(self, c: Node) -> Fixed:
+        (slack,), weights, scales = np.split(self.load(c, "fixed"), [1, 1 + self.cone.weight_count])
         axes = contact_axes(_parts(_quad(c, _NORMAL), 3), _parts(_quad(c, _TANGENT), 3), scales)
-        return pure("sign", F32, slack), abs(slack), weights, axes
+        return Fixed(pure("sign", F32, slack), abs(slack), weights, axes, scales)
 
-    def _load(self, c: Node, field: str) -> Vector:
+    def load(self, c: Node, field: str, which: int = 0) -> Vector:
         first, width = self._fields[field]
+        first += which * -(-width // 4)
         return join(*(_parts(_quad(c, first + k // 4), 4) for k in range(0, width, 4)))[:width]
 
-    def _store(self, c: Node, field: str, values: Iterable[Scalar], given_as: str = "Quad") -> None:
+    def store(self, c: Node, field: str, values: Iterable[Scalar], given_as: str = "Quad", which: Scalar = 0) -> None:
+        first, width = self._fields[field]
         padded = [*values, 0.0, 0.0, 0.0]
         for k in range(0, len(padded) - 3, 4):
             quad = pure("Quad", "Quad", pure(given_as, given_as, *padded[k : k + 4]))
-            call("set_contact", None, c, np.uint32(self._fields[field][0] + k // 4), quad)
+            call("set_contact", None, c, _unsigned(which * -(-width // 4) + first + k // 4), quad)
+
+
+def _unsigned(index: Scalar) -> Scalar:
+    return index if isinstance(index, Node) else np.uint32(index)
 
 
 def _quad(c: Node, k: int) -> Any:
@@ -133,11 +153,11 @@ def _parts(value: Node, count: int) -> Vector:
     return vector(pure(f".{axis}", F32, value) for axis in "xyzw"[:count])
 
 
-def _along(axes: Vector, angular: Node, linear: Node) -> Vector:
+def along(axes: Vector, angular: Node, linear: Node) -> Vector:
     return join(axes[:3] @ _parts(linear, 3), axes[3:] @ _parts(angular, 3))
 
 
-def _spatial(values: Vector) -> Scalar:
+def spatial(values: Vector) -> Scalar:
     """From a force, which a torque may follow."""
     linear, angular = (pure("Vec", "Vec", *part) for part in join(values, zeros(3))[:6].reshape(2, 3))
     return pure("Spatial", "Spatial", angular, linear)

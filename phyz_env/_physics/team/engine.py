@@ -20,6 +20,11 @@ from phyz_env._trace.ops import from_bits, to_bits, vector, where
 from phyz_env._trace.variables import Place, Variables, lookup, loop
 
 
+def needs_team(m: Model) -> bool:
+    """Whether the model has a feature that the thread engine lacks."""
+    return bool(m.noslip_iterations > 0)
+
+
 def _words(start: str) -> Place:
     return Place(f"scratch[row_start + {start} + {{}}]", U32)
 

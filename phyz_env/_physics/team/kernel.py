@@ -14,6 +14,7 @@ from phyz_env._physics.model import RK4, Model
 from phyz_env._physics.team.contacts import TeamContacts
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.memory import QUADS, WORDS, Memory
+from phyz_env._physics.team.noslip import TeamNoslip
 from phyz_env._physics.team.passes import TeamPasses
 from phyz_env._physics.team.rows import record_laws
 from phyz_env._physics.varied import VariedModel
@@ -73,7 +74,9 @@ def build_team_kernel(
     with draft.recording():
         draft.stage(lambda: made.append(TeamPasses(engine, m, memory, passes)))
     rows, contacts = made[0].rows, TeamContacts(m, collision.pairs, collision.signs, epsilon)
-    tables = engine.topology.tables() | collision.tables() | rows.tables()
+    affordable = _CONTACT_BYTES // (16 * contacts.quads)
+    noslip = TeamNoslip(m, collision.pairs, rows, contacts, epsilon) if m.noslip_iterations > 0 else None
+    tables = engine.topology.tables() | collision.tables() | rows.tables() | (noslip.tables() if noslip else {})
     tables["fixed_first_tile"] = _first_tiles(engine.topology.dof_root, rows.sparse_dofs, tiles)
     with trace.recording():
         contacts.record_making(trace)
@@ -82,6 +85,8 @@ def build_team_kernel(
     with laws.recording():
         record_laws(laws, epsilon)
         contacts.record_solving(laws)
+        if noslip:
+            noslip.record(laws)
 
     has_hfield = collision.narrow_phases.has_terrain
     candidates = max(1, min(len(collision.pairs), max(64, 4 * len(collision.geoms))))
@@ -90,8 +95,10 @@ def build_team_kernel(
     memory.add("candidates", WORDS, candidates, "collision")
     resting = resting_contacts(engine.skeleton, collision.pairs)
     by_size = 8 * m.nv, 4 * len(collision.geoms), resting, max_contacts or 0
-    room = min(possible_contacts(collision.pairs), max(_CONTACT_BYTES // (16 * contacts.quads), *by_size))
+    room = min(possible_contacts(collision.pairs), max(affordable, *by_size))
     most = room if max_contacts is None else min(room, max_contacts)
+    if noslip:
+        noslip.add_arrays(memory, room)
     order = [*_SOLVER_ARRAYS, *_BUSY_ARRAYS, *memory.arrays]
     memory.bring_near(order, shape.near_bytes - _OTHER_BYTES - _TILE_BYTES * tiles * has_islands)
     memory.add("contacts", QUADS, room * contacts.quads)
@@ -105,6 +112,7 @@ def build_team_kernel(
         "STAGES": 4 if m.integrator == RK4 else 1,
         "HAS_ISLANDS": has_islands,
         "HAS_DAMPING": made[0].has_damping,
+        "HAS_NOSLIP": bool(noslip),
         "FULL_STEPS": _FULL_STEPS[0 if contacts.are_curved else 1 if rows.are_curved else 2],
         "COHERENT": shape.coherent,
         "SOLVER_IS_NEAR": all(memory.arrays[name].near for name in _SOLVER_ARRAYS),
@@ -113,6 +121,7 @@ def build_team_kernel(
         "MAX_CONTACTS": most,
     }
     sizes |= {**constants, **engine.handover.constants(), **rows.constants, **collision.add_to(trace)}
+    sizes |= noslip.constants if noslip else {}
     names = [
         "env/settings",
         "env/numeric",
@@ -120,7 +129,8 @@ def build_team_kernel(
         *collision.narrow_phases.shaders,
         "physics/collision/pair",
     ]
-    names += [f"physics/team/{name}" for name in (*_SHADERS, "hfield" if has_hfield else "no_hfield")]
+    optional = "hfield" if has_hfield else "no_hfield", "noslip" if noslip else "no_noslip"
+    names += [f"physics/team/{name}" for name in (*_SHADERS, *optional)]
     reals = {"EPSILON": epsilon, "TIMESTEP": m.timestep}
     parts = [
         f"alias Real = {real};",

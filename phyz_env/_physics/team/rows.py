@@ -41,7 +41,11 @@ def linear_model(law: Law, weights: Vector, at: Vector, jar: Vector) -> tuple[Ve
 
 
 class TeamRows:
-    """Must be made while a draft is traced."""
+    """Must be made while a draft is traced.
+
+    Attributes:
+        rubbing: The slots of friction loss, in MuJoCo's order.
+    """
 
     def __init__(self, kinematics: Kinematics, v: Vector, memory: Memory) -> None:
         m = kinematics.skeleton.model
@@ -68,6 +72,14 @@ class TeamRows:
         self._first_friction = m.nv * bool(self._limits)
         self._first_sparse = self._first_friction + m.nv * bool(self._frictions)
         self._slots = memory.add("rows", QUADS, self._first_sparse + len(self._sparse))
+        dense_slots, dense_dofs = (
+            range(self._slots.length - len(dense_friction), self._slots.length),
+            DenseFrictionRows(m).dofs,
+        )
+        by_dof = {dof: self._first_friction + dof for dof in friction.dofs} | dict(
+            zip(dense_dofs, dense_slots, strict=False)
+        )
+        self.rubbing = [*map(by_dof.__getitem__, sorted(by_dof)), *dense_slots[len(dense_dofs) :]]
         self._slacks = memory.add("slacks", WORDS, self._slots.length)
         self._jacobians = memory.add("jacobians", WORDS, int(self._starts[-1]))
         memory.add("row_changes", WORDS, len(self._sparse))

@@ -115,8 +115,7 @@ fn tile_diagonal(tile: u32) -> Quad {
 
 // Rounding may leave nothing of a pivot. It then keeps a trace of its first size, and Newton's method mends the rest.
 fn factor_tile(tile: u32) -> Pivot {
-    let at = tile_row(tile).base + 4u * tile;
-    let rows = mat4x4<Real>(hessian(at), hessian(at + 1u), hessian(at + 2u), hessian(at + 3u));
+    let rows = tile_at(tile_row(tile).base + 4u * tile);
     let least = tile_diagonal(tile) * EPSILON;
     let x = inverseSqrt(max(rows[0].x, least.x));
     let first = Vec(rows[1].x, rows[2].x, rows[3].x) * x;
@@ -126,6 +125,32 @@ fn factor_tile(tile: u32) -> Pivot {
     let third = (rows[3].z - first.z * first.y - second.y * second.x) * z;
     let w = inverseSqrt(max(rows[3].w - first.z * first.z - second.y * second.y - third * third, least.w));
     return Pivot(Quad(x, y, z, w), first, Vec(second, third));
+}
+
+// Of a tile on the diagonal that has been eliminated.
+fn stored_pivot(tile: u32) -> Pivot {
+    return Pivot(hessian(4u * tile + 1u), hessian(4u * tile + 2u).xyz, hessian(4u * tile + 3u).xyz);
+}
+
+// Its columns are the tile's rows.
+fn tile_at(start: u32) -> mat4x4<Real> {
+    return mat4x4<Real>(hessian(start), hessian(start + 1u), hessian(start + 2u), hessian(start + 3u));
+}
+
+fn forward_in_tile(pivot: Pivot, entries: Quad) -> Quad {
+    let x = entries.x * pivot.inverse.x;
+    let y = (entries.y - x * pivot.first.x) * pivot.inverse.y;
+    let z = (entries.z - x * pivot.first.y - y * pivot.rest.x) * pivot.inverse.z;
+    let w = (entries.w - x * pivot.first.z - y * pivot.rest.y - z * pivot.rest.z) * pivot.inverse.w;
+    return Quad(x, y, z, w);
+}
+
+fn back_in_tile(pivot: Pivot, entries: Quad) -> Quad {
+    let w = entries.w * pivot.inverse.w;
+    let z = (entries.z - w * pivot.rest.z) * pivot.inverse.z;
+    let y = (entries.y - w * pivot.rest.y - z * pivot.rest.x) * pivot.inverse.y;
+    let x = (entries.x - w * pivot.first.z - z * pivot.first.y - y * pivot.first.x) * pivot.inverse.x;
+    return Quad(x, y, z, w);
 }
 
 // Items past the padded rows are the right-hand sides, one for each tile that starts an island.
@@ -150,8 +175,7 @@ fn eliminate(item: u32, round: u32) {
         entries = hessian(base + 4u * tile);
         let pivot_row = tile_row(tile);
         for (var k = 4u * max(first, pivot_row.first); k < 4u * tile; k += 4u) {
-            let start = pivot_row.base + k;
-            entries -= hessian(base + k) * mat4x4<Real>(hessian(start), hessian(start + 1u), hessian(start + 2u), hessian(start + 3u));
+            entries -= hessian(base + k) * tile_at(pivot_row.base + k);
         }
         if is_pivot {
             set_hessian(base + 4u * tile, entries);
@@ -160,11 +184,7 @@ fn eliminate(item: u32, round: u32) {
     sync_solver();
     if works && !is_pivot {
         let pivot = factor_tile(tile);
-        let x = entries.x * pivot.inverse.x;
-        let y = (entries.y - x * pivot.first.x) * pivot.inverse.y;
-        let z = (entries.z - x * pivot.first.y - y * pivot.rest.x) * pivot.inverse.z;
-        let w = (entries.w - x * pivot.first.z - y * pivot.rest.y - z * pivot.rest.z) * pivot.inverse.w;
-        set_hessian(base + 4u * tile, Quad(x, y, z, w));
+        set_hessian(base + 4u * tile, forward_in_tile(pivot, entries));
         if !is_row {
             set_hessian(4u * tile + 1u, pivot.inverse);
             set_hessian(4u * tile + 2u, Quad(pivot.first, 0.0));
@@ -180,22 +200,15 @@ fn substitute_back(round: u32) {
             continue;
         }
         let tile = end - 1u - round;
-        let pivot = Pivot(hessian(4u * tile + 1u), hessian(4u * tile + 2u).xyz, hessian(4u * tile + 3u).xyz);
-        let entries = hessian(4u * tile);
-        let w = entries.w * pivot.inverse.w;
-        let z = (entries.z - w * pivot.rest.z) * pivot.inverse.z;
-        let y = (entries.y - w * pivot.rest.y - z * pivot.rest.x) * pivot.inverse.y;
-        let x = (entries.x - w * pivot.first.z - z * pivot.first.y - y * pivot.first.x) * pivot.inverse.x;
+        let found = back_in_tile(stored_pivot(tile), hessian(4u * tile));
         let row = tile_row(tile);
         if own == tile {
-            set_search(4u * tile, x);
-            set_search(4u * tile + 1u, y);
-            set_search(4u * tile + 2u, z);
-            set_search(4u * tile + 3u, w);
+            set_search(4u * tile, found.x);
+            set_search(4u * tile + 1u, found.y);
+            set_search(4u * tile + 2u, found.z);
+            set_search(4u * tile + 3u, found.w);
         } else if own >= row.first {
-            let start = row.base + 4u * own;
-            let columns = mat4x4<Real>(hessian(start), hessian(start + 1u), hessian(start + 2u), hessian(start + 3u));
-            set_hessian(4u * own, hessian(4u * own) - columns * Quad(x, y, z, w));
+            set_hessian(4u * own, hessian(4u * own) - tile_at(row.base + 4u * own) * found);
         }
     }
 }

@@ -89,30 +89,37 @@ fn set_damping(at: u32, x: Real) {
     add_entry(hessian_row(at / 256u), at % 256u, x);
 }
 
-// With implicit damping, the search direction is afterwards what that takes from qacc. It is one more pass of the same
-// loop, so that the kernel holds one copy of the factorisation.
+// With implicit damping, the search direction is afterwards what that takes from qacc. That and NoSlip are each one
+// more pass of the same loop, so that the kernel holds one copy of the factorisation.
 fn solve(rounds: u32) {
     for (var i = lane; i < NV; i += LANES) {
         set_qacc(i, 0.0);
     }
     var solved = false;
     var taken = false;
+    var swept = false;
     var share = Real(1.0);
     for (var steps = 1u; ; steps++) {
-        for (var c = lane; c < contact_count; c += LANES) {
+        for (var c = lane; !swept && c < contact_count; c += LANES) {
             contact_move(c, share, taken);
         }
         sync();
-        if solved && !HAS_DAMPING {
+        let sweeps = HAS_NOSLIP && solved && !swept && begin_noslip();
+        if solved && !sweeps && !HAS_DAMPING {
             break;
         }
         assemble(!solved);
-        if HAS_DAMPING && solved {
+        if HAS_DAMPING && solved && !sweeps {
             sync_solver();
             add_damping();
         }
         sync_solver();
         solve_hessian(rounds);
+        if sweeps {
+            noslip();
+            swept = true;
+            continue;
+        }
         if solved {
             break;
         }
