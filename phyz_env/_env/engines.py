@@ -15,7 +15,7 @@ from phyz_env._gpu.device import Device
 from phyz_env._load.unsupported import UnsupportedModelError
 from phyz_env._physics.collision.narrowphase import NARROW_PHASES, PLANE_SOLID, TERRAIN
 from phyz_env._physics.collision.pairs import colliding_geoms
-from phyz_env._physics.model import ELLIPTIC, Model
+from phyz_env._physics.model import ELLIPTIC, SITE_WRAP, Model
 from phyz_env._physics.precision import LeastFriction, inertia_condition, stiffest_rows
 from phyz_env._physics.team.engine import needs_team
 from phyz_env._physics.team.kernel import TeamShape
@@ -41,6 +41,7 @@ class _Work(NamedTuple):
     pairs: int
     solid_pairs: int  # of two moving geoms, whose contacts take a search
     contacts_between_trees: int  # the most that there can be
+    wraps: int  # of tendons round geoms
     is_hard: bool  # It has friction loss, elliptic cones or a height field.
 
     @classmethod
@@ -51,7 +52,8 @@ class _Work(NamedTuple):
         moving = m.body_weldid[bodies].all(axis=1)
         apart = moving & np.not_equal(*m.compiled.body_treeid[bodies].T)
         is_hard = bool(m.dof_frictionloss.any() or (m.cone == ELLIPTIC and len(pairs)) or TERRAIN in phases)
-        return cls(m.nv, len(pairs), int((moving & (phases >= PLANE_SOLID)).sum()), int(most[apart].sum()), is_hard)
+        solid_pairs, wraps = int((moving & (phases >= PLANE_SOLID)).sum()), int((m.wrap_type > SITE_WRAP).sum())
+        return cls(m.nv, len(pairs), solid_pairs, int(most[apart].sum()), wraps, is_hard)
 
     @property
     def is_small(self) -> bool:
@@ -59,7 +61,7 @@ class _Work(NamedTuple):
 
     @property
     def is_large(self) -> bool:
-        return self.dofs > 48 or self.solid_pairs > 128 or self.contacts_between_trees > 256
+        return self.dofs > 48 or self.solid_pairs > 128 or self.contacts_between_trees > 256 or self.wraps > 16
 
 
 def options_for(config: EnvConfig, device: Device, least: LeastFriction) -> Options:

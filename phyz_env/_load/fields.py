@@ -56,7 +56,7 @@ DERIVED = _named(
         "pair_": "signature",
         "tendon_": "type treenum treeid",
         "ten_J_": "rownnz rowadr colind",
-        "actuator_": "ctrladr outadr outnum acc0 length0",
+        "actuator_": "ctrladr outadr outnum length0",
         "sensor_": "needstage adr historyadr",
         "B_": "rownnz rowadr colind",
         "M_": "rownnz rowadr colind",
@@ -64,7 +64,7 @@ DERIVED = _named(
     }
 )
 
-# These act only through a feature that is refused, such as sleep, overridden contacts, SDFs, plugins or muscles.
+# These act only through a feature that is refused, such as sleep, overridden contacts, SDFs or plugins.
 DORMANT = _named(
     {
         "": "plugin efmC_perm cap_tendonid key_plastic tree_sleep_policy",
@@ -74,7 +74,7 @@ DORMANT = _named(
         "geom_": "plugin",
         "mesh_": "octadr octnum",
         "tendon_": "tensionref capadr capnum slipadr actuatorid plasticadr",
-        "actuator_": "cranklength historyadr plugin lengthrange",
+        "actuator_": "cranklength historyadr plugin",
         "sensor_": "plugin",
     }
 )

@@ -14,17 +14,18 @@ from phyz_env._physics.collision.narrowphase import NARROW_PHASES
 from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.constraint import equality
 from phyz_env._physics.model import (
-    AFFINE,
     ARRAY_FIELDS,
     EULER,
-    EXACT_FILTER,
     HFIELD,
     IMPLICIT_FAST,
     JOINT_TRANSMISSIONS,
     MESH,
+    MUSCLE,
+    MUSCLE_DYNAMICS,
     RK4,
     SITE_TRANSMISSION,
     SITE_WRAP,
+    SPOOL_WRAP,
     TENDON_TRANSMISSION,
     element_name,
     enabled,
@@ -149,20 +150,22 @@ def _elements(m: Any) -> Iterator[Finding]:
     yield "negative armature", "joint", _marked(m.njnt, m.dof_jntid[m.dof_armature < 0])
     yield "polynomial damping", "joint", _marked(m.njnt, m.dof_jntid[_nonzero(m.dof_dampingpoly)])
     wrap_tendon = np.repeat(np.arange(m.ntendon), m.tendon_num)
-    yield "tendon wrapping", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_type > SITE_WRAP])
+    geoms = m.wrap_type > SITE_WRAP
+    yield "spools (turns)", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_type >= SPOOL_WRAP])
+    yield "wrapping chains (geoms in a row)", "tendon", _marked(m.ntendon, wrap_tendon[1:][geoms[1:] & geoms[:-1]])
     if enabled(m, "constraint", "frictionloss"):
         yield "capstan friction", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_capstan != 0])
 
     for field, enum, supported, feature in (
         ("trntype", mujoco.mjtTrn, (*JOINT_TRANSMISSIONS, TENDON_TRANSMISSION, SITE_TRANSMISSION), "transmissions"),
-        ("dyntype", mujoco.mjtDyn, range(EXACT_FILTER + 1), "dynamics (dyntype)"),
-        ("gaintype", mujoco.mjtGain, range(AFFINE + 1), "gain (gaintype)"),
-        ("biastype", mujoco.mjtBias, range(AFFINE + 1), "bias (biastype)"),
+        ("dyntype", mujoco.mjtDyn, range(MUSCLE_DYNAMICS + 1), "dynamics (dyntype)"),
+        ("gaintype", mujoco.mjtGain, range(MUSCLE + 1), "gain (gaintype)"),
+        ("biastype", mujoco.mjtBias, range(MUSCLE + 1), "bias (biastype)"),
     ):
         kinds = getattr(m, f"actuator_{field}")
         for kind in sorted(set(kinds) - set(supported)):
             yield f"{_label(enum, kind)} {feature}", "actuator", kinds == kind
-    usual = m.actuator_dyntype <= EXACT_FILTER
+    usual = m.actuator_dyntype <= MUSCLE_DYNAMICS
     yield "actdim", "actuator", usual & (m.actuator_actnum != (m.actuator_dyntype != 0))
     yield "a control that is not one number (input)", "actuator", m.actuator_ctrlnum != 1
     yield "actuator history (nsample)", "actuator", m.actuator_history[:, 0] > 0

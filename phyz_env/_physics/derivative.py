@@ -115,7 +115,8 @@ def _dampers(kinematics: Kinematics, v: Vector, actuation: Actuation | None) -> 
     for k, (kind, (target, reference)) in enumerate(zip(m.actuator_trntype, m.actuator_trnid, strict=True)):
         joints = tendon_joints(skeleton, target) if kind == TENDON_TRANSMISSION else set()
         if kind == SITE_TRANSMISSION and reference >= 0:
-            joints = set(joints_between(skeleton, target, reference))
+            links = (skeleton.body_link[m.site_bodyid[site]] for site in (target, reference))
+            joints = {j for j, _ in joints_between(skeleton, *links)}
         if on_one_branch(joints):
             yield actuation.damping(k), actuation.transmissions[k].row
 

@@ -17,9 +17,9 @@ PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)
 EULER, RK4, IMPLICIT_FAST = 0, 1, 3
 JOINT_TRANSMISSIONS, IN_PARENT_TRANSMISSION, TENDON_TRANSMISSION, SITE_TRANSMISSION = (0, 1), 1, 3, 4
 ELLIPTIC = 1
-AFFINE = 1  # a type of gain and of bias
-INTEGRATOR, FILTER, EXACT_FILTER = 1, 2, 3
-JOINT_WRAP, PULLEY_WRAP, SITE_WRAP = 1, 2, 3
+AFFINE, MUSCLE = 1, 2  # types of gain and of bias
+INTEGRATOR, FILTER, EXACT_FILTER, MUSCLE_DYNAMICS = range(1, 5)
+JOINT_WRAP, PULLEY_WRAP, SITE_WRAP, SPHERE_WRAP, CYLINDER_WRAP, SPOOL_WRAP = range(1, 7)
 
 _SIZES = ("nq", "nv", "nu", "na", "nmocap", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
 _OPTIONS = (
@@ -39,7 +39,7 @@ _ARRAYS = {
     "frictionloss length0 invweight0 solref_lim solimp_lim solref_fri solimp_fri",
     "wrap_": "type objid prm",
     "actuator_": "trntype trnid gear gainprm ctrllimited ctrlrange forcelimited forcerange group "
-    "gaintype biastype biasprm dyntype dynprm actadr actlimited actrange actearly",
+    "gaintype biastype biasprm dyntype dynprm actadr actlimited actrange actearly lengthrange acc0",
     "key_": "qpos qvel act ctrl mpos mquat",
     "pair_": "geom1 geom2 dim friction margin solref solimp",
     "eq_": "type objtype obj1id obj2id active0 data solref solimp",

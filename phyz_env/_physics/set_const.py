@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from phyz_env._physics.model import Model
+from phyz_env._physics.model import MUSCLE, Model
 from phyz_env._physics.smooth.articulated import Articulated
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.rne import inertial_frame, packed_inertia, summed_inertias
 from phyz_env._physics.smooth.tendons import tendon_paths
+from phyz_env._physics.smooth.transmissions import transmission
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
 from phyz_env._physics.spatial import IDENTITY, point_force, symmetric
 from phyz_env._trace.graph import Vector
-from phyz_env._trace.ops import dot, vector, zeros
+from phyz_env._trace.ops import dot, norm, vector, zeros
 
 INERTIAL_FIELDS = ("body_mass", "body_inertia", "body_ipos", "dof_armature")
 CENTRE_FIELDS = ("body_mass", "body_ipos")  # those that move a centre of mass
@@ -47,13 +48,27 @@ def derived_constants(rest: Kinematics) -> dict[str, Vector]:
     for b in reversed(range(1, m.nbody)):
         subtree_masses[m.body_parentid[b]] += subtree_masses[b]
     rows = [rest.to_links(path.row) for path in tendon_paths(rest)]
+
+    def response(row: Vector) -> Vector:
+        return tree.respond(list(zeros(len(inertias), 6)), row)[0]
+
+    accelerations = vector(m.nominal.actuator_acc0)
+    for k in np.flatnonzero(_scaled_muscles(m.nominal)).tolist():
+        accelerations[k] = norm(response(rest.to_links(transmission(rest, k).row)))
     return {
         "link_inertia": vector(map(packed_inertia, inertias)),
         "body_subtreemass": subtree_masses,
         "body_invweight0": of_bodies,
         "dof_invweight0": of_dofs,
-        "tendon_invweight0": vector(dot(row, tree.respond(list(zeros(len(inertias), 6)), row)[0]) for row in rows),
+        "tendon_invweight0": vector(dot(row, response(row)) for row in rows),
+        "actuator_acc0": accelerations,
     }
+
+
+def _scaled_muscles(m: Model) -> Vector:
+    """Those whose force follows from the inertia that they move."""
+    gains = (m.actuator_gaintype == MUSCLE) & (m.actuator_gainprm[:, 2] < 0)
+    return np.asarray(gains | ((m.actuator_biastype == MUSCLE) & (m.actuator_biasprm[:, 2] < 0)))
 
 
 class _Mobilities(Articulated):

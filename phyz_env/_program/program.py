@@ -166,6 +166,7 @@ def _with_teams(
 ) -> _Physics:
     assert options.team
     stages.record_report(trace)
+    stages.needs_forces |= engine.actuates_after_reset(trace)
     printed, handover = print_trace(trace), engine.handover
     team = build_team_kernel(
         engine, options.team, options.max_contacts, shared | {"FIRST_VARIED": stages.draws.first_row}

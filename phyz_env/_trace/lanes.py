@@ -7,14 +7,15 @@ So code that was written for one element at a time runs on all of them side by s
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from phyz_env._trace.graph import F32, U32, Node, Scalar, Trace, current_block, pure
-from phyz_env._trace.variables import Place, call, lookup
+from phyz_env._trace.graph import F32, U32, Node, Scalar, Trace, Vector, current_block, pure
+from phyz_env._trace.ops import vector
+from phyz_env._trace.variables import Place, call, lookup, loop
 
 _FOLDING: dict[str, Callable[..., Scalar]] = {
     "+": operator.add,
@@ -33,6 +34,15 @@ class Store(NamedTuple):
 
 
 Element = list[Store]  # what one lane does. All its loads come before its stores.
+
+
+class Total(NamedTuple):
+    """A call of `set_<array>(index, start + sum(terms))`."""
+
+    array: str
+    at: int
+    terms: list[Node]
+    start: float = 0.0
 
 
 def datum(value: Scalar) -> Scalar:
@@ -71,10 +81,40 @@ class Passes:
             groups[shape].append(constants)
         self.text += f"\nfn {name}() {{\n"
         for number, (shape, members) in enumerate(groups.items()):
-            with self._trace.recording():
-                self._trace.stage(partial(_replay, shape, members), f"{name}_{number}", k=U32)
-            self.text += f"  for (var k = lane; k < {len(members)}u; k += LANES) {{ {name}_{number}(k); }}\n"
+            self._spread(partial(_store, shape, members), f"{name}_{number}", len(members))
         self.text += "}\n"
+
+    def add_totals(self, name: str, totals: list[Total]) -> None:
+        """A pass in which a lane loops over the terms of a sum, so that sums of any length have one shape.
+
+        They must all be for one array, and none may read another.
+        """
+        totals = sorted(totals, key=lambda total: -len(total.terms))  # Neighbours then take about as long.
+        groups: dict[_Shape, list[tuple[int, list[Any]]]] = defaultdict(list)
+        for k, total in enumerate(totals):
+            for term in total.terms:
+                shape, constants = self._shape_of([Store("", 0, self._kept.get(term, term))])
+                groups[shape].append((k, constants))
+
+        def add_up(k: Node) -> None:
+            value = vector([lookup([float(total.start) for total in totals], k)])
+            for shape, terms in groups.items():
+                owners, members = zip(*terms, strict=True)
+                starts = np.searchsorted(owners, range(len(totals) + 1)).astype(np.uint32)
+                first, last = (_entry_of(tuple(bounds), k) for bounds in (starts[:-1], starts[1:]))
+                value = loop(first, last, partial(_add_term, shape, members), value)
+            at = _entry_of(tuple(np.uint32(total.at) for total in totals), k)
+            call(f"set_{totals[0].array}", None, at, pure("Real", "Real", *value))
+
+        self.text += f"\nfn {name}() {{\n"
+        if totals:
+            self._spread(add_up, f"{name}_0", len(totals))
+        self.text += "}\n"
+
+    def _spread(self, function: Callable[[Node], None], name: str, count: int) -> None:
+        with self._trace.recording():
+            self._trace.stage(function, name, k=U32)
+        self.text += f"  for (var k = lane; k < {count}u; k += LANES) {{ {name}(k); }}\n"
 
     def keep(self, values: Iterable[Scalar], stored: Iterable[Scalar]) -> None:
         """Has later passes read `values` from where an earlier one stored them, and not work them out again."""
@@ -140,7 +180,18 @@ def _type_of(constant: Any) -> str:
     return U32 if isinstance(constant, np.uint32) else F32
 
 
-def _replay(shape: _Shape, members: list[list[Any]], k: Node) -> None:
+def _store(shape: _Shape, members: Sequence[list[Any]], k: Node) -> None:
+    values, indices = _replay(shape, members, k)
+    for array, number in shape.stores:
+        call(f"set_{array}", None, next(indices), values[number])
+
+
+def _add_term(shape: _Shape, members: Sequence[list[Any]], k: Node, total: Vector) -> Vector:
+    return vector([total[0] + _replay(shape, members, k)[0][-1]])
+
+
+def _replay(shape: _Shape, members: Sequence[list[Any]], k: Node) -> tuple[list[Scalar], Iterator[Scalar]]:
+    """Member k's value of each operation, and the indices that it stores at."""
     known: dict[tuple[Any, ...], Scalar] = {}
 
     def constant(column: tuple[Any, ...]) -> Scalar:
@@ -161,8 +212,7 @@ def _replay(shape: _Shape, members: list[list[Any]], k: Node) -> None:
             values.append(_FOLDING[op](*arguments))
         else:
             values.append(pure(op, kind, *arguments))
-    for array, number in shape.stores:
-        call(f"set_{array}", None, next(constants), values[number])
+    return values, constants
 
 
 def _entry_of(column: tuple[Any, ...], k: Node) -> Scalar:

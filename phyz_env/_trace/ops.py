@@ -118,6 +118,18 @@ sin = _elementwise(lambda angle: sin_cos(angle)[0])
 cos = _elementwise(lambda angle: sin_cos(angle)[1])
 
 
+def arctan2(y: Scalar, x: Scalar) -> Scalar:
+    """WGSL's `atan2` has loose error bounds. This halves an angle of at most 45 degrees, and uses a short series."""
+    if not _traced(y, x):
+        return math.atan2(y, x)
+    slope = minimum(abs(x), abs(y)) / maximum(maximum(abs(x), abs(y)), 1e-30)
+    half, series = slope / (1.0 + sqrt(1.0 + slope * slope)), 0.0
+    for k in reversed(range(9)):
+        series = 2.0 / (2 * k + 1) - series * (half * half)
+    angle = where(abs(y) > abs(x), math.pi / 2 - series * half, series * half)
+    return where(x < 0.0, math.pi - angle, angle) * where(y < 0.0, -1.0, 1.0)
+
+
 def to_bits(x: Scalar) -> Scalar:
     return pure("bitcast<u32>", U32, x) if isinstance(x, Node) else np.float32(x).view(np.uint32)
 

@@ -29,6 +29,8 @@ HILLS = '<hfield name="hills" nrow="3" ncol="3" size="1 1 1 1"/>'
 BOBS = "".join(f'<body><joint type="slide"/><geom {shape}/></body>' for shape in SHAPES)
 KINDS = ("free", "ball", "hinge", "slide")
 TWIN = '<body name="twin"><joint name="knee"/><geom size=".1"/></body>'
+SIDES = '<site name="beside" pos="1 0 1.5"/><site name="within" pos="0 0 1.5"/>'
+CURVES = 'lengthrange="0 1" gainprm="{0}" biasprm="{0}"'.format("0.75 1.05 8 1 0.5 1.6 1.5 1.3 1.2")
 DRIVEN = 'joint="elbow" ctrlrange="0 1"'
 
 
@@ -49,6 +51,10 @@ def general(*texts):
 
 def spatial(attributes="", more=""):
     return rest(f'<tendon><spatial {attributes}><site site="anchor"/><site site="tip"/>{more}</spatial></tendon>')
+
+
+def wrap(side):
+    return f'<tendon><spatial><site site="anchor"/><geom geom="post" {side}/><site site="tip"/></spatial></tendon>'
 
 
 def of_each_joint(attributes="", after=""):
@@ -96,14 +102,22 @@ SIMULATED = {
         "Fixed": cord(""),
         "spatial from site to site": spatial(),
         "pulleys": spatial(more='<pulley divisor="2"/><site site="anchor"/><site site="tip"/>'),
+        "wrapping round a sphere or a cylinder, with or without a `sidesite`, or through one": [
+            {"world": f'<geom name="post" type="{kind}" size=".2 .1" pos="0 0 1.5"/>{SIDES}', "rest": wrap(side)}
+            for kind in ("sphere", "cylinder")
+            for side in ("", 'sidesite="beside"', 'sidesite="within"')
+        ],
         "`frictionloss`": cord('frictionloss="1"'),
     },
     "Actuators": {
         **{f"`{tag}`": rest(actuator(tag, DRIVEN)) for tag in ("motor", "position", "velocity", "damper", "cylinder")},
         "`intvelocity`": rest(actuator("intvelocity", f'{DRIVEN} actrange="0 1"')),
-        "`general` with a fixed or affine gain and bias": general("", 'gaintype="affine" biastype="affine"'),
-        "`integrator`, `filter` and `filterexact` dynamics": general(
-            *(f'dyntype="{kind}"' for kind in ("integrator", "filter", "filterexact"))
+        "`muscle`": rest(actuator("muscle", f'{DRIVEN} lengthrange="0 1"')),
+        "`general` with a fixed, affine or muscle gain and bias": general(
+            "", 'gaintype="affine" biastype="affine"', f'gaintype="muscle" biastype="muscle" {CURVES}'
+        ),
+        "`integrator`, `filter`, `filterexact` and `muscle` dynamics": general(
+            *(f'dyntype="{kind}"' for kind in ("integrator", "filter", "filterexact", "muscle"))
         ),
         "`actrange`": general('dyntype="filter" actrange="0 1"'),
         "`actearly`": general('dyntype="filter" actearly="true"'),
@@ -176,15 +190,14 @@ REFUSALS = {
     },
     "Limits": {"An infinite `range`": ["infinity in jnt_range"]},
     "Tendons": {
-        "Wrapping around geoms": ["tendon wrapping"],
+        "Spools and chains of several geoms": ["spools", "wrapping chains"],
         "`capstan`": ["capstan"],
         "tendon's `armature`": ["tendon armature"],
     },
     "Actuators": {
-        "Muscles": ["muscle"],
         **{f"`{kind}`": [kind] for kind in ("dcmotor", "pid")},
         "`orientation`": ["so3"],
-        "user types": ["user gain", "user bias"],
+        "user types": ["user dynamics", "user gain", "user bias"],
         "actuator's `delay`, `damping` and `armature`": ["actuator delay", "actuator damping", "actuator armature"],
     },
     "Transmissions": {"Slider-cranks": ["slidercrank"], "`body` (adhesion)": ["body transmissions"]},

@@ -35,6 +35,12 @@ SDF = (
     '<worldbody><geom name="rock" type="sdf" mesh="wedge"/></worldbody>'
 )
 WRAPPED = '<tendon><spatial name="cord"><site site="anchor"/><geom geom="hand"/><site site="tip"/></spatial></tendon>'
+CHAIN = WRAPPED.replace('<geom geom="hand"/>', '<geom geom="a" sidesite="tip"/><geom geom="b" sidesite="tip"/>')
+CHAIN += '<worldbody><geom name="a" type="cylinder" size=".1 1" pos="1 1 0"/>'
+CHAIN += '<geom name="b" type="cylinder" size=".1 1" pos="2 0 0"/></worldbody>'
+SPOOL = WRAPPED.replace('"anchor"/><geom geom="hand"', '"knot"/><geom geom="drum" turns="2"')
+SPOOL += '<worldbody><body><joint/><geom name="drum" type="cylinder" size=".1 1"/><site name="knot" pos=".1 0 0"/>'
+SPOOL += "</body></worldbody>"
 CAPSTAN = WRAPPED.replace('<geom geom="hand"/>', '<site site="eye" capstan="0.3"/>').replace(
     '"cord"', '"cord" stiffness="1" springlength="0 1"'
 )
@@ -95,9 +101,10 @@ REFUSED = [
     ("rest", '<contact><pair geom1="floor" geom2="hand" solreffriction="1 1"/></contact>', "solreffriction: pair #0"),
     ("rest", tendon('frictionloss="-1"'), "negative frictionloss: tendon 'cord'"),
     ("rest", tendon('armature="1"'), "tendon armature: tendon 'cord'"),
-    ("rest", WRAPPED, "tendon wrapping: tendon 'cord'"),
+    ("rest", SPOOL, "spools (turns): tendon 'cord'"),
+    ("rest", CHAIN, "wrapping chains (geoms in a row): tendon 'cord'"),
     ("rest", CAPSTAN, "capstan friction: tendon 'cord'"),
-    ("rest", actuator("general", 'joint="elbow" dyntype="muscle"'), "muscle dynamics (dyntype): actuator 'drive'"),
+    ("rest", actuator("general", 'joint="elbow" dyntype="user"'), "user dynamics (dyntype): actuator 'drive'"),
     ("rest", actuator("general", 'joint="elbow" gaintype="user"'), "user gain (gaintype): actuator 'drive'"),
     ("rest", actuator("general", 'joint="elbow" biastype="user"'), "user bias (biastype): actuator 'drive'"),
     ("rest", actuator("motor", 'cranksite="tip" slidersite="anchor" cranklength="1"'), "slidercrank transmissions"),

@@ -13,6 +13,7 @@ from phyz_env._physics.smooth.articulated import Articulated
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.passive import fluid_forces, spring_damper_forces
 from phyz_env._physics.smooth.rne import inertial_forces, link_inertias
+from phyz_env._physics.smooth.tendons import tendon_paths
 from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._physics.team.engine import needs_team
 from phyz_env._physics.team.kernel import TeamShape
@@ -47,6 +48,12 @@ def smooth_stages(m, q, v, ctrl):
     tree = Articulated(kinematics, inertias, vector(m.dof_armature), kinematics.to_links(total))
     fields["qacc_smooth"] = kinematics.from_links(tree.rates)
     return {name: floats(values) for name, values in fields.items()}
+
+
+def tendons_at(m, q):
+    """`ten_length` and `ten_J`."""
+    paths = tendon_paths(Kinematics(Skeleton(Model(m)), zeros(m.nq), vector(q)))
+    return floats([path.length for path in paths]), floats([path.row for path in paths])
 
 
 class FloatWorld(verification.FloatWorld):

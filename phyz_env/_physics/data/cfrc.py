@@ -57,7 +57,7 @@ def _of_contacts(objects: Objects, lists: Sequence[Contacts], table: Table) -> V
 
 
 def _other_loads(kinematics: Kinematics, solution: Solution, v: Vector, actuator_force: Vector) -> Iterator[Load]:
-    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
+    m = kinematics.skeleton.model
     yield from applied_loads(kinematics)
     for equality in active_equalities(m):
         if row_count(m, equality) > 1:
@@ -70,7 +70,5 @@ def _other_loads(kinematics: Kinematics, solution: Solution, v: Vector, actuator
         driving = (m.actuator_trntype == TENDON_TRANSMISSION) & (m.actuator_trnid[:, 0] == tendon)
         push = solution.tendon_force(tendon) + sum(actuator_force[driving] * m.actuator_gear[driving, 0])
         push -= tension_and_damping(m, tendon, tendon_path(kinematics, tendon), v)[0]
-        for site, outwards in tendon_ends(kinematics, tendon):
-            body = m.site_bodyid[site]
-            point = kinematics.poses[skeleton.body_link[body]].point(skeleton.attached(body, m.site_pos[site]).position)
-            yield Load(body, point, zeros(3), outwards * push)
+        for (body, link, point), outwards in tendon_ends(kinematics, tendon):
+            yield Load(body, kinematics.poses[link].point(point), zeros(3), outwards * push)

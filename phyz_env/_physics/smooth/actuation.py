@@ -1,4 +1,4 @@
-"""Actuators whose gain and bias are affine in their length and velocity, and their activations."""
+"""The actuators' forces, as a gain times an input plus a bias, and their activations."""
 
 import math
 from functools import cached_property
@@ -12,12 +12,15 @@ from phyz_env._physics.model import (
     FREE,
     INTEGRATOR,
     JOINT_TRANSMISSIONS,
+    MUSCLE,
+    MUSCLE_DYNAMICS,
     SITE_TRANSMISSION,
     TENDON_TRANSMISSION,
     Model,
     enabled,
 )
 from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.smooth.muscle import Muscle, activation_rate
 from phyz_env._physics.smooth.passive import gravity_compensation
 from phyz_env._physics.smooth.transmissions import constant_moment, transmission
 from phyz_env._trace.graph import Scalar, Vector
@@ -58,7 +61,9 @@ class Actuation:
         m, rates = self._model, zeros(self._model.na)
         for k in np.flatnonzero(m.actuator_dyntype).tolist():
             at, rate = m.actuator_actadr[k], self._ctrl[k]
-            if m.actuator_dyntype[k] != INTEGRATOR:
+            if m.actuator_dyntype[k] == MUSCLE_DYNAMICS:
+                rate = activation_rate(m.actuator_dynprm[k], rate, self._act[at])
+            elif m.actuator_dyntype[k] != INTEGRATOR:
                 rate = (_nearest_turn(m, k, rate, self._act[at]) - self._act[at]) / _time_constant(m, k)
             rates[at] = rate
         return rates
@@ -72,17 +77,18 @@ class Actuation:
         m = self._model
         if not enabled(m, "actuation"):
             return zeros(m.nv)
-        total = gravity_compensation(self._kinematics, by_actuators=True)
-        for path, force in zip(self.transmissions, self.actuator_force, strict=True):
-            total = total + path.row * force
-        return _with_joint_limits(m, total)
+        total = sum(self.joint_shares(), zeros(m.nv))
+        return _with_joint_limits(m, total + gravity_compensation(self._kinematics, by_actuators=True))
+
+    def joint_shares(self) -> list[Vector]:
+        """Each actuator's force at the joints."""
+        return [path.row * force for path, force in zip(self.transmissions, self.actuator_force, strict=True)]
 
     def damping(self, k: int) -> Scalar:
         """How fast an actuator's force falls with its velocity: not at all while a limit holds it."""
         m, target = self._model, self._model.actuator_trnid[k, 0]
         if not enabled(m, "actuation") or _in_disabled_group(m, k):
             return 0.0
-        gain, bias = _gain_and_bias(m, k)
         limited = [(self.actuator_force[k], m.actuator_forcerange[k])] if m.actuator_forcelimited[k] else []
         if m.actuator_trntype[k] in JOINT_TRANSMISSIONS and _joint_is_limited(m, target):
             limited.append((self.qfrc_actuator[m.jnt_dofadr[target]], m.jnt_actfrcrange[target]))
@@ -90,7 +96,7 @@ class Actuation:
             shares, (low, high) = self.actuator_force[_on_tendon(m, target)], m.tendon_actfrcrange[target].tolist()
             rounding = sum(abs(shares)) * _ROUNDING
             limited.append((sum(shares), (low + rounding, high - rounding)))
-        damping = -(self._input(k) * gain[2] + bias[2])
+        damping = -(self._input(k) * self._gain(k)[1] + self._bias(k)[1])
         for force, (low, high) in limited:
             damping = where((force > low) & (force < high), damping, 0.0)
         return damping
@@ -116,11 +122,26 @@ class Actuation:
     @cached_property
     def _wanted(self) -> Vector:
         """The forces before any limit."""
-        m, forces = self._model, []
-        for k, state in enumerate(zip(self.actuator_length, self.actuator_velocity, strict=True)):
-            gain, bias = (dot((1.0, *state), terms) for terms in _gain_and_bias(m, k))
-            forces.append(_nearest_turn(m, k, self._input(k), state[0]) * gain + bias)
-        return vector(forces)
+        return vector(
+            _nearest_turn(self._model, k, self._input(k), length) * self._gain(k)[0] + self._bias(k)[0]
+            for k, length in enumerate(self.actuator_length)
+        )
+
+    def _gain(self, k: int) -> tuple[Scalar, Scalar]:
+        """With its derivative by the velocity, as has `_bias`."""
+        m, parameters = self._model, vector(self._model.actuator_gainprm[k])
+        if m.actuator_gaintype[k] == MUSCLE:
+            return Muscle(m, k, parameters, self.actuator_length[k]).gain(self.actuator_velocity[k])
+        return self._affine(k, parameters) if m.actuator_gaintype[k] == AFFINE else (parameters[0], 0.0)
+
+    def _bias(self, k: int) -> tuple[Scalar, Scalar]:
+        m, parameters = self._model, vector(self._model.actuator_biasprm[k])
+        if m.actuator_biastype[k] == MUSCLE:
+            return Muscle(m, k, parameters, self.actuator_length[k]).bias(), 0.0
+        return self._affine(k, parameters) if m.actuator_biastype[k] == AFFINE else (0.0, 0.0)
+
+    def _affine(self, k: int, parameters: Vector) -> tuple[Scalar, Scalar]:
+        return dot((1.0, self.actuator_length[k], self.actuator_velocity[k]), parameters[:3]), parameters[2]
 
     def _input(self, k: int) -> Scalar:
         m, at = self._model, self._model.actuator_actadr[k]
@@ -143,12 +164,6 @@ def _in_disabled_group(m: Model, k: int) -> bool:
 def _controls(m: Model, ctrl: Vector) -> Vector:
     limited = m.actuator_ctrllimited & enabled(m, "clampctrl")
     return vector(clip(x, *m.actuator_ctrlrange[k]) if limited[k] else x for k, x in enumerate(ctrl))
-
-
-def _gain_and_bias(m: Model, k: int) -> tuple[Vector, Vector]:
-    """Each as a constant, a factor of the length and a factor of the velocity."""
-    gain = m.actuator_gainprm[k, :3] if m.actuator_gaintype[k] == AFFINE else [m.actuator_gainprm[k, 0], 0.0, 0.0]
-    return vector(gain), vector(m.actuator_biasprm[k, :3]) if m.actuator_biastype[k] == AFFINE else zeros(3)
 
 
 def _time_constant(m: Model, k: int) -> float:
@@ -182,7 +197,7 @@ def _period(m: Model, k: int) -> float:
         axis = gear[:3]
     else:
         return 0.0
-    servo = m.actuator_gaintype[k] != AFFINE and m.actuator_biastype[k] == AFFINE
+    servo = not m.actuator_gaintype[k] and m.actuator_biastype[k] == AFFINE and m.actuator_dyntype[k] <= EXACT_FILTER
     return math.tau * math.hypot(*axis) if servo else 0.0
 
 

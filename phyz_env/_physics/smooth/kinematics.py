@@ -23,6 +23,7 @@ class Kinematics:
         self._base, self._offset = base, offset
         self.q = vector(map(anchored, base, offset))
         self.transforms = [self._transform(link) for link in skeleton.links]  # each link in its parent
+        self.found_tendons: dict[int, tuple[Scalar, Vector]] = {}  # lengths and Jacobians that an engine has ready
 
     def afresh(self) -> "Kinematics":
         """A copy that works out its poses again, which is cheaper for a GPU than keeping them all in memory."""

@@ -61,9 +61,13 @@ def spring_damper_forces(kinematics: Kinematics, v: Vector) -> Vector:
     for j, dof in enumerate(m.jnt_dofadr if enabled(m, "spring") else ()):
         stretch = _joint_stretch(m, kinematics.q, j)
         total[dof : dof + len(stretch)] -= stretch * m.jnt_stiffness[j]
-    for t, path in enumerate(tendon_paths(kinematics)):
-        total -= path.row * tension_and_damping(m, t, path, v)[0]
-    return total
+    return total - sum(tendon_shares(kinematics, v), zeros(m.nv))
+
+
+def tendon_shares(kinematics: Kinematics, v: Vector) -> list[Vector]:
+    """Each tendon's passive tension at the joints."""
+    m = kinematics.skeleton.model
+    return [path.row * tension_and_damping(m, t, path, v)[0] for t, path in enumerate(tendon_paths(kinematics))]
 
 
 def _any_passive(m: Model) -> bool:

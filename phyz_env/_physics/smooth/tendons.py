@@ -1,16 +1,18 @@
 """Each tendon's length, and how it changes with the joints."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
-from phyz_env._physics.model import JOINT_WRAP, PULLEY_WRAP, Model
+from phyz_env._physics.model import JOINT_WRAP, PULLEY_WRAP, SITE_WRAP, SPHERE_WRAP, Model
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tree import Skeleton
-from phyz_env._physics.spatial import point_force
+from phyz_env._physics.smooth.wrap import Span, sphere_axis, straight, wrapped
+from phyz_env._physics.spatial import Transform, point_force
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import dot, maximum, norm, vector, where, zeros
+from phyz_env._trace.ops import dot, norm, same, sum_of_squares, vector, where, zeros
 
-_SHORTEST = 1e-15  # A shorter segment points along x, as in MuJoCo.
+_ON_AXIS = 1e-12
 
 
 class Coordinate(NamedTuple):
@@ -23,19 +25,95 @@ class Coordinate(NamedTuple):
         return dot(v, self.row)
 
 
+class Anchor(NamedTuple):
+    """A point of a body, in the frame of that body's link."""
+
+    body: int
+    link: int
+    point: Vector
+
+
+class Obstacle(NamedTuple):
+    """A geom that a tendon wraps, in its link's frame. A sphere has an axis of zero."""
+
+    centre: Anchor
+    axis: Vector
+    radius: float
+    side: Anchor  # the centre, where there is no side site
+    inside: bool | None  # whether the side site is in the geom; None if it can move in and out
+
+
+class Segment(NamedTuple):
+    """A part of a spatial tendon, from one site to the next."""
+
+    start: Anchor
+    end: Anchor
+    obstacle: Obstacle | None
+    divisor: float  # of the pulley before it
+
+    @property
+    def anchors(self) -> tuple[Anchor, ...]:
+        """A straight piece joins each to the next."""
+        return (self.start, self.obstacle.centre, self.end) if self.obstacle else (self.start, self.end)
+
+    @property
+    def last_link(self) -> int:
+        return max(anchor.link for anchor in self.anchors)
+
+
+class Placement:
+    """Gives points with the world's axes, measured from an origin near one link."""
+
+    def __init__(self, kinematics: Kinematics, link: int) -> None:
+        self._kinematics, self._tree = kinematics, kinematics.skeleton.tree_of(link)
+
+    def pose(self, link: int) -> Transform:
+        return self._kinematics.pose_in(link, self._tree)
+
+    def constant(self, values: Scalar) -> Scalar:
+        """A number of the model, or an array of them."""
+        return values
+
+    def point(self, anchor: Anchor) -> Vector:
+        return self.pose(anchor.link).point(self.constant(anchor.point))
+
+    def span(self, segment: Segment) -> tuple[Span, Vector, Vector]:
+        """With the places of its two sites."""
+        start, end = self.point(segment.start), self.point(segment.end)
+        if segment.obstacle is None:
+            return straight(start, end), start, end
+        anchor, axis, radius, side_site, inside = segment.obstacle
+        pose = self.pose(anchor.link)
+        centre = pose.point(self.constant(anchor.point))
+        if inside is None:
+            side = self.point(side_site) - centre
+        else:
+            side = pose.rotation @ self.constant(side_site.point - anchor.point)
+        ends, is_sphere = (start - centre, end - centre), self.constant(float(not axis.any())) > 0.5
+        normal = zeros(3) if same(is_sphere, False) else sphere_axis(*ends)
+        normal = where(is_sphere, normal, pose.rotation @ self.constant(axis))
+        size = self.constant(radius)
+        span = wrapped(*ends, side, normal, size, sum_of_squares(side) < size * size if inside is None else inside)
+        return span, start, end
+
+
 def is_fixed(m: Model, tendon: int) -> bool:
     return bool(m.wrap_type[m.tendon_adr[tendon]] == JOINT_WRAP)
 
 
 def tendon_path(kinematics: Kinematics, tendon: int) -> Coordinate:
     """MuJoCo's `ten_length` and `ten_J`. The row holds the number 0 for each joint that cannot move the tendon."""
-    m = kinematics.skeleton.model
+    skeleton, m = kinematics.skeleton, kinematics.skeleton.model
+    if tendon in kinematics.found_tendons:
+        return Coordinate(*kinematics.found_tendons[tendon])
     if is_fixed(m, tendon):
         return fixed_path(m, kinematics.q, tendon)
     length, row = 0.0, zeros(m.nv)
-    for first, second, divisor in _segments(m, tendon):
-        segment = _straight(kinematics, first, second)
-        length, row = length + segment.length / divisor, row + segment.row / divisor
+    for segment in segments(skeleton, tendon):
+        own_length, pieces = _pieces(kinematics, segment)
+        length += own_length / segment.divisor
+        for first, second, direction in pieces:
+            row += along_line(kinematics, first, second, direction) / segment.divisor
     return Coordinate(length, row)
 
 
@@ -48,28 +126,29 @@ def tendon_joints(skeleton: Skeleton, tendon: int) -> set[int]:
     m = skeleton.model
     if is_fixed(m, tendon):
         return {int(m.wrap_objid[k]) for k in _wraps(m, tendon)}
-    return {j for first, second, _ in _segments(m, tendon) for j in joints_between(skeleton, first, second)}
+
+    def link(k: int) -> int:
+        return skeleton.body_link[(m.site_bodyid if m.wrap_type[k] == SITE_WRAP else m.geom_bodyid)[m.wrap_objid[k]]]
+
+    pieces = (list(ends) for ends in pairwise(_wraps(m, tendon)) if PULLEY_WRAP not in m.wrap_type[list(ends)])
+    return {j for ends in pieces for j, _ in joints_between(skeleton, *map(link, ends))}
 
 
-def joints_between(skeleton: Skeleton, *sites: int) -> Iterator[int]:
-    """Those that move one of two sites and not the other."""
-    ends = [skeleton.body_link[skeleton.model.site_bodyid[site]] for site in sites]
-    for link in ends:
-        while link != skeleton.common_ancestor(*ends):
+def joints_between(skeleton: Skeleton, *links: int) -> Iterator[tuple[int, float]]:
+    """Those that move one of two links and not the other, with -1 for the first link and 1 for the second."""
+    shared = skeleton.common_ancestor(*links)
+    for link, sign in zip(links, (-1.0, 1.0), strict=True):
+        while link != shared:
             if skeleton.links[link].dofs:
-                yield link
+                yield link, sign
             link = skeleton.links[link].parent
 
 
-def tendon_ends(kinematics: Kinematics, tendon: int) -> Iterator[tuple[int, Vector]]:
-    """Both sites of each part of a spatial tendon, with the force on each, in the world, of a unit push."""
-    for first, second, divisor in _segments(kinematics.skeleton.model, tendon):
-        direction = _span(kinematics, first, second)[1] / divisor
-        yield from ((first, -direction), (second, direction))
-
-
-def _wraps(m: Model, tendon: int) -> range:
-    return range(m.tendon_adr[tendon], m.tendon_adr[tendon] + m.tendon_num[tendon])
+def tendon_ends(kinematics: Kinematics, tendon: int) -> Iterator[tuple[Anchor, Vector]]:
+    """Both ends of each straight piece of a spatial tendon, with the force on each, in the world, of a unit push."""
+    for segment in segments(kinematics.skeleton, tendon):
+        for first, second, direction in _pieces(kinematics, segment)[1]:
+            yield from ((first, -direction / segment.divisor), (second, direction / segment.divisor))
 
 
 def fixed_path(m: Model, q: Vector, tendon: int) -> Coordinate:
@@ -81,41 +160,62 @@ def fixed_path(m: Model, q: Vector, tendon: int) -> Coordinate:
     return Coordinate(length, row)
 
 
-def _segments(m: Model, tendon: int) -> Iterator[tuple[int, int, float]]:
-    """The sites at the ends of each straight part, and the divisor of the pulley before it."""
-    divisor = 1.0
+def segments(skeleton: Skeleton, tendon: int) -> Iterator[Segment]:
+    m, divisor = skeleton.model, 1.0
     for k in _wraps(m, tendon)[:-1]:
         if m.wrap_type[k] == PULLEY_WRAP:
             divisor = float(m.wrap_prm[k])
-        elif m.wrap_type[k + 1] != PULLEY_WRAP:
-            yield m.wrap_objid[k], m.wrap_objid[k + 1], divisor
+        elif m.wrap_type[k] == SITE_WRAP and m.wrap_type[k + 1] != PULLEY_WRAP:
+            obstacle = None if m.wrap_type[k + 1] == SITE_WRAP else _obstacle(skeleton, k + 1)
+            start, end = (site_anchor(skeleton, m.wrap_objid[i]) for i in (k, k + 2 if obstacle else k + 1))
+            yield Segment(start, end, obstacle, divisor)
 
 
-def _anchors(skeleton: Skeleton, sites: tuple[int, ...]) -> list[tuple[int, Vector]]:
-    """Each site's link, and its place on that."""
-    m = skeleton.model
-    bodies = [m.site_bodyid[site] for site in sites]
-    return [
-        (skeleton.body_link[body], skeleton.attached(body, m.site_pos[site]).position)
-        for body, site in zip(bodies, sites, strict=True)
-    ]
+def site_anchor(skeleton: Skeleton, site: int) -> Anchor:
+    body = skeleton.model.site_bodyid[site]
+    return Anchor(body, skeleton.body_link[body], skeleton.attached(body, skeleton.model.site_pos[site]).position)
 
 
-def _span(kinematics: Kinematics, *sites: int) -> tuple[Scalar, Vector]:
-    """The distance and the direction from one site to another."""
-    anchors = _anchors(kinematics.skeleton, sites)
-    tree = kinematics.skeleton.tree_of(max(link for link, _ in anchors))
-    start, end = (kinematics.pose_in(link, tree).point(point) for link, point in anchors)
-    length = norm(end - start)
-    direction = (end - start) * (1.0 / maximum(length, _SHORTEST))
-    return length, where(length < _SHORTEST, vector([1.0, 0.0, 0.0]), direction)
-
-
-def _straight(kinematics: Kinematics, *sites: int) -> Coordinate:
-    anchors, (length, direction) = _anchors(kinematics.skeleton, sites), _span(kinematics, *sites)
-    shared = kinematics.skeleton.common_ancestor(*(link for link, _ in anchors))
-    first, second = (
+def along_line(kinematics: Kinematics, first: Anchor, second: Anchor, direction: Vector) -> Vector:
+    """The Jacobian of the distance between two points, given the direction from the first to the second."""
+    shared = kinematics.skeleton.common_ancestor(first.link, second.link)
+    behind, ahead = (
         kinematics.row(link, point_force(direction @ kinematics.poses[link].rotation, point), shared)
-        for link, point in anchors
+        for _, link, point in (first, second)
     )
-    return Coordinate(length, second - first)
+    return ahead - behind
+
+
+def _wraps(m: Model, tendon: int) -> range:
+    return range(m.tendon_adr[tendon], m.tendon_adr[tendon] + m.tendon_num[tendon])
+
+
+def _obstacle(skeleton: Skeleton, wrap: int) -> Obstacle:
+    m = skeleton.model
+    geom, site = m.wrap_objid[wrap], round(m.wrap_prm[wrap])
+    body, radius = m.geom_bodyid[geom], float(m.geom_size[geom, 0])
+    frame = skeleton.attached(body, m.geom_pos[geom], m.geom_quat[geom])
+    centre = Anchor(body, skeleton.body_link[body], frame.position)
+    axis = zeros(3) if m.wrap_type[wrap] == SPHERE_WRAP else frame.rotation[:, 2]
+    if site < 0:
+        return Obstacle(centre, axis, radius, centre, False)
+    side = site_anchor(skeleton, site)
+    if side.link != centre.link:
+        return Obstacle(centre, axis, radius, side, None)
+    offset = side.point - centre.point
+    if norm(offset - axis * dot(offset, axis)) < _ON_AXIS:  # MuJoCo then takes the side of the geom's x axis.
+        side = side._replace(point=frame.point(vector([radius, 0.0, 0.0])))
+    return Obstacle(centre, axis, radius, side, bool(norm(offset) < radius))
+
+
+def _pieces(kinematics: Kinematics, segment: Segment) -> tuple[Scalar, list[tuple[Anchor, Anchor, Vector]]]:
+    """A segment's length, and the ends and the direction of each straight piece."""
+    placement = Placement(kinematics, segment.last_link)
+    span, *sites = placement.span(segment)
+    if segment.obstacle is None:
+        return span.length, [(segment.start, segment.end, span.leaving)]
+    centre = segment.obstacle.centre
+    pose = placement.pose(centre.link)
+    # A force may slide along its line, so the geom can take each piece's at that piece's site.
+    first, second = (centre._replace(point=(site - pose.position) @ pose.rotation) for site in sites)
+    return span.length, [(segment.start, first, span.leaving), (second, segment.end, span.arriving)]

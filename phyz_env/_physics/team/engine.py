@@ -10,13 +10,14 @@ from phyz_env._physics.collision.pairs import Contact, Pair, key_bits
 from phyz_env._physics.data.data import Data, State
 from phyz_env._physics.data.solution import Contacts
 from phyz_env._physics.engine import Engine
-from phyz_env._physics.model import Model
+from phyz_env._physics.model import SITE_WRAP, Model
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.team.collision import TeamCollision
 from phyz_env._physics.team.handover import CONTACT_COUNTS, CONTACT_WORDS, Handover
 from phyz_env._physics.team.tree import Topology
-from phyz_env._trace.graph import U32, Scalar, Vector
-from phyz_env._trace.ops import from_bits, to_bits, vector, where
+from phyz_env._trace.graph import U32, Scalar, Trace, Vector
+from phyz_env._trace.liveness import live_nodes
+from phyz_env._trace.ops import from_bits, to_bits, vector, where, zeros
 from phyz_env._trace.variables import Place, Variables, lookup, loop
 
 
@@ -100,6 +101,18 @@ class TeamEngine(Engine):
         pairs = self.collision.pairs
         self._solutions = [_StoredSolution(self.handover, pairs, k) for k in range(self.handover.solutions)]
         self.solution = self._solutions[0]
+        # After a reset, the task's kernel works out the actuators' forces, unless that would take it much code.
+        self._team_actuates = not self.steady_forces and bool((model.wrap_type > SITE_WRAP).any())
+        self._forces_given: list[Scalar] = []
+
+    def actuates_after_reset(self, trace: Trace) -> bool:
+        """Whether the team must evaluate a world that was reset, because the task in `trace` reads those forces."""
+        return self._team_actuates and not live_nodes(trace).isdisjoint(self._forces_given)
+
+    def data(self, base: Vector, just_reset: Scalar = False) -> Data:
+        data = super().data(base, just_reset)
+        self._forces_given += [*data.actuator_force, *data.qfrc_actuator]
+        return data
 
     @property
     def contacts_are_read(self) -> bool:
@@ -110,6 +123,12 @@ class TeamEngine(Engine):
         if cold:
             return _RowVariables("ROW_OTHERS", self.handover.others.add(name, width))
         return _RowVariables("ROW_INPUTS", self.handover.inputs.add(name, width))
+
+    def _actuate(self, kinematics: Kinematics) -> None:
+        if self._team_actuates:
+            self._set_actuator_forces(zeros(len(self._actuator_force)), zeros(self.model.nv))
+        else:
+            super()._actuate(kinematics)
 
     def _forget_contacts(self) -> None:
         for solution in self._solutions:

@@ -23,7 +23,7 @@ from phyz_env._trace.lanes import Passes
 from phyz_env._trace.variables import lookup
 from phyz_env._trace.wgsl import literal, print_constants, print_trace
 
-_SHADERS = ("team", "smooth", "collide", "contact", "rows", "cholesky", "solver", "step")
+_SHADERS = ("team", "smooth", "tendons", "collide", "contact", "rows", "cholesky", "solver", "step")
 _HFIELD_LANES = 16
 _FULL_STEPS = 1, 3, 5  # with elliptic cones, with friction loss, and otherwise. The first two make full steps cycle.
 _CONTACT_BYTES = 40 << 10  # A world has room for this much of contacts, or for more if its model is large.
@@ -113,6 +113,7 @@ def build_team_kernel(
         "HAS_ISLANDS": has_islands,
         "HAS_DAMPING": made[0].has_damping,
         "HAS_NOSLIP": bool(noslip),
+        "HAS_JOINT_SUMS": made[0].has_joint_sums,
         "FULL_STEPS": _FULL_STEPS[0 if contacts.are_curved else 1 if rows.are_curved else 2],
         "COHERENT": shape.coherent,
         "SOLVER_IS_NEAR": all(memory.arrays[name].near for name in _SOLVER_ARRAYS),

@@ -11,7 +11,7 @@ import numpy as np
 
 from phyz_env._physics.derivative import damping_matrix, lone_bodies, lone_body_change
 from phyz_env._physics.integrators import CARRIES, Carry, Point, integrator_of
-from phyz_env._physics.model import IMPLICIT_FAST, Model
+from phyz_env._physics.model import IMPLICIT_FAST, TENDON_TRANSMISSION, Model
 from phyz_env._physics.smooth.actuation import Actuation
 from phyz_env._physics.smooth.passive import (
     applied_forces,
@@ -20,6 +20,7 @@ from phyz_env._physics.smooth.passive import (
     gravcomp_forces,
     gravity_compensation,
     spring_damper_forces,
+    tendon_shares,
     tension_and_damping,
 )
 from phyz_env._physics.smooth.rne import inertial_forces, link_inertias, packed_inertia, unpacked_inertia
@@ -28,12 +29,14 @@ from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.memory import WORDS, Memory, SharedVariables, word_store
 from phyz_env._physics.team.rows import TeamRows
+from phyz_env._physics.team.tendons import TeamTendons
 from phyz_env._physics.team.tree import TeamKinematics, data_of
 from phyz_env._trace.graph import U32, Node, Scalar, Vector, pure
-from phyz_env._trace.lanes import Element, Passes, datum
+from phyz_env._trace.lanes import Element, Passes, Total, datum
 from phyz_env._trace.ops import nonzero, vector, where
 
 _ROW_STRIDE = 256  # of the damping matrix, as in solver.wgsl
+_FEW_TERMS = 3
 
 
 class TeamPasses:
@@ -41,6 +44,7 @@ class TeamPasses:
 
     Attributes:
         has_damping: Whether the integrator needs a solve of its own.
+        has_joint_sums: Whether `sum_at_joints` does anything.
     """
 
     def __init__(self, engine: TeamEngine, m: Model, memory: Memory, passes: Passes) -> None:
@@ -53,6 +57,7 @@ class TeamPasses:
         self._now = now = Point(*(self._inputs[name].get() for name in ("offset", "velocity", "activation")))
         base = skeleton.split(self._inputs["base"].get())[0]
         self._kinematics = kinematics = TeamKinematics(skeleton, engine.topology, memory, base, now.q)
+        self._tendons = TeamTendons(kinematics, skeleton, memory)
         self._rates = kinematics.to_links(now.v)
         self._inertias = [unpacked_inertia(data_of(packed_inertia(x))) for x in link_inertias(skeleton)]
         controls = self._inputs["control"].get()
@@ -72,8 +77,14 @@ class TeamPasses:
         passes.add("begin_substep", self._begin_substep())
         passes.add("begin_world", self._begin_world())
         passes.add("transform_joints", kinematics.store_transforms())
-        for method in (self._find_rates, self._find_tendons, self._actuate_and_constrain, self._find_forces):
-            self._add(method.__name__, method())
+        self._add("find_rates", self._find_rates())
+        passes.add("find_tendon_pieces", self._tendons.store_pieces())
+        passes.add_totals("find_tendon_moments", self._tendons.entries)
+        passes.add_totals("find_tendon_lengths", self._tendons.lengths)
+        self._add_totals("find_tendon_velocities", self._velocity_terms())
+        self._add("actuate_and_constrain", self._actuate_and_constrain())
+        self.has_joint_sums = self._add_totals("sum_at_joints", self._joint_terms())
+        self._add("find_forces", self._find_forces())
         passes.retire("link_terms")
         for method in (self._add_damping, self._report_solution, self._report_latest, self._integrate):
             self._add(method.__name__, method())
@@ -83,6 +94,18 @@ class TeamPasses:
         while self._keeping:
             self._passes.keep(*self._keeping.pop())
 
+    def _add_totals(self, name: str, sums: list[Vector]) -> bool:
+        """Later passes read each sum of terms from memory. Gives whether there were any."""
+        terms: dict[Scalar, list[Scalar]] = {sum(each, 0.0): list(each[nonzero(each)]) for each in sums}
+        terms = {total: each for total, each in terms.items() if isinstance(total, Node)}
+        indices = self._reserve(list(terms))
+        totals = [
+            Total(self._kept.name, k, list(map(datum, each))) for k, each in zip(indices, terms.values(), strict=True)
+        ]
+        self._passes.add_totals(name, totals)
+        self._passes.keep(*self._keeping.pop())
+        return bool(totals)
+
     def _variables(self, name: str, width: int) -> SharedVariables:
         self._stage_variables.append(self._memory.variables(name, width))
         return self._stage_variables[-1]
@@ -90,10 +113,13 @@ class TeamPasses:
     def _keep(self, values: Iterable[Scalar]) -> Element:
         """Stores values that later passes would otherwise work out again."""
         nodes = list(dict.fromkeys(x for x in values if isinstance(x, Node)))
+        return list(map(self._kept.store, self._reserve(nodes), nodes))
+
+    def _reserve(self, nodes: list[Node]) -> range:
         indices = range(self._kept.length, self._kept.length + len(nodes))
         self._kept.length = indices.stop
         self._keeping.append((nodes, self._kept.take(indices)))
-        return list(map(self._kept.store, indices, nodes))
+        return indices
 
     def _keep_in(self, variables: SharedVariables, values: Vector) -> Element:
         variables.set(values)
@@ -121,19 +147,31 @@ class TeamPasses:
         search = list(map(self._memory.arrays["search"].store, range(self._model.nv), self._rates))
         return self._by_joint(self._keep_in(self._memory.variables("rates", self._model.nv), self._rates), search)
 
-    def _find_tendons(self) -> Iterator[Element]:
-        for tendon, path in enumerate(tendon_paths(self._kinematics)):
-            needed = self._model.tendon_stiffness[tendon], self._model.tendon_damping[tendon]
-            forces = tension_and_damping(self._model, tendon, path, self._now.v) if nonzero(needed) else ()
-            if nonzero(forces) or any(isinstance(x, Node) for x in path.row):
-                yield self._keep([path.length, *path.row, *forces])
+    def _velocity_terms(self) -> list[Vector]:
+        """Of the spatial tendons whose velocity something reads, and of the actuators on them."""
+        m, found, v = self._model, self._kinematics.found_tendons, self._now.v
+        paths = tendon_paths(self._kinematics)
+        rows = [paths[t].row for t in found if nonzero(tension_and_damping(m, t, paths[t], v))]
+        for k, path in enumerate(self._actuation.transmissions if self._actuation else ()):
+            if m.actuator_trntype[k] == TENDON_TRANSMISSION and m.actuator_trnid[k, 0] in found:
+                rows.append(path.row)
+        return [v * row for row in rows]
+
+    def _joint_terms(self) -> list[Vector]:
+        """The forces of many tendons or actuators on one joint. A few are cheaper to add where they are needed."""
+        kinds = tendon_shares(self._kinematics, self._now.v), self._actuation.joint_shares() if self._actuation else []
+        sums = [list(vector(shares).T) for shares in kinds if shares]
+        return [x for each in sums if max(len(nonzero(terms)) for terms in each) > _FEW_TERMS for x in each]
 
     def _actuate_and_constrain(self) -> Iterator[Element]:
-        kinematics = self._kinematics
+        kinematics, m = self._kinematics, self._model
         if actuation := self._actuation:
             forces = self._keep_in(self._inputs["actuator_force"], actuation.actuator_force)
-            for force, transmission in zip(forces, actuation.transmissions, strict=True):
-                yield [force, *self._keep(transmission.row)]
+            for k, (force, transmission) in enumerate(zip(forces, actuation.transmissions, strict=True)):
+                on_tendon = m.actuator_trntype[k] == TENDON_TRANSMISSION
+                yield [force, *self._keep(() if on_tendon else transmission.row)]
+        for tendon, path in enumerate(tendon_paths(kinematics)):
+            yield self._keep(tension_and_damping(m, tendon, path, self._now.v))
         if self._model.integrator == IMPLICIT_FAST:
             yield from (self._keep(x.flat) for x in fluid_damping(kinematics, kinematics.motions(self._rates)))
         yield from self.rows.store()

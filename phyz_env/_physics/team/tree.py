@@ -43,6 +43,7 @@ class Topology:
             "dof_end": [self.last_dof[last_link[j]] + 1 for j in self.dof_link],
             "dof_component": [component for link in links for _, component in link.dofs],
             "dof_root": self.dof_root,
+            "link_tree": [0, *(self.trees[link.tree] for link in links)],  # from the world on
             "dof_tree": [self.trees[links[j].tree] for j in self.dof_link],
         }
         signed = {"parent_link": [link.parent for link in links], "dof_parent": parents}

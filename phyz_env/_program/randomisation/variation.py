@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._checks import checked_value, suggestion
-from phyz_env._physics.model import AFFINE, FREE, Model, enabled
+from phyz_env._physics.model import AFFINE, FREE, MUSCLE, Model, enabled
 
 Vary: TypeAlias = Mapping[str, Mapping[str, Any] | Sequence[Mapping[str, Any]]] | Sequence[str]
 
@@ -214,7 +214,9 @@ class _Term:
         if key == "dof_frictionloss" and np.not_equal(*(m.dof_solref[m.jnt_dofadr[k]] > 0)):
             return "its solreffriction has one positive number"
         if key in ("actuator_biasprm", "actuator_kp", "actuator_kd") and m.actuator_biastype[k] != AFFINE:
-            return "it has no bias, as a motor has none"
+            return "its bias is not affine" if m.actuator_biastype[k] else "it has no bias, as a motor has none"
+        if key == "actuator_gainprm" and m.actuator_gaintype[k] == MUSCLE and m.actuator_gainprm[k, 2] < 0:
+            return "it is a muscle with a scale, and no force"
         if key == "actuator_kp" and m.actuator_gainprm[k, 0] != -m.actuator_biasprm[k, 1]:
             return "it is not a position servo"
         return None
@@ -235,6 +237,8 @@ class _Term:
             gain, (_, by_length, by_velocity) = m.actuator_gainprm[k, 0], m.actuator_biasprm[k, :3]
             velocity_servo = by_length == 0 and gain == -by_velocity != 0
             return of("actuator_gainprm", [0] if velocity_servo else ()) + of("actuator_biasprm", [2], -1.0)
+        if key == "actuator_gainprm" and m.actuator_gaintype[k] == MUSCLE:
+            return of(key, set(columns) & {2} if "columns" in self._options else [2])
         if key == "actuator_gainprm" and m.actuator_gaintype[k] != AFFINE:
             return of(key, set(columns) & {0})
         return of(key, range(3) if key == "body_inertia" else columns)

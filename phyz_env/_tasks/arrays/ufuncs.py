@@ -113,16 +113,6 @@ def _power(x: Scalar, y: Scalar) -> Scalar:
     return where(equal(x, 0.0) & (y >= 0.0), where(y > 0.0, 0.0, 1.0), signed)
 
 
-def _arctan2(y: Scalar, x: Scalar) -> Scalar:
-    """WGSL's `atan2` has loose error bounds. This halves an angle of at most 45 degrees, and uses a short series."""
-    slope = minimum(abs(x), abs(y)) / maximum(maximum(abs(x), abs(y)), _TINY)
-    half, series = slope / (1.0 + sqrt(1.0 + slope * slope)), 0.0
-    for k in reversed(range(9)):
-        series = 2.0 / (2 * k + 1) - series * (half * half)
-    angle = where(abs(y) > abs(x), math.pi / 2 - series * half, series * half)
-    return where(x < 0.0, math.pi - angle, angle) * where(y < 0.0, -1.0, 1.0)
-
-
 def _other_side(x: Scalar) -> Scalar:
     return sqrt(maximum((1.0 - x) * (1.0 + x), 0.0))
 
@@ -169,10 +159,10 @@ _ARITHMETIC: dict[str, Callable[..., Scalar]] = {
     "sin": ops.sin,
     "cos": ops.cos,
     "tan": lambda x: ops.sin(x) / ops.cos(x),
-    "arctan2": _arctan2,
-    "arctan": lambda x: _arctan2(x, 1.0),
-    "arcsin": lambda x: _arctan2(x, _other_side(x)),
-    "arccos": lambda x: _arctan2(_other_side(x), x),
+    "arctan2": ops.arctan2,
+    "arctan": lambda x: ops.arctan2(x, 1.0),
+    "arcsin": lambda x: ops.arctan2(x, _other_side(x)),
+    "arccos": lambda x: ops.arctan2(_other_side(x), x),
     **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
     "less": operator.lt,

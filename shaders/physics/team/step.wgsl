@@ -90,6 +90,7 @@ fn evaluate() {
     sync();
     place_axes();
     find_rates();
+    find_tendon_pieces();
     let earlier_count = contact_count;
     if PAIRS > 0u {
         contact_count = collide();
@@ -97,13 +98,19 @@ fn evaluate() {
     sync();
     let rounds = find_islands();
     move_joints();
+    find_tendon_moments();
+    find_tendon_lengths();
     make_contacts(earlier_count);
     sync();
     move_links();
-    find_tendons();
+    find_tendon_velocities();
     sync();
     actuate_and_constrain();
     sync();
+    if HAS_JOINT_SUMS {
+        sum_at_joints();
+        sync();
+    }
     find_forces();
     sync();
     sum_subtrees();

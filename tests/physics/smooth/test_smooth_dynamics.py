@@ -18,7 +18,7 @@ def puppet(integrator="Euler"):
     return spec
 
 
-def assert_steps_as_mujoco(spec, count=4):
+def assert_steps_as_mujoco(spec, count=4, tolerance=1e-9):
     m, rng = spec.compile(), np.random.default_rng(0)
     converge(m)
     check_supported(m, "the model")
@@ -31,7 +31,9 @@ def assert_steps_as_mujoco(spec, count=4):
         ours = FloatWorld(m).step(d.qpos, d.qvel, d.ctrl, act=d.act, mocap_pos=d.mocap_pos, mocap_quat=d.mocap_quat)
         mujoco.mj_step(m, d)
         for name in ("ten_length", "ten_velocity", "actuator_force", "qfrc_actuator", "act", "qvel", "qpos"):
-            np.testing.assert_allclose(floats(getattr(ours, name)), getattr(d, name), 1e-9, 1e-9, err_msg=name)
+            np.testing.assert_allclose(
+                floats(getattr(ours, name)), getattr(d, name), tolerance, tolerance, err_msg=name
+            )
         np.testing.assert_allclose(floats([ours.xpos(b) for b in range(m.nbody)]), d.xpos, 1e-9, 1e-9)
 
 

@@ -1,0 +1,26 @@
+// What the passes of tendons.py read. Each function takes two indices in one word.
+
+const INDEX_STRIDE = 4096u;
+
+// From one link's origin to another's, where the world counts as 0. Links that are close lose no digits to the distance
+// of their tree's origin.
+fn offset_between(start: u32, end: u32) -> Vec {
+    let within = link_origin(end).xyz - link_origin(start).xyz;
+    return within + (origins(link_tree(end)).xyz - origins(link_tree(start)).xyz);
+}
+
+fn link_offset(end_and_start: u32) -> Quad {
+    return Quad(offset_between(end_and_start % INDEX_STRIDE, end_and_start / INDEX_STRIDE), 0.0);
+}
+
+// What a unit force along a straight piece comes to at a dof.
+fn leverage(piece_and_dof: u32) -> Real {
+    let piece = piece_and_dof / INDEX_STRIDE;
+    let dof = piece_and_dof % INDEX_STRIDE;
+    let direction = tendon_pieces(2u * piece).xyz;
+    let moment = tendon_pieces(2u * piece + 1u);
+    let link = dof_link(dof) + 1u;
+    let component = dof_component(dof);
+    let torque = moment.xyz + cross(offset_between(link, u32(moment.w)), direction);
+    return dot(poses(3u * link + component % 3u).xyz, select(direction, torque, component < 3u));
+}
