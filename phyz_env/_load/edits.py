@@ -8,7 +8,7 @@ import numpy as np
 
 from phyz_env._load.self_collision import separate_links, separate_trees
 from phyz_env._load.urdf.inertia import mend_inertias
-from phyz_env._load.urdf.spec import compiled_with_links, link_names
+from phyz_env._load.urdf.spec import compiled_with_links, join_records, link_names
 from phyz_env._physics.model import FREE, HINGE, SLIDE
 
 _CLEARANCE = 1e-3  # metres between a floating robot and the ground at the start
@@ -25,9 +25,9 @@ class ModelEdits:
 
     def compile(self, spec: Any, changes: list[str]) -> Any:
         """Edits an `MjSpec` in place, and gives its `MjModel`. Appends to `changes` what it had to mend."""
-        links = link_names(spec)
+        robots = join_records(spec)
         if self.floating_base:
-            changes += mend_inertias(spec, links, free_root=True)
+            changes += mend_inertias(spec, link_names(spec), free_root=True)
             _free_base(spec)
         if self.drives:
             self._add_drives(spec)
@@ -36,9 +36,9 @@ class ModelEdits:
             plane.contype = plane.conaffinity = 2**31 - 1
             plane.condim, plane.quat = 3, (1, 0, 0, 0)
             _add_scenery(spec, plane)
-        if links:
-            separate_links(spec, compiled_with_links(spec), self_collision=self.self_collision)
-        elif not self.self_collision:
+        if robots:
+            separate_links(spec, compiled_with_links(spec), robots, self_collision=self.self_collision)
+        if not (self.self_collision or (robots and spec.compiler.fusestatic)):
             separate_trees(spec)
         model = spec.compile()
         if self.ground and self.floating_base:

@@ -162,7 +162,7 @@ def _compiling(name: str, *, quietly: bool = False) -> Iterator[list[str]]:
     with mujoco_warnings() as messages:
         try:
             yield changes
-        except (ValueError, mujoco.FatalError) as error:
+        except (ValueError, RecursionError, mujoco.FatalError) as error:
             cause = " ".join([*messages, *str(error).split()]).replace(f"{name}.xml", name)  # see _compile_text
             raise ValueError(f"cannot compile {name}: {cause}") from None
     if changes:

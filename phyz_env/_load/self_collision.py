@@ -6,6 +6,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.model import enabled
@@ -14,19 +15,25 @@ _OVERLAP = 1e-6  # metres. Shapes that only touch, as the fingers of a closed gr
 _USUAL, _BASE, _CLEAR_OF_BASE = 1, 2, 4  # bits of contype and conaffinity
 
 
-def separate_links(spec: Any, m: Any, *, self_collision: bool) -> None:
-    """For a URDF's spec, which compiles to `m`: parents and children, and the bodies that overlap at `qpos0`."""
-    of_robot = m.geom_user[:, 0] > 0
-    pairs = colliding_geoms(m)
-    pairs = pairs[of_robot[pairs].all(axis=1)]
+def separate_links(spec: Any, m: Any, robots: list[int], *, self_collision: bool) -> None:
+    """For a URDF's spec, which compiles to `m`: parents and children, and the bodies that overlap at `qpos0`.
+
+    `robots` has the number of each link's robot.
+    """
+    robot_of_link = dict(enumerate(robots, 1))
+    robot = np.array([robot_of_link.get(link, np.nan) for link in m.geom_user[:, 0].tolist()])
+
+    def within_robots(pairs: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(pairs[robot[pairs[:, 0]] == robot[pairs[:, 1]]])
+
+    pairs = within_robots(colliding_geoms(m))
     if self_collision:
         welds = m.body_weldid[m.geom_bodyid[pairs]]
         related = (m.body_weldid[m.body_parentid[welds]] == welds[:, ::-1]).any(axis=1) & enabled(m, "filterparent")
         d = mujoco.MjData(m)
         mujoco.mj_kinematics(m, d)
         mujoco.mj_collision(m, d)
-        overlapping = d.contact.geom[(d.contact.dist < -_OVERLAP) & of_robot[d.contact.geom].all(axis=1)]
-        pairs = np.vstack([pairs[related], overlapping])
+        pairs = np.vstack([pairs[related], within_robots(d.contact.geom[d.contact.dist < -_OVERLAP])])
     bodies = np.unique(np.sort(m.geom_bodyid[pairs]), axis=0)
     _exclude(spec, ((m.body(a).name, m.body(b).name) for a, b in bodies.tolist() if a))
 

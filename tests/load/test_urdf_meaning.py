@@ -7,6 +7,7 @@ from load.urdfs import collision, compiled, inertial, joint, link, urdf
 from numpy.testing import assert_allclose
 
 from phyz_env import PhyzVectorEnv, read_urdf
+from phyz_env._physics.links import urdf_links
 from phyz_env._physics.model import Model
 from phyz_env._verify.compare import verify
 
@@ -157,6 +158,12 @@ def test_xml_that_other_readers_take(old, new):
         ('value="2"', 'value="-2"', "'base' needs a finite mass of at least 0"),
         ("</link>", "</joint>", "line 2: </joint> closes <link>"),
         ("</robot>", "", "ends inside <robot>"),
+        ('ixx="0.01"', 'ixx="NaN"', 'ixx="NaN" in line 2 is not a number'),
+        ('link name="arm"', 'link name="base"', "link 'base' is defined again in line 3"),
+        ('child link="arm"', 'child link="leg"', "'to arm' in line 4 names the link 'leg'"),
+        ("</robot>", joint("arm", "base") + "</robot>", "'to base' in line 6 closes a loop"),
+        ('0.5" rpy="0 0 0"', '0.5" quat_xyzw="0 0 1"', "line 5 must be a quaternion"),
+        ('0.5" rpy', '0.5" quat_xyzw="0 0 0 1" rpy', "no rpy beside it"),
     ],
 )
 def test_mistakes_are_named(old, new, message):
@@ -173,3 +180,41 @@ def test_a_spec_can_be_edited_before_an_env_takes_it():
     assert len(touching(m)) == 1
     with pytest.raises(ValueError, match="pendulum is not a URDF"):
         read_urdf("pendulum")
+
+
+@pytest.mark.parametrize("xyzw", [(0.1, -0.7, 0.4, 0.3), (1, 0, 0, 0), (0.5, 0.5, -0.5, 0.5), (0.2, -0.6, 0.2, 0.6)])
+def test_an_origin_may_have_a_quaternion(xyzw):
+    m = compiled(PLAIN.replace('0.5" rpy="0 0 0"', '0.5" quat_xyzw="{} {} {} {}"'.format(*xyzw)))
+    expected = np.roll(xyzw, 1) / np.linalg.norm(xyzw)
+    assert_allclose(m.body_quat[1] * np.sign(m.body_quat[1] @ expected), expected, atol=1e-12)
+
+
+def test_a_planar_joint_has_no_bounds():
+    assert compiled(PLAIN.replace("revolute", "planar")).jnt_limited.tolist() == [0, 0, 0]
+
+
+def test_a_mimic_of_a_missing_joint_is_named():
+    with pytest.warns(UserWarning, match=r"missing or fixed: 'to arm' \(of 'knee'\)"):
+        assert compiled(PLAIN.replace("<limit", '<mimic joint="knee"/><limit')).neq == 0
+
+
+TOOL = urdf(BASE, ARM, link("tip", collision()), joint("base", "arm", xyz="0 0 0.1"), joint("arm", "tip", "fixed"))
+
+
+def test_an_attached_urdf_keeps_its_links_and_joins_the_robot():
+    spec = read_urdf(PLAIN)
+    spec.attach(read_urdf(TOOL), prefix="tool/", frame=spec.body("arm").add_frame(pos=(0, 0, -0.5)))
+    m = compiled(spec)
+    links = {name: (x.body, *x.geoms) for name, x in urdf_links(m).items()}
+    assert links == {"base": (0, 0), "arm": (1, 1), "tool/base": (1, 2), "tool/arm": (2, 3), "tool/tip": (2, 4)}
+    assert touching(m) == set()
+
+
+@pytest.mark.parametrize("self_collision", [True, False])
+def test_two_urdfs_in_a_scene_meet_each_other_and_do_not_jam(self_collision):
+    scene = mujoco.MjSpec()
+    for prefix, x in (("left/", 0), ("right/", 0.19)):
+        scene.attach(read_urdf(TOOL), prefix=prefix, frame=scene.worldbody.add_frame(pos=(x, 0, 0)))
+    m = compiled(scene, self_collision=self_collision)
+    assert urdf_links(m)["right/tip"].geoms == {5}
+    assert touching(m) == {frozenset((f"left/{a}", f"right/{b}")) for a in ("arm", "tip") for b in ("arm", "tip")}

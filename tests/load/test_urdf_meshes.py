@@ -88,10 +88,45 @@ def test_a_missing_library_is_named(tmp_path, monkeypatch):
 
 def test_objects_are_hulls_of_their_own_and_groups_are_not(tmp_path):
     solids, path = (box([-0.4, 0, 0]), box([0.4, 0, 0])), holder(tmp_path, collision(mesh("a.obj")))
-    written(tmp_path / "a.obj", obj(*solids))
-    assert_allclose([*bounds(compiled(path))], [solid.bounds for solid in solids], atol=1e-6)
+    for line_end in ("\n", "\r\n", "\r"):
+        written(tmp_path / "a.obj", obj(*solids).replace("\n", line_end))
+        assert_allclose([*bounds(compiled(path))], [solid.bounds for solid in solids], atol=1e-6)
     written(tmp_path / "a.obj", obj(*solids, keyword="g"))
     assert_allclose([*bounds(compiled(path))], [[[-0.5, -0.1, -0.1], [0.5, 0.1, 0.1]]], atol=1e-6)
+
+
+CUBE = box([0, 0, 0])
+STL = CUBE.export(file_type="stl")
+SHEET = trimesh.Trimesh([[-0.1, -0.1, 0], [0.1, -0.1, 0], [0, 0.1, 0]], [[0, 1, 2]])
+REFUSED_BY_MUJOCO = {
+    "padded.stl": (STL + b"\0\0", CUBE),
+    "large.stl": (STL[:80] + (12 * 17_000).to_bytes(4, "little") + STL[84:] * 17_000, CUBE),
+    "flat.stl": (SHEET.export(file_type="stl"), SHEET),
+    "flat.obj": (obj(SHEET), SHEET),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED_BY_MUJOCO)
+def test_meshes_that_mujoco_refuses(name, tmp_path):
+    data, shape = REFUSED_BY_MUJOCO[name]
+    written(tmp_path / name, data)
+    assert_allclose([*bounds(compiled(holder(tmp_path, collision(mesh(name)))))], [shape.bounds], atol=3e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.stl", STL[:-20], "cut short"),
+        ("a.stl", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("a.obj", "", "no vertices"),
+        ("a.gltf", '{"asset": {},}', "line 1 column"),
+    ],
+    ids=["short", "pointer", "empty", "json"],
+)
+def test_a_damaged_mesh_is_named(name, data, message, tmp_path):
+    written(tmp_path / name, data)
+    with pytest.raises(ValueError, match=f"{name} .*{message}"):
+        compiled(holder(tmp_path, collision(mesh(name))))
 
 
 class Sliding(Task):

@@ -1,5 +1,6 @@
 """Turns a mesh file into one or more parts that MuJoCo reads."""
 
+import json
 import re
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -10,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._load.encodings import as_utf8
+from phyz_env._text import decoded
 
 # The formats that trimesh reads, with the modules that each needs.
 _CONVERTED = {".dae": ("trimesh", "collada"), ".ply": ("trimesh",), ".gltf": ("trimesh",), ".glb": ("trimesh",)}
 _STL_VERTEX = re.compile(rb"\bvertex\s+(\S+\s+\S+\s+\S+)", re.IGNORECASE)
-_OBJ_SECTION = re.compile(rb"^[ \t]*[og](?:[ \t][^\r\n]*)?(?=[\r\n])", re.MULTILINE)
-_OBJ_OBJECT = re.compile(rb"^[ \t]*o\s", re.MULTILINE)
+_STL_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
+_MOST_STL_FACETS = 200_000  # that MuJoCo reads
+_OBJ_SECTION = re.compile(rb"^[ \t]*[og](?:[ \t].*)?$", re.MULTILINE)
+_OBJ_VERTEX = re.compile(rb"^[ \t]*v\s", re.MULTILINE)
 _FLAT = 1e-4  # A part is flat if its thickness is below this share of its width.
 
 Triangles = NDArray[np.float64]  # (n, 3, 3)
@@ -29,7 +33,9 @@ class Part(NamedTuple):
 
 def mesh_parts(path: Path, kind: str) -> list[Part]:
     """A collision OBJ has a part for each object, and a visual mesh one for each colour that its file gives."""
-    suffix = path.suffix.lower()
+    suffix, data = path.suffix.lower(), path.read_bytes()
+    if data.startswith(b"version https://git-lfs"):
+        raise ValueError(f"the {kind} mesh {path} is only a pointer to its data; run `git lfs pull`")
     if suffix in _CONVERTED:
         coloured = _converted(path, kind)
         if kind == "collision":
@@ -37,19 +43,37 @@ def mesh_parts(path: Path, kind: str) -> list[Part]:
         return [_obj(triangles)._replace(colour=colour) for colour, triangles in coloured.items()]
     if suffix not in (".stl", ".obj", ".msh"):
         raise ValueError(f"the {kind} mesh {path} must be converted to STL, OBJ, DAE, PLY or glTF")
-    data = path.read_bytes()
     try:
-        if suffix == ".obj":
-            data = as_utf8(data)
-            if kind == "collision" and len(_OBJ_OBJECT.findall(data)) > 1 and (objects := list(_objects(data))):
-                return [_obj(triangles) for triangles in _solids(objects)]
-            return [Part(suffix, _OBJ_SECTION.sub(b"", data))]  # MuJoCo would read only the first section's faces.
-        is_binary = len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")
-        if suffix == ".stl" and not is_binary and (corners := _STL_VERTEX.findall(data)):
-            return [_obj(np.array([corner.split() for corner in corners], float).reshape(-1, 3, 3))]
+        if suffix == ".msh":
+            return [Part(suffix, data)]
+        return _obj_parts(data, kind) if suffix == ".obj" else [_stl_part(data, kind)]
     except (IndexError, ValueError) as error:
         raise ValueError(f"the {kind} mesh {path} is damaged: {error}") from None
-    return [Part(suffix, data)]
+
+
+def _obj_parts(data: bytes, kind: str) -> list[Part]:
+    data = b"\n".join(as_utf8(data).splitlines()) + b"\n"
+    if not _OBJ_VERTEX.search(data):
+        raise ValueError("it has no vertices")
+    objects = list(_objects(data)) if kind == "collision" else []
+    if len(objects) > 1 or (objects and _thickening(objects[0]).any()):
+        return [_obj(triangles) for triangles in _solids(objects)]
+    return [Part(".obj", _OBJ_SECTION.sub(b"", data))]  # MuJoCo would read only the first section's faces.
+
+
+def _stl_part(data: bytes, kind: str) -> Part:
+    """A binary file goes to MuJoCo as it is, unless MuJoCo would refuse it."""
+    count = int.from_bytes(data[80:84], "little")
+    size = 84 + _STL_FACET.itemsize * count
+    if len(data) != size and (corners := _STL_VERTEX.findall(data)):
+        triangles = np.array([corner.split() for corner in corners], float).reshape(-1, 3, 3)
+    elif count and len(data) >= size:
+        triangles = np.frombuffer(data, _STL_FACET, count, 84)["corners"].astype(float)
+        if count <= _MOST_STL_FACETS and (kind == "visual" or not _thickening(triangles).any()):
+            return Part(".stl", data[:size])
+    else:
+        raise ValueError("it has no triangles, or it is cut short")
+    return _obj(_solid(triangles) if kind == "collision" else triangles)
 
 
 def _converted(path: Path, kind: str) -> dict[tuple[float, ...] | None, Triangles]:
@@ -60,6 +84,8 @@ def _converted(path: Path, kind: str) -> dict[tuple[float, ...] | None, Triangle
 
     coloured: dict[tuple[float, ...] | None, list[Triangles]] = {}
     try:
+        if path.suffix.lower() == ".gltf":
+            json.loads(decoded(path.read_bytes()))  # trimesh would report bad JSON as a missing file.
         scene = trimesh.load_scene(path, process=False)
         for node in scene.graph.nodes_geometry:
             pose, name = scene.graph[node]
@@ -86,7 +112,7 @@ def _colour(mesh: Any) -> tuple[float, ...] | None:
 def _objects(obj: bytes) -> Iterator[Triangles]:
     vertices: list[list[bytes]] = []
     objects: list[list[list[int]]] = [[]]
-    for line in re.sub(rb"\\\r?\n", b" ", obj).splitlines():
+    for line in obj.replace(b"\\\n", b" ").splitlines():
         keyword, *words = line.partition(b"#")[0].split() or [b""]
         if keyword == b"v":
             vertices.append(words[:3])

@@ -47,7 +47,7 @@ class Meshes:
 
 def spec_of(robot: Element, meshes: Meshes, changes: list[str]) -> Any:
     """Edits `robot`. Each geom gets the user data that links.py reads."""
-    normalise(robot, meshes.urdf.name)
+    normalise(robot, meshes.urdf.name, changes)
     compiler = compiler_of(robot)
     meshdir = compiler.get("meshdir", compiler.get("assetdir", ""))
     links = {link.get("name", ""): link for link in robot.findall("link")}
@@ -55,7 +55,6 @@ def spec_of(robot: Element, meshes: Meshes, changes: list[str]) -> Any:
     files = {name: meshes.files[name] for name in (mesh.attrib["filename"] for mesh in robot.iter("mesh"))}
     spec = mujoco.MjSpec.from_string(written(robot), assets=files)
     spec.add_text(name=RECORD, data=json.dumps(dict.fromkeys(links)))
-    spec.nuser_geom = max(spec.nuser_geom, 2)
 
     from_shapes = compiler.get("inertiafromgeom", "false") != "false"
     if not (from_shapes or any(body.mass for body in spec.bodies)) and any(x.contype for x in spec.geoms):
@@ -87,6 +86,34 @@ def link_names(spec: Any) -> list[str]:
     """None but a URDF's spec has any."""
     record = spec.text(RECORD)
     return list(json.loads(record.data)) if record else []
+
+
+def join_records(spec: Any) -> list[int]:
+    """Makes one record of those of the URDFs that were attached to a spec, whose names have a prefix or a suffix.
+
+    Gives the number of each link's robot. A URDF that is attached to a link of another is part of that robot.
+    """
+    names: list[str] = []
+    robot_of: dict[str, int] = {}
+    records = [text for text in spec.texts if RECORD in text.name]
+    for robot, record in enumerate(sorted(records, key=lambda text: text.name != RECORD)):
+        prefix, _, suffix = record.name.partition(RECORD)
+        links = [f"{prefix}{name}{suffix}" for name in json.loads(record.data)]
+        for body in filter(None, map(spec.body, links)):
+            for geom in body.geoms:
+                if len(geom.userdata) == 2 and geom.userdata[0]:
+                    geom.userdata[0] += len(names)
+        names += links
+        robot_of |= dict.fromkeys(links, robot)
+    for body in spec.bodies[1:]:  # Parents come first.
+        if body.parent.name != "world" and body.parent.name in robot_of:
+            robot_of[body.name] = robot_of[body.parent.name]
+    for record in records:
+        spec.delete(record)
+    if records:
+        spec.add_text(name=RECORD, data=json.dumps(dict.fromkeys(names)))
+        spec.nuser_geom = max(spec.nuser_geom, 2, *(len(geom.userdata) for geom in spec.geoms))
+    return [robot_of[name] for name in names]
 
 
 def compiled_with_links(spec: Any) -> Any:
