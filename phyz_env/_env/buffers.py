@@ -18,7 +18,7 @@ from phyz_env.compute._world_state import WorldState, contents_of
 
 
 class WorldBuffers:
-    """The buffers that `step.wgsl` binds for `count` worlds. The program says which fields the two tables have.
+    """The buffers that the step's kernel binds for `count` worlds. The program says which fields the two tables have.
 
     Attributes:
         actions: What the next step applies. Users know it as `resident.actions` and as `world_state.ctrl`.

@@ -103,16 +103,16 @@ def verify(
 
     probe = build(1)
     probe.close()
-    source, fittings = core_of(probe).config.source, core_of(probe).config.edits
+    source, edits = core_of(probe).config.source, core_of(probe).config.edits
     reference: Reference
     if task is None:
         joints = keywords.get("actuation") == "joints"
-        reference = BareReference(source, probe.frame_skip, fittings, joint_actuation=joints)
+        reference = BareReference(source, probe.frame_skip, edits, joint_actuation=joints)
     elif keywords.get("actuation") == "joints":
         raise ValueError("Gymnasium's envs have no actuation='joints' to compare with; verify the model without a task")
     else:
         shared = {name: value for name, value in keywords.items() if name not in _OUR_KEYWORDS.split()}
-        reference = TaskReference(core_of(probe).config.task.id, shared | {"xml_file": compile_model(source, fittings)})
+        reference = TaskReference(core_of(probe).config.task.id, shared | {"xml_file": compile_model(source, edits)})
     rng = np.random.default_rng(seed)
     sampler = Sampler(reference, probe.single_action_space, rng)
     with mujoco_warnings() as messages:

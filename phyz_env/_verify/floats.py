@@ -15,7 +15,7 @@ _MAX_NEWTON_STEPS = 100  # as in forward.wgsl
 
 
 class FloatWorld:
-    """What step.wgsl and forward.wgsl do with the stages, in float64, fed MuJoCo's contacts."""
+    """What thread_step.wgsl and forward.wgsl do with the stages, in float64, fed MuJoCo's contacts."""
 
     def __init__(self, m: Any, model: Model | None = None) -> None:
         self._m, self._scratch = m, mujoco.MjData(m)

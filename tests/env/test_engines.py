@@ -55,6 +55,7 @@ def test_only_nvidia_goes_without_barriers_for_buffers():
 def test_a_team_follows_gymnasium_through_episodes(mode):
     ours, theirs = make_pair("Hopper-v5", 4, mode, max_episode_steps=12, layout="team")
     assert ours.layout == "team"
+    assert_matches(ours.reset(seed=0), theirs.reset(seed=0))
     run_lockstep(ours, theirs, random_actions(ours, 30))
 
 

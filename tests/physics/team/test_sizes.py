@@ -93,6 +93,7 @@ def test_the_most_vertices():
 
 @pytest.mark.slow
 def test_the_largest_height_field_under_the_widest_geom():
+    """A box lands on its corner. With more of it on the ground, the contacts would be thinned out."""
     spec, rows, columns, cell = scene(floor=False), 2048, 4096, 0.005
     y, x = np.ogrid[:rows, :columns]
     heights = np.sin(x / 170 + 1) * np.cos(y / 130)
@@ -100,7 +101,8 @@ def test_the_largest_height_field_under_the_widest_geom():
     spec.add_hfield(name="dunes", nrow=rows, ncol=columns, size=size, userdata=heights.ravel())
     spec.worldbody.add_geom(type=HFIELD, hfieldname="dunes")
     radius = (WIDEST_PATCH - 2) * cell / 2
-    loose(spec, pos=[0.3, 0.2, radius + 0.05]).add_geom(type=SPHERE, size=[radius, 0, 0])
+    box = loose(spec, pos=[0.3, 0.2, radius + 0.05], euler=[35.3, 45, 0])
+    box.add_geom(type=BOX, size=[radius / 3**0.5] * 3)
     m = spec.compile()
     assert m.nhfielddata == unsupported.MAX_HEIGHTS
     assert_matches(m, least_contacts=1, layout="team")
