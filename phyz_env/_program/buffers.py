@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from phyz_env._trace.graph import U32, Scalar, Vector
 from phyz_env._trace.ops import from_bits, to_bits, vector
+from phyz_env._trace.runs import store_all
 from phyz_env._trace.variables import Place
 
 WORLDS_PER_BLOCK = 64  # Rows are padded to this, so that each starts where a binding may.
@@ -55,8 +56,7 @@ def load(buffer: str, width: int) -> Vector:
 
 
 def store(buffer: str, values: Vector) -> None:
-    for k, value in enumerate(values):
-        Place(f"{buffer}[world * {len(values)}u + {{}}]").store(value, k)
+    store_all(Place(f"{buffer}[world * {len(values)}u + {{}}]"), values)
 
 
 def load_field(field: Field) -> Vector:
@@ -64,8 +64,7 @@ def load_field(field: Field) -> Vector:
 
 
 def store_field(field: Field, values: Iterable[Scalar]) -> None:
-    for k, value in enumerate(values):
-        STATE.store(to_bits(value), field.row + k)
+    store_all(STATE, map(to_bits, values), field.row)
 
 
 def result(field: Field) -> Place:

@@ -37,6 +37,7 @@ from phyz_env._trace.ops import (
     vector,
     where,
 )
+from phyz_env._trace.runs import store_all
 from phyz_env._trace.variables import Place, loop
 from phyz_env._trace.wgsl import print_constants, print_trace
 
@@ -282,9 +283,7 @@ class _Stages:
         """Lays out and fills the results. Gives the bits of their largest magnitude."""
         self._reported = tuple(outputs)
         for name, values in outputs.items():
-            place = result(self.results.add(name, *np.shape(values)))
-            for k, value in enumerate(np.ravel(values)):
-                place.store(to_bits(value), k)
+            store_all(result(self.results.add(name, *np.shape(values))), map(to_bits, np.ravel(values)))
         for name in self._reported:
             self.results.add(FINAL + name, *self.results[name].shape)
         for name in FLAG_FIELDS:

@@ -18,6 +18,7 @@ from phyz_env._physics.team.tree import Topology
 from phyz_env._trace.graph import U32, Scalar, Trace, Vector
 from phyz_env._trace.liveness import live_nodes
 from phyz_env._trace.ops import from_bits, to_bits, vector, where, zeros
+from phyz_env._trace.runs import store_all
 from phyz_env._trace.variables import Place, Variables, lookup, loop
 
 
@@ -41,8 +42,8 @@ class _RowVariables(Variables):
         return vector(from_bits(self._place.load(k)) for k in self._indices)
 
     def set(self, values: Any) -> None:
-        for k, value in zip(self._indices, values, strict=True):
-            self._place.store(to_bits(value), k)
+        bits = [to_bits(value) for _, value in zip(self._indices, values, strict=True)]
+        store_all(self._place, bits, self._indices.start)
 
 
 class _StoredContacts:

@@ -10,7 +10,7 @@
 const MAX_NEWTON_STEPS = 100u;
 const MAX_TRIALS = 20u;
 const SLOPE_TOLERANCE = 0.01;  // relative to the start. The test of convergence does not depend on it.
-const RATE_TOLERANCE = 2e-5;  // on what the factorisation's rounding may do to a velocity, relative to 1 + its size
+const RATE_TOLERANCE = 5e-6;  // on what the factorisation's rounding may do to a velocity, relative to 1 + its size
 
 fn constraint_force_at(i: u32) -> Real {
     var unused = Spatial();

@@ -1,0 +1,35 @@
+"""Long vectors that are stored by loops hold what single stores would have put there."""
+
+import numpy as np
+import pytest
+
+from phyz_env._trace.graph import Trace
+from phyz_env._trace.runs import store_all
+from phyz_env._trace.variables import Place
+from phyz_env._trace.wgsl import print_trace
+from phyz_env.compute import default_device
+
+HARNESS = """
+@group(0) @binding(0) var<storage, read_write> source: array<f32>;
+@group(0) @binding(1) var<storage, read_write> copy: array<f32>;
+@compute @workgroup_size(1) fn main() { stores(); }
+"""
+SOURCE, COPY = Place("source[{}]"), Place("copy[{}]")
+
+
+@pytest.mark.parametrize(("overwritten", "loops"), [(False, 3), (True, 1)])
+def test_copies_and_constants(overwritten, loops):
+    def stores():
+        given = [SOURCE.load(k) for k in range(300)]
+        if overwritten:
+            SOURCE.store(-1.0, 50)
+        store_all(COPY, [*given[200:], given[3] * 2, *[7.0] * 100, *given[:100], *given[110:120]], 5)
+
+    trace = Trace()
+    with trace.recording():
+        trace.stage(stores)
+    text, source, copy = print_trace(trace).text, np.arange(300, dtype=np.float32), np.zeros(316, np.float32)
+    expected = [*[0] * 5, *source[200:], 6, *[7] * 100, *source[:100], *source[110:120]]
+    default_device().kernel(HARNESS + text)(source, copy, workgroups=1)
+    np.testing.assert_array_equal(copy, expected)
+    assert text.count("for (") == loops
