@@ -1,4 +1,4 @@
-"""Stores a long vector with loops where it can, since a driver takes milliseconds to compile each access to a buffer."""
+"""Stores a long vector with loops where it can. A driver takes milliseconds to compile each access to a buffer."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
