@@ -28,13 +28,11 @@ SIMULATED = frozenset((*ARRAY_FIELDS, *SENSOR_FIELDS)) | _named(
 # unsupported.py refuses each of these unless it has its default.
 REFUSED = _named(
     {
-        "jnt_": "stiffnesspoly springyield",
-        "dof_": "dampingpoly",
+        "jnt_": "springyield",
         "geom_": "surfacevel adhesion fluid",
         "pair_": "solreffriction adhesion",
-        "tendon_": "stiffnesspoly dampingpoly armature springyield",
+        "tendon_": "springyield",
         "wrap_": "capstan",
-        "actuator_": "ctrlnum actnum history delay damping dampingpoly armature",
     }
 )
 
@@ -56,7 +54,7 @@ DERIVED = _named(
         "pair_": "signature",
         "tendon_": "type treenum treeid",
         "ten_J_": "rownnz rowadr colind",
-        "actuator_": "ctrladr outadr outnum length0",
+        "actuator_": "outadr outnum length0",
         "sensor_": "needstage adr historyadr",
         "B_": "rownnz rowadr colind",
         "M_": "rownnz rowadr colind",
@@ -74,7 +72,7 @@ DORMANT = _named(
         "geom_": "plugin",
         "mesh_": "octadr octnum",
         "tendon_": "tensionref capadr capnum slipadr actuatorid plasticadr",
-        "actuator_": "cranklength historyadr plugin",
+        "actuator_": "historyadr plugin",
         "sensor_": "plugin",
     }
 )
@@ -91,7 +89,7 @@ NO_EFFECT = _named(
         "site_": "matid group user rgba",
         "mesh_": "normaladr normalnum texcoordadr texcoordnum normal texcoord facenormal facetexcoord scale pathadr",
         "tendon_": "matid group width user rgba",
-        "actuator_": "ctrlspec user",
+        "actuator_": "user",
         "sensor_": "noise history user",
     }
 )

@@ -14,14 +14,18 @@ from phyz_env._physics.collision.narrowphase import NARROW_PHASES
 from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.constraint import equality
 from phyz_env._physics.model import (
+    AFFINE,
     ARRAY_FIELDS,
+    DC_MOTOR,
+    DC_MOTOR_DYNAMICS,
     EULER,
     HFIELD,
     IMPLICIT_FAST,
-    JOINT_TRANSMISSIONS,
     MESH,
     MUSCLE,
     MUSCLE_DYNAMICS,
+    PID,
+    PID_DYNAMICS,
     RK4,
     SITE_TRANSMISSION,
     SITE_WRAP,
@@ -34,6 +38,7 @@ from phyz_env._physics.model import (
 MAX_DOFS = 256
 MAX_PAIRS = 65_536
 MAX_GEOMS = 1024
+MAX_DELAY = 256
 MAX_HULL_VERTICES, MAX_VERTICES_OF_ALL_HULLS = 20_000, 200_000
 MAX_HEIGHTS = 2**23  # With the hulls, they leave every address in the table exact in float32.
 
@@ -44,24 +49,7 @@ _CONSTRAINT_FLAGS = "constraint equality frictionloss limit contact filterparent
 _SMOOTH_FLAGS = "spring damper gravity clampctrl actuation eulerdamp"
 
 # Fields that must be zero, by the kind of element that has them.
-_MUST_BE_ZERO = {
-    "joint": {
-        "jnt_stiffnesspoly": "polynomial stiffness",
-        "jnt_springyield": "springyield",
-    },
-    "tendon": {
-        "tendon_armature": "tendon armature",
-        "tendon_stiffnesspoly": "polynomial stiffness",
-        "tendon_dampingpoly": "polynomial damping",
-        "tendon_springyield": "springyield",
-    },
-    "actuator": {
-        "actuator_delay": "actuator delay",
-        "actuator_damping": "actuator damping",
-        "actuator_dampingpoly": "actuator damping",
-        "actuator_armature": "actuator armature",
-    },
-}
+_MUST_BE_ZERO = {"joint": {"jnt_springyield": "springyield"}, "tendon": {"tendon_springyield": "springyield"}}
 _COLLIDING_MUST_BE_ZERO = {"geom_adhesion": "adhesion", "geom_surfacevel": "surfacevel"}
 
 # A feature, the kind of element that has it, and which elements do.
@@ -75,7 +63,14 @@ class UnsupportedModelError(ValueError):
 def check_supported(m: Any, source: str) -> None:
     lines = [*_settings(m), *_numbers(m)]
     lines += [f"{name}, a field that is new in MuJoCo {mujoco.__version__}" for name in unknown_fields_in_use(m)]
-    for feature, kind, chosen in (*_elements(m), *_constraints(m), *_contacts(m), *_shapes(m), *_terrain(m)):
+    for feature, kind, chosen in (
+        *_elements(m),
+        *_actuators(m),
+        *_constraints(m),
+        *_contacts(m),
+        *_shapes(m),
+        *_terrain(m),
+    ):
         names = [_name(m, kind, int(k)) for k in np.flatnonzero(chosen)]
         if names:
             more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
@@ -146,9 +141,12 @@ def _elements(m: Any) -> Iterator[Finding]:
             yield feature, kind, _nonzero(getattr(m, field))
     yield "the ellipsoid fluid model (fluidshape)", "geom", m.geom_fluid[:, 0] > 0
 
-    yield "negative damping", "joint", _marked(m.njnt, m.dof_jntid[m.dof_damping < 0])
+    yield "negative damping", "joint", _marked(m.njnt, m.dof_jntid[_negative(m.dof_damping, m.dof_dampingpoly)])
+    yield "negative damping", "actuator", _negative(m.actuator_damping, m.actuator_dampingpoly)
     yield "negative armature", "joint", _marked(m.njnt, m.dof_jntid[m.dof_armature < 0])
-    yield "polynomial damping", "joint", _marked(m.njnt, m.dof_jntid[_nonzero(m.dof_dampingpoly)])
+    yield "negative armature", "actuator", m.actuator_armature < 0
+    yield "tendon armature", "tendon", m.tendon_armature != 0
+    yield "tendon armature", "actuator", (m.actuator_armature != 0) & (m.actuator_trntype == TENDON_TRANSMISSION)
     wrap_tendon = np.repeat(np.arange(m.ntendon), m.tendon_num)
     geoms = m.wrap_type > SITE_WRAP
     yield "spools (turns)", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_type >= SPOOL_WRAP])
@@ -156,19 +154,34 @@ def _elements(m: Any) -> Iterator[Finding]:
     if enabled(m, "constraint", "frictionloss"):
         yield "capstan friction", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_capstan != 0])
 
+
+def _negative(linear: Any, higher: Any) -> Any:
+    return (linear < 0) | (higher < 0).any(axis=1)
+
+
+def _actuators(m: Any) -> Iterator[Finding]:
+    known = np.ones(m.nactuator, bool)
     for field, enum, supported, feature in (
-        ("trntype", mujoco.mjtTrn, (*JOINT_TRANSMISSIONS, TENDON_TRANSMISSION, SITE_TRANSMISSION), "transmissions"),
-        ("dyntype", mujoco.mjtDyn, range(MUSCLE_DYNAMICS + 1), "dynamics (dyntype)"),
-        ("gaintype", mujoco.mjtGain, range(MUSCLE + 1), "gain (gaintype)"),
-        ("biastype", mujoco.mjtBias, range(MUSCLE + 1), "bias (biastype)"),
+        ("trntype", mujoco.mjtTrn, range(SITE_TRANSMISSION + 1), "transmissions"),
+        ("dyntype", mujoco.mjtDyn, range(PID_DYNAMICS + 1), "dynamics (dyntype)"),
+        ("gaintype", mujoco.mjtGain, (*range(DC_MOTOR + 1), PID), "gain (gaintype)"),
+        ("biastype", mujoco.mjtBias, range(DC_MOTOR + 1), "bias (biastype)"),
     ):
         kinds = getattr(m, f"actuator_{field}")
         for kind in sorted(set(kinds) - set(supported)):
+            known &= kinds != kind
             yield f"{_label(enum, kind)} {feature}", "actuator", kinds == kind
-    usual = m.actuator_dyntype <= MUSCLE_DYNAMICS
-    yield "actdim", "actuator", usual & (m.actuator_actnum != (m.actuator_dyntype != 0))
-    yield "a control that is not one number (input)", "actuator", m.actuator_ctrlnum != 1
-    yield "actuator history (nsample)", "actuator", m.actuator_history[:, 0] > 0
+    dynamics, gain, bias = m.actuator_dyntype, m.actuator_gaintype, m.actuator_biastype
+    general = (dynamics <= MUSCLE_DYNAMICS) & (gain <= MUSCLE) & (bias <= MUSCLE)
+    motor = (dynamics == DC_MOTOR_DYNAMICS) & (gain == DC_MOTOR) & (bias == DC_MOTOR)
+    pid = np.isin(dynamics, (0, PID_DYNAMICS)) & (gain == PID) & (bias == AFFINE)
+    yield "a mix of dcmotor or pid with other types", "actuator", known & ~(general | motor | pid)
+    pid_states = np.sum([m.actuator_gainprm[:, 0] > 0, m.actuator_dynprm[:, 1] > 0], axis=0)
+    yield "actdim", "actuator", (general | pid) & (m.actuator_actnum != (dynamics != 0) * np.where(pid, pid_states, 1))
+    yield "a control that is not one number (input)", "actuator", general & (m.actuator_ctrlnum != 1)
+    yield "negative delay", "actuator", m.actuator_delay < 0
+    steps = np.minimum(m.actuator_history[:, 0] * m.opt.timestep, m.actuator_delay)
+    yield f"a delay of over {MAX_DELAY} time steps", "actuator", steps > max(MAX_DELAY * m.opt.timestep, 0) * (1 + 1e-9)
 
 
 def _mixed_form(solref: Any) -> Any:

@@ -10,11 +10,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from phyz_env._physics.model import EULER, FREE, IMPLICIT_FAST, SITE_TRANSMISSION, TENDON_TRANSMISSION, Model, enabled
+from phyz_env._physics.model import (
+    CRANK_TRANSMISSION,
+    EULER,
+    FREE,
+    IMPLICIT_FAST,
+    SITE_TRANSMISSION,
+    TENDON_TRANSMISSION,
+    Model,
+    enabled,
+)
 from phyz_env._physics.smooth.actuation import Actuation
 from phyz_env._physics.smooth.articulated import Articulated
+from phyz_env._physics.smooth.coefficients import joint_armature, joint_dampers
 from phyz_env._physics.smooth.kinematics import Kinematics
-from phyz_env._physics.smooth.passive import fluid_damping, joint_damping, tension_and_damping
+from phyz_env._physics.smooth.passive import fluid_damping, joint_damping, tendon_tensions
 from phyz_env._physics.smooth.tendons import joints_between, tendon_joints, tendon_paths
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
 from phyz_env._physics.spatial import IDENTITY, cross, join, symmetric
@@ -27,11 +37,11 @@ def damped_acceleration(
 ) -> Vector:
     """What the integrator takes in place of `a`, along MuJoCo's axes."""
     m = kinematics.skeleton.model
-    if m.integrator == IMPLICIT_FAST:
+    if m.integrator == IMPLICIT_FAST or _has_uneven_dampers(m):
         return _implicit_acceleration(kinematics, inertias, v, a, actuation)
-    if not nonzero(damping := _euler_damping(m)):
+    if not nonzero(damping := _euler_damping(m, v)):
         return a
-    tree = Articulated(kinematics, inertias, m.dof_armature + damping, kinematics.to_links(a * damping))
+    tree = Articulated(kinematics, inertias, joint_armature(m) + damping, kinematics.to_links(a * damping))
     return a - kinematics.from_links(tree.rates)
 
 
@@ -39,10 +49,10 @@ def damping_matrix(kinematics: Kinematics, inertias: list[Vector], v: Vector, ac
     """h B. It is symmetric but for the lone bodies."""
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
     if m.integrator != IMPLICIT_FAST:
-        return np.diag(_euler_damping(m))
+        return _on_joints(kinematics, _euler_damping(m, v))
     rates = kinematics.to_links(v)
     B = _matrix_of(kinematics, fluid_damping(kinematics, kinematics.motions(rates)))
-    B[np.diag_indices(m.nv)] += joint_damping(m)
+    B += _on_joints(kinematics, joint_damping(m, v))
     for damping, row in _dampers(kinematics, v, actuation):
         dofs = nonzero(row := kinematics.to_links(row))
         B[np.ix_(dofs, dofs)] += symmetric(np.outer(row[dofs] * damping, row[dofs]))
@@ -69,9 +79,23 @@ def lone_body_change(inertia: Vector, armature: Vector, damping: Vector, a: Vect
     return _solve_lone(inertia[np.ix_(order, order)] + np.diag(armature) + damping, damping @ a)
 
 
-def _euler_damping(m: Model) -> Vector:
+def _has_uneven_dampers(m: Model) -> bool:
+    """Whether a free joint's damping depends on its velocity, and so differs between the world's axes."""
+    return bool(nonzero(joint_dampers(m)[m.jnt_dofadr[m.jnt_type == FREE], 1:].flat))
+
+
+def _on_joints(kinematics: Kinematics, damping: Vector) -> Vector:
+    """A diagonal along MuJoCo's axes, as a matrix along the links'."""
+    m, matrix = kinematics.skeleton.model, np.diag(damping)
+    for j in np.flatnonzero(m.jnt_type == FREE).tolist() if _has_uneven_dampers(m) else ():
+        travel, R = slice(m.jnt_dofadr[j], m.jnt_dofadr[j] + 3), kinematics.transforms[j].rotation
+        matrix[travel, travel] = symmetric((R.T * damping[travel]) @ R)
+    return matrix
+
+
+def _euler_damping(m: Model, v: Vector) -> Vector:
     implicit = m.integrator == EULER and enabled(m, "eulerdamp")
-    return joint_damping(m) * m.timestep if implicit else zeros(m.nv)
+    return joint_damping(m, v) * m.timestep if implicit else zeros(m.nv)
 
 
 def _implicit_acceleration(
@@ -79,7 +103,7 @@ def _implicit_acceleration(
 ) -> Vector:
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
     a, B, lone = kinematics.to_links(a), damping_matrix(kinematics, inertias, v, actuation), lone_bodies(skeleton)
-    force, armature = B @ a, vector(m.dof_armature)
+    force, armature = B @ a, joint_armature(m)
     change = Articulated(kinematics, inertias, armature + B.diagonal(), force).rates
     for root, dofs in lone.items():
         change[dofs] = lone_body_change(inertias[root], armature[dofs], B[np.ix_(dofs, dofs)], a[dofs])
@@ -107,14 +131,15 @@ def _dampers(kinematics: Kinematics, v: Vector, actuation: Actuation | None) -> 
     def on_one_branch(joints: set[int]) -> bool:
         return all(skeleton.common_ancestor(j, max(joints)) == j for j in joints)
 
-    for tendon, path in enumerate(tendon_paths(kinematics)):
+    paths = tendon_paths(kinematics)
+    for tendon, (path, tension) in enumerate(zip(paths, tendon_tensions(m, paths, v), strict=True)):
         if on_one_branch(tendon_joints(skeleton, tendon)):
-            yield tension_and_damping(m, tendon, path, v)[1], path.row
+            yield tension.damping, path.row
     if actuation is None:
         return
     for k, (kind, (target, reference)) in enumerate(zip(m.actuator_trntype, m.actuator_trnid, strict=True)):
         joints = tendon_joints(skeleton, target) if kind == TENDON_TRANSMISSION else set()
-        if kind == SITE_TRANSMISSION and reference >= 0:
+        if kind in (SITE_TRANSMISSION, CRANK_TRANSMISSION) and reference >= 0:
             links = (skeleton.body_link[m.site_bodyid[site]] for site in (target, reference))
             joints = {j for j, _ in joints_between(skeleton, *links)}
         if on_one_branch(joints):

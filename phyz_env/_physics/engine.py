@@ -9,6 +9,7 @@ from phyz_env._physics.data.solution import Solution
 from phyz_env._physics.integrators import CARRIES, Carry
 from phyz_env._physics.model import Model
 from phyz_env._physics.smooth.actuation import Actuation, motor_forces, only_motors
+from phyz_env._physics.smooth.delay import HISTORY, Delays
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._trace.graph import Scalar, Vector
@@ -28,15 +29,18 @@ class Engine(ABC):
         self.steady_forces = joint_actuation or only_motors(m)  # The actuators' forces hold for a whole step.
         self._base, self._applied = self.variables("base", m.nq), self.variables("applied_force", m.nv)
         self._offset, self._velocity = self.variables("offset", m.nq), self.variables("velocity", m.nv)
-        self._ctrl, self._actuator_force = self.variables("control", m.nu), self.variables("actuator_force", m.nu)
+        self._ctrl = self.variables("control", m.nu)
+        self._actuator_force = self.variables("actuator_force", m.nactuator)
         self._act = self.variables("activation", m.na)
+        self.delays = Delays(m)
+        self._history = self.variables(HISTORY, 0 if joint_actuation else self.delays.size)
         skeleton.mocap_pos = self.variables("mocap_pos", 3 * m.nmocap)
         skeleton.mocap_quat = self.variables("mocap_quat", 4 * m.nmocap)
         # The offset, the velocity and the acceleration of the latest evaluation.
         self._latest = self.variables("latest", m.nq + 2 * m.nv, cold=True)
         self._carry = Carry(m, skeleton.wide, self.variables)
         extras = {"act": self._act, "mocap_pos": skeleton.mocap_pos, "mocap_quat": skeleton.mocap_quat}
-        extras |= dict(zip(CARRIES, self._carry.parts, strict=True))
+        extras |= dict(zip(CARRIES, self._carry.parts, strict=True)) | {HISTORY: self._history}
         self.extra_state = {name: x for name, x in extras.items() if len(x)}  # What a world keeps besides q and v.
 
     @abstractmethod
@@ -104,7 +108,12 @@ class Engine(ABC):
     def _actuation(self, kinematics: Kinematics) -> Actuation | None:
         if self.steady_forces:
             return None
-        return Actuation(kinematics, self._velocity.get(), self._ctrl.get(), self._act.get())
+        ctrl = self.delays.arrived(self._ctrl.get(), self._history.get(), self._present_stage())
+        return Actuation(kinematics, self._velocity.get(), ctrl, self._act.get())
+
+    def _present_stage(self) -> Scalar:
+        """Of the integrator."""
+        return 0
 
     def _actuate(self, kinematics: Kinematics) -> None:
         if actuation := self._actuation(kinematics):

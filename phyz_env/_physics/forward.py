@@ -1,5 +1,7 @@
 """The thread engine, in which one invocation steps one world: the stages that forward.wgsl runs."""
 
+import numpy as np
+
 from phyz_env._physics.collision.driver import Collision
 from phyz_env._physics.constraint.solver import Solver
 from phyz_env._physics.data.data import Data, State
@@ -7,12 +9,13 @@ from phyz_env._physics.derivative import damped_acceleration
 from phyz_env._physics.engine import Engine
 from phyz_env._physics.integrators import Point, RungeKutta, integrator_of
 from phyz_env._physics.model import Model
+from phyz_env._physics.smooth.coefficients import joint_armature
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.passive import applied_forces, fluid_forces, gravity_compensation, spring_damper_forces
 from phyz_env._physics.smooth.rne import inertial_forces, link_inertias
 from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
 from phyz_env._trace.ops import vector, where
-from phyz_env._trace.variables import Variables, when
+from phyz_env._trace.variables import Variables, variable, when
 
 
 class ThreadEngine(Engine):
@@ -24,6 +27,11 @@ class ThreadEngine(Engine):
         self.solution = self.solver = Solver(self.collision)
         self.integrator = integrator_of(model, Variables)
         self._readings: dict[int, Variables] = {}
+        self._stage = variable("rk_stage", U32)
+
+    def start(self, base: Vector, offset: Vector, v: Vector, ctrl: Vector) -> None:
+        super().start(base, offset, v, ctrl)
+        self._stage.store(np.uint32(0))
 
     def variables(self, name: str, width: int, *, cold: bool = False) -> Variables:
         return Variables(name, width, cold=cold)
@@ -76,7 +84,7 @@ class ThreadEngine(Engine):
         self._forces = kinematics.to_links(at_joints) + kinematics.joint_forces(on_links)
 
     def newton_step(self) -> None:
-        inertias, armature = link_inertias(self.skeleton), vector(self.model.dof_armature)
+        inertias, armature = link_inertias(self.skeleton), joint_armature(self.model)
         self.solver.newton_step(self._kinematics, inertias, armature, self._forces)
 
     def begin_substep(self) -> None:
@@ -92,11 +100,18 @@ class ThreadEngine(Engine):
         self._offset.set(step.after.q)
         self._velocity.set(step.after.v)
         self._act.set(step.after.act)
+        history = self._history.get()
+        advanced = self.delays.advanced(self._ctrl.get(), history)
+        self._history.set(vector(where(self.integrator.stages == 1 or stage >= 3, advanced, history)))
+        self._stage.store(where(stage < 3, stage + 1, np.uint32(0)))
 
     def _reading(self, sensor: int) -> Vector:
         if sensor not in self._readings:
             self._readings[sensor] = Variables(f"sensor{sensor}", self.model.sensor_dim[sensor], cold=True)
         return self._readings[sensor].get()
+
+    def _present_stage(self) -> Scalar:
+        return self._stage.load()
 
     def _point(self) -> Point:
         return Point(self._offset.get(), self._velocity.get(), self._act.get())

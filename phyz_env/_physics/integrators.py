@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from phyz_env._physics.model import BALL, FREE, RK4, Model
-from phyz_env._physics.smooth.actuation import Actuation
+from phyz_env._physics.smooth.actuation import Actuation, bristle_count
 from phyz_env._physics.spatial import cross, quaternion_product, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import maximum, opaque, sin_cos, sqrt, sum_of_squares, vector, where, zeros
@@ -89,7 +89,8 @@ class Euler:
         m = self._model
         v = Sum(now.v, a * m.timestep, carry.v)
         q = _displaced(m, now.q, v.value * m.timestep, carry.q)
-        act = Sum(now.act, actuation.act_change(actuation.act_dot) if actuation else zeros(m.na), carry.act)
+        change = actuation.act_change(actuation.act_dot, actuation.own_changes()) if actuation else zeros(m.na)
+        act = Sum(now.act, change, carry.act)
         return Step(Point(q.value, v.value, actuation.in_range(act.value) if actuation else act.value), (q, v, act))
 
 
@@ -102,6 +103,7 @@ class RungeKutta:
         self._model = m
         self._start = variables("start_q", m.nq), variables("start_v", m.nv), variables("start_act", m.na)
         self._sum, self._travel = variables("weighted_rate", 2 * m.nv + m.na), variables("travel", m.nv)
+        self._own_changes = variables("own_changes", bristle_count(m))
 
     def begin(self, start: Point) -> None:
         for variables, values in zip(self._start, start, strict=True):
@@ -126,7 +128,9 @@ class RungeKutta:
         self._travel.set(moved)
         q, v = _displaced(m, start.q, moved, carry.q), Sum(start.v, quickened, carry.v)
         if actuation:
-            activated = where(stage < 3, activated, actuation.act_change(activated / h))
+            own = self._own_changes.get()
+            self._own_changes.set(vector(where(stage < 1, actuation.own_changes(), own)))
+            activated = where(stage < 3, activated, actuation.act_change(activated / h, own))
         act = Sum(start.act, activated, carry.act)
         in_range = where(stage < 3, act.value, actuation.in_range(act.value)) if actuation else act.value
         return Step(Point(q.value, v.value, in_range), (q, v, act))

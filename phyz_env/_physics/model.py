@@ -16,12 +16,13 @@ FREE, BALL, SLIDE, HINGE = range(4)
 PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)
 EULER, RK4, IMPLICIT_FAST = 0, 1, 3
 JOINT_TRANSMISSIONS, IN_PARENT_TRANSMISSION, TENDON_TRANSMISSION, SITE_TRANSMISSION = (0, 1), 1, 3, 4
+CRANK_TRANSMISSION, BODY_TRANSMISSION = 2, 5
 ELLIPTIC = 1
-AFFINE, MUSCLE = 1, 2  # types of gain and of bias
-INTEGRATOR, FILTER, EXACT_FILTER, MUSCLE_DYNAMICS = range(1, 5)
+AFFINE, MUSCLE, DC_MOTOR, PID = 1, 2, 3, 5  # types of gain and, but for the last, of bias
+INTEGRATOR, FILTER, EXACT_FILTER, MUSCLE_DYNAMICS, DC_MOTOR_DYNAMICS, PID_DYNAMICS = range(1, 7)
 JOINT_WRAP, PULLEY_WRAP, SITE_WRAP, SPHERE_WRAP, CYLINDER_WRAP, SPOOL_WRAP = range(1, 7)
 
-_SIZES = ("nq", "nv", "nu", "na", "nmocap", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
+_SIZES = ("nq", "nv", "nu", "nactuator", "na", "nmocap", "nbody", "njnt", "ngeom", "nsite", "ntendon", "nkey")
 _OPTIONS = (
     "timestep gravity wind density viscosity integrator disableflags disableactuator cone impratio fricmix solmix "
     "noslip_iterations"
@@ -30,23 +31,24 @@ _ARRAYS = {
     "": "qpos0 qpos_spring exclude_signature",
     "body_": "parentid rootid weldid jntadr jntnum pos quat ipos iquat mass inertia invweight0 gravcomp mocapid simple",
     "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp actfrclimited actfrcrange "
-    "actgravcomp",
-    "dof_": "bodyid jntid armature damping invweight0 simplenum frictionloss solref solimp",
+    "actgravcomp stiffnesspoly",
+    "dof_": "bodyid jntid armature damping dampingpoly invweight0 simplenum frictionloss solref solimp",
     "geom_": "type bodyid dataid contype conaffinity condim pos quat size friction margin solref solimp priority",
     "hfield_": "nrow ncol size adr data",
     "site_": "bodyid pos quat",
     "tendon_": "adr num stiffness damping lengthspring actfrclimited actfrcrange limited range margin "
-    "frictionloss length0 invweight0 solref_lim solimp_lim solref_fri solimp_fri",
+    "frictionloss length0 invweight0 solref_lim solimp_lim solref_fri solimp_fri stiffnesspoly dampingpoly armature",
     "wrap_": "type objid prm",
     "actuator_": "trntype trnid gear gainprm ctrllimited ctrlrange forcelimited forcerange group "
-    "gaintype biastype biasprm dyntype dynprm actadr actlimited actrange actearly lengthrange acc0",
+    "gaintype biastype biasprm dyntype dynprm actadr actlimited actrange actearly lengthrange acc0 actnum "
+    "ctrladr ctrlnum ctrlspec delay history damping dampingpoly armature cranklength",
     "key_": "qpos qvel act ctrl mpos mquat",
     "pair_": "geom1 geom2 dim friction margin solref solimp",
     "eq_": "type objtype obj1id obj2id active0 data solref solimp",
 }
 ARRAY_FIELDS = tuple(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())
 _NAMED = {"body": "nbody", "joint": "njnt", "geom": "ngeom", "site": "nsite", "pair": "npair", "tendon": "ntendon"}
-_NAMED |= {"actuator": "nu", "sensor": "nsensor", "keyframe": "nkey"}
+_NAMED |= {"actuator": "nactuator", "sensor": "nsensor", "keyframe": "nkey"}
 _NAME_TABLES = {"joint": "jnt", "keyframe": "key", "camera": "cam", "equality": "eq"}
 # Only sensors read these, so nothing in them is a reason to refuse a model.
 _SENSED = (

@@ -4,6 +4,7 @@ import numpy as np
 
 from phyz_env._physics.model import MUSCLE, Model
 from phyz_env._physics.smooth.articulated import Articulated
+from phyz_env._physics.smooth.coefficients import joint_armature
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.rne import inertial_frame, packed_inertia, summed_inertias
 from phyz_env._physics.smooth.tendons import tendon_paths
@@ -29,7 +30,7 @@ def at_rest(m: Model) -> Kinematics:
 def derived_constants(rest: Kinematics) -> dict[str, Vector]:
     skeleton, m = rest.skeleton, rest.skeleton.model
     inertias = summed_inertias(skeleton)
-    tree = _Mobilities(rest, inertias, vector(m.dof_armature), zeros(m.nv))
+    tree = _Mobilities(rest, inertias, joint_armature(m), zeros(m.nv))
     of_links, of_dofs = tree.diagonals()
 
     of_bodies = zeros(m.nbody, 2)

@@ -17,6 +17,7 @@ from phyz_env._physics.forward import ThreadEngine
 from phyz_env._physics.integrators import CARRIES
 from phyz_env._physics.model import Model
 from phyz_env._physics.set_const import CENTRE_FIELDS
+from phyz_env._physics.smooth.delay import HISTORY
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.handover import CONTACT_WORDS
 from phyz_env._physics.team.kernel import TeamKernel, TeamShape, build_team_kernel
@@ -225,7 +226,7 @@ class _Stages:
         if self._resumes:
             data = self.engine.data(self.engine.base())
             store_field(self.state["partial"], [*data.now.offset, *data.now.velocity, *data.act])
-            for name in filter(self.state.__contains__, CARRIES):
+            for name in filter(self.state.__contains__, (*CARRIES, HISTORY)):
                 store_field(self.state[name], self.engine.extra_state[name].get())
 
     def report(self, resetting: Scalar, first_round: Scalar) -> Scalar:

@@ -205,11 +205,12 @@ class Joint(Element):
 
 
 class Actuator(Element):
-    """As in MuJoCo, its arrays have one entry."""
+    """As in MuJoCo, its force has one entry, and its `ctrl` has one for each input."""
 
     @property
     def ctrl(self) -> Any:
-        return self._access.get("ctrl")[self._index :][:1]
+        m = self._access.model
+        return self._access.get("ctrl")[m.actuator_ctrladr[self._index] :][: m.actuator_ctrlnum[self._index]]
 
     @property
     def force(self) -> Any:

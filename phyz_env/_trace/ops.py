@@ -50,6 +50,7 @@ maximum = _builtin("max", max)
 sqrt = _builtin("sqrt", math.sqrt)
 inverse_sqrt = _builtin("inverseSqrt", lambda x: 1 / math.sqrt(x))
 nearest_integer = _builtin("round", lambda x: float(round(x)))
+exp = _builtin("exp", math.exp)
 power = _builtin("pow", math.pow)
 
 

@@ -12,7 +12,21 @@ from numpy.typing import NDArray
 
 from phyz_env._env.policy import Policy
 from phyz_env._physics.collision.pairs import colliding_geoms
-from phyz_env._physics.model import BALL, CAPSULE, CYLINDER, FREE, HFIELD, HINGE, PLANE, SLIDE, SPHERE
+from phyz_env._physics.model import (
+    AFFINE,
+    BALL,
+    CAPSULE,
+    CYLINDER,
+    DC_MOTOR,
+    FREE,
+    HFIELD,
+    HINGE,
+    INTEGRATOR,
+    PID,
+    PLANE,
+    SLIDE,
+    SPHERE,
+)
 from phyz_env._verify.reference import Array, BareReference, Reference
 
 _EPISODE_STEPS = 150
@@ -54,10 +68,14 @@ def _contact_kind(m: Any, geoms: Any) -> str:
 
 
 def _servos(m: Any) -> NDArray[np.bool_]:
-    """The actuators whose control is a target position."""
-    affine = m.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
-    direct = m.actuator_dyntype != mujoco.mjtDyn.mjDYN_INTEGRATOR
-    return np.asarray(affine & direct & (m.actuator_biasprm[:, 1] < 0) & (m.actuator_gainprm[:, 0] != 0))
+    """The actuators whose first control is a target position."""
+    affine = (m.actuator_gaintype <= AFFINE) & (m.actuator_biastype == AFFINE) & (m.actuator_dyntype != INTEGRATOR)
+    return np.asarray(_with_setpoint(m) | (affine & (m.actuator_biasprm[:, 1] < 0) & (m.actuator_gainprm[:, 0] != 0)))
+
+
+def _with_setpoint(m: Any) -> NDArray[np.bool_]:
+    takes_position = m.actuator_ctrlspec & int(mujoco.mjtCtrlInput.mjINPUT_POS) > 0
+    return np.asarray(np.isin(m.actuator_gaintype, (DC_MOTOR, PID)) & takes_position)
 
 
 def _about_home(m: Any, space: Any) -> Any:
@@ -65,10 +83,12 @@ def _about_home(m: Any, space: Any) -> Any:
     d, servos = mujoco.MjData(m), _servos(m)
     mujoco.mj_resetDataKeyframe(m, d, max(mujoco.mj_name2id(m, mujoco.mjtObj.mjOBJ_KEY, "home"), 0))
     mujoco.mj_fwdPosition(m, d)
-    bias, low, high = m.actuator_biasprm[servos], space.low.copy(), space.high.copy()
-    home = -(bias[:, 0] + bias[:, 1] * d.actuator_length[servos]) / m.actuator_gainprm[servos, 0]
-    reach = _SERVO_REACH * np.nan_to_num(high - low, posinf=np.pi)[servos]
-    low[servos], high[servos] = np.clip([home - reach, home + reach], low[servos], high[servos])
+    home, affine = d.actuator_length.copy(), servos & ~_with_setpoint(m)
+    bias, low, high = m.actuator_biasprm[affine], space.low.copy(), space.high.copy()
+    home[affine] = -(bias[:, 0] + bias[:, 1] * home[affine]) / m.actuator_gainprm[affine, 0]
+    home, targets = home[servos], m.actuator_ctrladr[servos]
+    reach = _SERVO_REACH * np.nan_to_num(high - low, posinf=np.pi)[targets]
+    low[targets], high[targets] = np.clip([home - reach, home + reach], low[targets], high[targets])
     return Box(low, high)
 
 

@@ -85,8 +85,8 @@ SIMULATED = {
         **{f"`{name}`": joint(f'{name}="0.1"') for name in ("ref", "armature", "frictionloss")},
     },
     "Springs and dampers": {
-        "Linear, on joints of every kind": of_each_joint('stiffness="1" damping="1"'),
-        "tendons": cord('stiffness="1" damping="1"'),
+        "Linear and polynomial, on joints of every kind": of_each_joint('stiffness="1 2 3" damping="1 2 3"'),
+        "tendons": cord('stiffness="1 2 3" damping="1 2 3"'),
         "`springref`": joint('stiffness="1" springref="10"'),
         "`springlength`": cord('stiffness="1" springlength="0.1 0.2"'),
         "cables, which only pull": spatial('stiffness="1" damping="1" springlength="0 0.5"'),
@@ -113,6 +113,11 @@ SIMULATED = {
         **{f"`{tag}`": rest(actuator(tag, DRIVEN)) for tag in ("motor", "position", "velocity", "damper", "cylinder")},
         "`intvelocity`": rest(actuator("intvelocity", f'{DRIVEN} actrange="0 1"')),
         "`muscle`": rest(actuator("muscle", f'{DRIVEN} lengthrange="0 1"')),
+        "`pid`": rest(actuator("pid")),
+        "`dcmotor`": rest(actuator("dcmotor", 'joint="elbow" motorconst="1" resistance="1"')),
+        "An actuator's [`delay`](#delays), `damping` and `armature`": general(
+            'delay="0.01" nsample="8"', 'damping="1"', 'armature="1"'
+        ),
         "`general` with a fixed, affine or muscle gain and bias": general(
             "", 'gaintype="affine" biastype="affine"', f'gaintype="muscle" biastype="muscle" {CURVES}'
         ),
@@ -132,6 +137,7 @@ SIMULATED = {
             for case in of_each_joint("", actuator("motor", f'{name}="any"'))
         ],
         "`tendon`": rest(tendon("") + actuator("motor", 'tendon="cord"')),
+        "slider-cranks": rest(actuator("motor", 'cranksite="tip" slidersite="anchor" cranklength="1"')),
         "`site` with or without `refsite`": rest(
             actuator("motor", 'site="tip"'), actuator("motor", 'site="tip" refsite="anchor"')
         ),
@@ -184,9 +190,8 @@ REFUSALS = {
     "Bodies": {"Flexes": ["flex"], "plugins": ["plugins"]},
     "Joints": {"Negative `armature` or `frictionloss`": ["negative armature", "negative frictionloss"]},
     "Springs and dampers": {
-        "Polynomial terms": ["polynomial stiffness", "polynomial damping"],
         "`springyield`": ["springyield"],
-        "negative joint damping": ["negative damping"],
+        "negative damping of a joint or an actuator": ["negative damping: joint", "negative damping: actuator"],
     },
     "Limits": {"An infinite `range`": ["infinity in jnt_range"]},
     "Tendons": {
@@ -195,12 +200,11 @@ REFUSALS = {
         "tendon's `armature`": ["tendon armature"],
     },
     "Actuators": {
-        **{f"`{kind}`": [kind] for kind in ("dcmotor", "pid")},
         "`orientation`": ["so3"],
         "user types": ["user dynamics", "user gain", "user bias"],
-        "actuator's `delay`, `damping` and `armature`": ["actuator delay", "actuator damping", "actuator armature"],
+        "`general` that mixes `pid` or `dcmotor` with other types": ["a mix of"],
     },
-    "Transmissions": {"Slider-cranks": ["slidercrank"], "`body` (adhesion)": ["body transmissions"]},
+    "Transmissions": {"`body` (adhesion)": ["body transmissions"]},
     "Fluid": {
         '`fluidshape="ellipsoid"`': ["(fluidshape)"],
         "negative density or viscosity": ["negative option density", "negative option viscosity"],

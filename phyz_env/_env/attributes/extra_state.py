@@ -1,4 +1,4 @@
-"""The activations and mocap poses of the worlds, under the names of `MjData`, and the task's memory."""
+"""The activations, delayed controls and mocap poses of the worlds, and the task's memory."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from phyz_env._env.buffers import WorldBuffers
 from phyz_env._physics.integrators import ACT_CARRY
+from phyz_env._physics.smooth.delay import HISTORY
 from phyz_env._program.buffers import DIVERGED_STATE
 from phyz_env._program.task_stages import KEPT
 
-_ENTRY_SHAPES = {"act": (-1,), "mocap_pos": (-1, 3), "mocap_quat": (-1, 4)}
+_ENTRY_SHAPES = {"act": (-1,), HISTORY: (-1,), "mocap_pos": (-1, 3), "mocap_quat": (-1, 4)}
 
 
 class ExtraState:

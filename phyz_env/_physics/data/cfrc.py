@@ -10,8 +10,8 @@ from phyz_env._physics.data.solution import Contacts, Solution
 from phyz_env._physics.model import TENDON_TRANSMISSION
 from phyz_env._physics.smooth.frames import Objects
 from phyz_env._physics.smooth.kinematics import Kinematics
-from phyz_env._physics.smooth.passive import Load, applied_loads, tension_and_damping
-from phyz_env._physics.smooth.tendons import is_fixed, tendon_ends, tendon_path
+from phyz_env._physics.smooth.passive import Load, applied_loads, tendon_tensions
+from phyz_env._physics.smooth.tendons import is_fixed, tendon_ends, tendon_paths
 from phyz_env._physics.spatial import join, point_force
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import vector, zeros
@@ -66,9 +66,10 @@ def _other_loads(kinematics: Kinematics, solution: Solution, v: Vector, actuator
             for sign, (body, link, frame) in zip((1.0, -1.0), joined.anchors, strict=True):
                 yield Load(body, kinematics.poses[link].point(frame.position), torque * sign, force * sign)
 
+    tensions = tendon_tensions(m, tendon_paths(kinematics), v)
     for tendon in (t for t in range(m.ntendon) if not is_fixed(m, t)):
         driving = (m.actuator_trntype == TENDON_TRANSMISSION) & (m.actuator_trnid[:, 0] == tendon)
         push = solution.tendon_force(tendon) + sum(actuator_force[driving] * m.actuator_gear[driving, 0])
-        push -= tension_and_damping(m, tendon, tendon_path(kinematics, tendon), v)[0]
+        push -= tensions[tendon].force
         for (body, link, point), outwards in tendon_ends(kinematics, tendon):
             yield Load(body, kinematics.poses[link].point(point), zeros(3), outwards * push)

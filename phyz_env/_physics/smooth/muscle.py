@@ -47,9 +47,9 @@ class Muscle:
         return where((self._length < self._lmin) | (self._length > self._lmax), 0.0, bump)
 
 
-def activation_rate(parameters: Vector, control: Scalar, act: Scalar) -> Scalar:
+def activation_rate(parameters: list[float], control: Scalar, act: Scalar) -> Scalar:
     """A muscle that is more active is slower to tense and quicker to relax."""
-    rising, falling, width = parameters[:3].tolist()
+    rising, falling, width = parameters[:3]
     excess, slowness = clip(control, 0.0, 1.0) - act, 0.5 + 1.5 * clip(act, 0.0, 1.0)
     rising, falling = slowness * rising, falling / slowness
     if width < _TINY:

@@ -7,6 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from phyz_env._physics.model import BALL, FREE, Model, enabled
+from phyz_env._physics.smooth.coefficients import (
+    joint_dampers,
+    joint_springs,
+    secant,
+    tangent,
+    tendon_dampers,
+    tendon_springs,
+)
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.rne import inertial_frame
 from phyz_env._physics.smooth.tendons import Coordinate, is_fixed, tendon_paths
@@ -21,53 +29,61 @@ from phyz_env._physics.spatial import (
     unit_quaternion,
 )
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import clip, inverse_sqrt, maximum, sqrt, vector, where, zeros
+from phyz_env._trace.ops import clip, inverse_sqrt, maximum, norm, sqrt, vector, where, zeros
 
 
-def _joint_stretch(m: Model, q: Vector, joint: int) -> Vector:
-    """How far a joint is from its spring's rest, along its degrees of freedom."""
+def _joint_spring(m: Model, q: Vector, joint: int, coefficients: Vector) -> Vector:
+    """The force that holds a joint away from its spring's rest, along its degrees of freedom."""
     kind, at = m.jnt_type[joint], m.jnt_qposadr[joint]
     end = at + {FREE: 3, BALL: 0}.get(kind, 1)
     straight = q[at:end] - m.qpos_spring[at:end]
     if kind not in (FREE, BALL):
-        return straight
+        return vector(straight * secant(coefficients, straight[0]))
     turn = quaternion_product(conjugate(m.qpos_spring[end : end + 4]), unit_quaternion(q[end : end + 4]))
-    return join(straight, rotation_vector(turn))
+    return join(*(x * secant(coefficients, norm(x)) for x in (straight, rotation_vector(turn))))
 
 
-def joint_damping(m: Model) -> Vector:
-    return vector(m.dof_damping) if enabled(m, "damper") else zeros(m.nv)
+def joint_damping(m: Model, v: Vector) -> Vector:
+    """How fast each dof's damper grows with its velocity."""
+    return vector(map(tangent, joint_dampers(m), abs(v)))
 
 
-def tension_and_damping(m: Model, tendon: int, path: Coordinate, v: Vector) -> tuple[Scalar, Scalar]:
-    """A tendon's passive tension, and how fast that grows with its velocity."""
-    low, high = m.tendon_lengthspring[tendon]
-    stiffness = m.tendon_stiffness[tendon] if enabled(m, "spring") else 0.0
-    damping = m.tendon_damping[tendon] if enabled(m, "damper") else 0.0
-    spring = (path.length - clip(path.length, low, high)) * stiffness
-    damper = path.rate(v) * damping
-    if is_fixed(m, tendon) or not low == 0 < high:
-        return spring + damper, damping
-    # A cable only pulls. Its damper levels off at the spring's force, or at twice that while it lengthens.
-    spring = maximum(spring, 0.0)
-    most = where(damper > 0.0, spring * 2.0, spring)
-    share = most * inverse_sqrt(maximum(most * most + damper * damper, 1e-30))
-    return spring + damper * share, share * share * share * damping
+class Tension(NamedTuple):
+    force: Scalar
+    damping: Scalar  # how fast that grows with the tendon's velocity
+
+
+def tendon_tensions(m: Model, paths: list[Coordinate], v: Vector) -> list[Tension]:
+    """Those of the tendons' springs and dampers."""
+    tensions = []
+    for t, (path, stiffness, damping) in enumerate(zip(paths, tendon_springs(m), tendon_dampers(m), strict=True)):
+        low, high = m.tendon_lengthspring[t]
+        stretch, rate = path.length - clip(path.length, low, high), path.rate(v)
+        spring, damper = stretch * secant(stiffness, stretch), rate * secant(damping, abs(rate))
+        share = 1.0
+        if not is_fixed(m, t) and low == 0 < high:
+            # A cable only pulls. Its damper levels off at the spring's force, or at twice that while it lengthens.
+            spring = maximum(spring, 0.0)
+            most = where(damper > 0.0, spring * 2.0, spring)
+            share = most * inverse_sqrt(maximum(most * most + damper * damper, 1e-30))
+        tensions.append(Tension(spring + damper * share, share * share * share * tangent(damping, abs(rate))))
+    return tensions
 
 
 def spring_damper_forces(kinematics: Kinematics, v: Vector) -> Vector:
     m = kinematics.skeleton.model
-    total = -(v * joint_damping(m))
-    for j, dof in enumerate(m.jnt_dofadr if enabled(m, "spring") else ()):
-        stretch = _joint_stretch(m, kinematics.q, j)
-        total[dof : dof + len(stretch)] -= stretch * m.jnt_stiffness[j]
+    total = -(v * vector(map(secant, joint_dampers(m), abs(v))))
+    for j, (dof, coefficients) in enumerate(zip(m.jnt_dofadr, joint_springs(m), strict=True)):
+        force = _joint_spring(m, kinematics.q, j, coefficients)
+        total[dof : dof + len(force)] -= force
     return total - sum(tendon_shares(kinematics, v), zeros(m.nv))
 
 
 def tendon_shares(kinematics: Kinematics, v: Vector) -> list[Vector]:
     """Each tendon's passive tension at the joints."""
-    m = kinematics.skeleton.model
-    return [path.row * tension_and_damping(m, t, path, v)[0] for t, path in enumerate(tendon_paths(kinematics))]
+    paths = tendon_paths(kinematics)
+    tensions = tendon_tensions(kinematics.skeleton.model, paths, v)
+    return [path.row * tension.force for path, tension in zip(paths, tensions, strict=True)]
 
 
 def _any_passive(m: Model) -> bool:

@@ -1,6 +1,15 @@
 """How each actuator's force reaches the joints: MuJoCo's `actuator_length` and `actuator_moment`."""
 
-from phyz_env._physics.model import BALL, FREE, IN_PARENT_TRANSMISSION, SITE_TRANSMISSION, TENDON_TRANSMISSION, Model
+from phyz_env._physics.model import (
+    BALL,
+    CRANK_TRANSMISSION,
+    FREE,
+    IN_PARENT_TRANSMISSION,
+    JOINT_TRANSMISSIONS,
+    SITE_TRANSMISSION,
+    TENDON_TRANSMISSION,
+    Model,
+)
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tendons import Coordinate, fixed_path, is_fixed, tendon_path
 from phyz_env._physics.smooth.tree import WORLD
@@ -14,7 +23,7 @@ from phyz_env._physics.spatial import (
     unit_quaternion,
 )
 from phyz_env._trace.graph import Vector
-from phyz_env._trace.ops import dot, zeros
+from phyz_env._trace.ops import dot, maximum, sqrt, vector, where, zeros
 
 
 def constant_moment(m: Model, actuator: int) -> Vector | None:
@@ -22,7 +31,7 @@ def constant_moment(m: Model, actuator: int) -> Vector | None:
     kind, target, gear = m.actuator_trntype[actuator], m.actuator_trnid[actuator, 0], m.actuator_gear[actuator, 0]
     if kind == TENDON_TRANSMISSION:
         return fixed_path(m, zeros(m.nq), target).row * gear if is_fixed(m, target) else None
-    if kind == SITE_TRANSMISSION or m.jnt_type[target] in (FREE, BALL):
+    if kind not in JOINT_TRANSMISSIONS or m.jnt_type[target] in (FREE, BALL):
         return None
     row = zeros(m.nv)
     row[m.jnt_dofadr[target]] = gear
@@ -34,6 +43,9 @@ def transmission(kinematics: Kinematics, actuator: int) -> Coordinate:
     kind, (target, reference), gear = (x[actuator] for x in (m.actuator_trntype, m.actuator_trnid, m.actuator_gear))
     if kind == TENDON_TRANSMISSION:
         path = tendon_path(kinematics, target)
+        return Coordinate(path.length * gear[0], path.row * gear[0])
+    if kind == CRANK_TRANSMISSION:
+        path = _slider_crank(kinematics, target, reference, float(m.actuator_cranklength[actuator]))
         return Coordinate(path.length * gear[0], path.row * gear[0])
     if kind != SITE_TRANSMISSION:
         return _on_joint(m, kinematics.q, target, gear, in_parent=kind == IN_PARENT_TRANSMISSION)
@@ -59,6 +71,26 @@ def _site(kinematics: Kinematics, site: int) -> tuple[int, Transform]:
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
     body = m.site_bodyid[site]
     return skeleton.body_link[body], skeleton.attached(body, m.site_pos[site], m.site_quat[site])
+
+
+def _slider_crank(kinematics: Kinematics, crank: int, slider: int, rod: float) -> Coordinate:
+    """How far along the slider's z axis the rod ends. One that is too short to reach the axis ends abreast."""
+    skeleton, ends = kinematics.skeleton, [_site(kinematics, crank), _site(kinematics, slider)]
+    links = [link for link, _ in ends]
+    pin, guide = (kinematics.pose_in(link, skeleton.tree_of(max(links))) @ frame for link, frame in ends)
+    x, y, z = (pin.position - guide.position) @ guide.rotation
+    square = rod * rod - x * x - y * y
+    reach = sqrt(maximum(square, 1e-30))
+    slope = where(square > 0.0, 1.0 / reach, 0.0)
+    push = guide.rotation @ vector([x * slope, y * slope, 1.0])
+
+    def row(link: int, point: Vector) -> Vector:
+        force = point_force(push @ kinematics.poses[link].rotation, point)
+        return kinematics.row(link, force, skeleton.common_ancestor(*links))
+
+    return Coordinate(
+        z - reach, row(links[0], ends[0][1].position) - row(links[1], ends[1][1].point(vector([x, y, z])))
+    )
 
 
 def _between_sites(kinematics: Kinematics, site: int, reference: int, gear: Vector) -> Coordinate:

@@ -42,7 +42,7 @@ class Handover:
         self.equality_rows = (equalities := EqualityRows(m)).ranges
         sizes = {"qacc": m.nv, "qfrc": m.nv, "equality_force": len(equalities), "tendon_force": m.ntendon}
         if self.solutions > 1:
-            sizes |= {"offset": m.nq, "velocity": m.nv, "applied_force": m.nv, "actuator_force": m.nu}
+            sizes |= {"offset": m.nq, "velocity": m.nv, "applied_force": m.nv, "actuator_force": m.nactuator}
         for name, width in sizes.items():
             self.solution.add(name, width)
 

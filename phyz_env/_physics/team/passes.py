@@ -13,6 +13,8 @@ from phyz_env._physics.derivative import damping_matrix, lone_bodies, lone_body_
 from phyz_env._physics.integrators import CARRIES, Carry, Point, integrator_of
 from phyz_env._physics.model import IMPLICIT_FAST, TENDON_TRANSMISSION, Model
 from phyz_env._physics.smooth.actuation import Actuation
+from phyz_env._physics.smooth.coefficients import joint_armature
+from phyz_env._physics.smooth.delay import HISTORY
 from phyz_env._physics.smooth.passive import (
     applied_forces,
     fluid_damping,
@@ -21,7 +23,7 @@ from phyz_env._physics.smooth.passive import (
     gravity_compensation,
     spring_damper_forces,
     tendon_shares,
-    tension_and_damping,
+    tendon_tensions,
 )
 from phyz_env._physics.smooth.rne import inertial_forces, link_inertias, packed_inertia, unpacked_inertia
 from phyz_env._physics.smooth.tendons import tendon_paths
@@ -60,7 +62,8 @@ class TeamPasses:
         self._tendons = TeamTendons(kinematics, skeleton, memory)
         self._rates = kinematics.to_links(now.v)
         self._inertias = [unpacked_inertia(data_of(packed_inertia(x))) for x in link_inertias(skeleton)]
-        controls = self._inputs["control"].get()
+        self._delays, self._stage = engine.delays, pure("present_stage", U32)
+        controls = self._delays.arrived(self._inputs["control"].get(), self._inputs[HISTORY].get(), self._stage)
         self._actuation = None if engine.steady_forces else Actuation(kinematics, now.v, controls, now.act)
         self._qacc, self._search = (memory.arrays[name].take(range(m.nv)) for name in ("qacc", "search"))
         self._damping = damping_matrix(kinematics, self._inertias, now.v, self._actuation)
@@ -138,7 +141,7 @@ class TeamPasses:
             variables.stores = []
 
     def _begin_world(self) -> Iterator[Element]:
-        armature, given = self._memory.arrays["armature"], self._model.dof_armature
+        armature, given = self._memory.arrays["armature"], joint_armature(self._model)
         yield from ([armature.store(i, given[i] if i < len(given) else 1.0)] for i in range(armature.length))
         yield from self._kinematics.store_origins()
 
@@ -151,7 +154,8 @@ class TeamPasses:
         """Of the spatial tendons whose velocity something reads, and of the actuators on them."""
         m, found, v = self._model, self._kinematics.found_tendons, self._now.v
         paths = tendon_paths(self._kinematics)
-        rows = [paths[t].row for t in found if nonzero(tension_and_damping(m, t, paths[t], v))]
+        tensions = tendon_tensions(m, paths, v)
+        rows = [paths[t].row for t in found if nonzero(tensions[t])]
         for k, path in enumerate(self._actuation.transmissions if self._actuation else ()):
             if m.actuator_trntype[k] == TENDON_TRANSMISSION and m.actuator_trnid[k, 0] in found:
                 rows.append(path.row)
@@ -170,8 +174,7 @@ class TeamPasses:
             for k, (force, transmission) in enumerate(zip(forces, actuation.transmissions, strict=True)):
                 on_tendon = m.actuator_trntype[k] == TENDON_TRANSMISSION
                 yield [force, *self._keep(() if on_tendon else transmission.row)]
-        for tendon, path in enumerate(tendon_paths(kinematics)):
-            yield self._keep(tension_and_damping(m, tendon, path, self._now.v))
+        yield from map(self._keep, tendon_tensions(m, tendon_paths(kinematics), self._now.v))
         if self._model.integrator == IMPLICIT_FAST:
             yield from (self._keep(x.flat) for x in fluid_damping(kinematics, kinematics.motions(self._rates)))
         yield from self.rows.store()
@@ -224,14 +227,17 @@ class TeamPasses:
         """Stores that depend on each other, such as a joint's position and velocity, fall to one lane."""
         a = self._qacc - self._search if self.has_damping else self._qacc.copy()
         for root, dofs in self._lone.items():
-            armature, damping = vector(map(datum, self._model.dof_armature[dofs])), self._damping[np.ix_(dofs, dofs)]
+            armature, damping = vector(map(datum, joint_armature(self._model)[dofs])), self._damping[np.ix_(dofs, dofs)]
             a[dofs] = self._qacc[dofs] - lone_body_change(self._inertias[root], armature, damping, self._qacc[dofs])
-        stage = pure("present_stage", U32)
+        stage = self._stage
         carry = Carry(self._model, self._kinematics.skeleton.wide, lambda name, _: self._inputs[name])
         step = self._integrator.advance(stage, self._now, carry.get(), self._kinematics.from_links(a), self._actuation)
         is_last = self._integrator.stages == 1 or stage >= 3
         carry.set(Point(*(where(is_last, *both) for both in zip(step.carry(), carry.get(), strict=True))))
-        changed = [self._inputs[name] for name in ("offset", "velocity", "activation", *CARRIES)]
+        history = self._inputs[HISTORY].get()
+        advanced = self._delays.advanced(self._inputs["control"].get(), history)
+        self._inputs[HISTORY].set(where(is_last, advanced, history))
+        changed = [self._inputs[name] for name in ("offset", "velocity", "activation", *CARRIES, HISTORY)]
         for variables, values in zip(changed[:3], step.after, strict=True):
             variables.set(values)
         return ([store] for variables in (*changed, *self._stage_variables) for store in variables.stores)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._checks import checked_value, suggestion
-from phyz_env._physics.model import AFFINE, FREE, MUSCLE, Model, enabled
+from phyz_env._physics.model import AFFINE, DC_MOTOR, FREE, MUSCLE, PID, Model, enabled
 
 Vary: TypeAlias = Mapping[str, Mapping[str, Any] | Sequence[Mapping[str, Any]]] | Sequence[str]
 
@@ -217,7 +217,13 @@ class _Term:
             return "its bias is not affine" if m.actuator_biastype[k] else "it has no bias, as a motor has none"
         if key == "actuator_gainprm" and m.actuator_gaintype[k] == MUSCLE and m.actuator_gainprm[k, 2] < 0:
             return "it is a muscle with a scale, and no force"
-        if key == "actuator_kp" and m.actuator_gainprm[k, 0] != -m.actuator_biasprm[k, 1]:
+        if key == "actuator_gainprm" and m.actuator_gaintype[k] in (DC_MOTOR, PID):
+            return "a dcmotor's or a pid's is not a gain"
+        if (
+            key == "actuator_kp"
+            and m.actuator_gaintype[k] != PID
+            and m.actuator_gainprm[k, 0] != -m.actuator_biasprm[k, 1]
+        ):
             return "it is not a position servo"
         return None
 
@@ -232,10 +238,11 @@ class _Term:
         if self._kind.element == "joint":
             return [Target(key, dof) for dof in np.flatnonzero(m.dof_jntid == k).tolist()]
         if key == "actuator_kp":
-            return of("actuator_gainprm", [0]) + of("actuator_biasprm", [1], -1.0)
+            own = of("actuator_gainprm", () if m.actuator_gaintype[k] == PID else [0])
+            return own + of("actuator_biasprm", [1], -1.0)
         if key == "actuator_kd":
             gain, (_, by_length, by_velocity) = m.actuator_gainprm[k, 0], m.actuator_biasprm[k, :3]
-            velocity_servo = by_length == 0 and gain == -by_velocity != 0
+            velocity_servo = m.actuator_gaintype[k] != PID and by_length == 0 and gain == -by_velocity != 0
             return of("actuator_gainprm", [0] if velocity_servo else ()) + of("actuator_biasprm", [2], -1.0)
         if key == "actuator_gainprm" and m.actuator_gaintype[k] == MUSCLE:
             return of(key, set(columns) & {2} if "columns" in self._options else [2])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from physics.internals import FloatWorld, floats, tendons_at
 from physics.parity import MODELS
-from physics.smooth.test_smooth_dynamics import INTEGRATORS, assert_steps_as_mujoco
+from physics.smooth.test_smooth_dynamics import INTEGRATORS, assert_steps_as_mujoco, spec_of
 from physics.test_varied_physics import Edited
 
 from phyz_env import PhyzVectorEnv
@@ -15,12 +15,6 @@ from phyz_env.tasks import Task
 
 MUSCLES = MODELS / "smooth" / "muscles.xml"
 THROUGH_A_GEOM = 1e-6  # MuJoCo stops its search for the point of contact there.
-
-
-def muscles(integrator="Euler"):
-    spec = mujoco.MjSpec.from_file(str(MUSCLES))
-    spec.option.integrator = getattr(mujoco.mjtIntegrator, f"mjINT_{integrator.upper()}")
-    return spec
 
 
 def poses(m, count, rng):
@@ -32,7 +26,7 @@ def poses(m, count, rng):
 
 
 def test_lengths_and_moment_arms_on_and_off_every_geom():
-    m, rng, touches = muscles().compile(), np.random.default_rng(0), Counter()
+    m, rng, touches = spec_of("muscles").compile(), np.random.default_rng(0), Counter()
     d = mujoco.MjData(m)
     for d.qpos in poses(m, 150, rng):
         d.qvel = rng.normal(size=m.nv)
@@ -72,11 +66,11 @@ def test_sites_exactly_in_line(shape, side, end):
 
 @pytest.mark.parametrize("integrator", INTEGRATORS)
 def test_a_step_in_float64(integrator):
-    assert_steps_as_mujoco(muscles(integrator), 3 if integrator == "RK4" else 10, THROUGH_A_GEOM)
+    assert_steps_as_mujoco(spec_of("muscles", integrator), 3 if integrator == "RK4" else 10, THROUGH_A_GEOM)
 
 
 def test_a_wrapped_geom_feels_the_tendon():
-    m, rng = muscles().compile(), np.random.default_rng(0)
+    m, rng = spec_of("muscles").compile(), np.random.default_rng(0)
     for q in poses(m, 5, rng):
         d = mujoco.MjData(m)
         d.qpos, d.act = q, rng.random(m.na)
@@ -114,7 +108,7 @@ class Pulling(Task):
 
 @pytest.mark.parametrize("layout", ["free", "team"])
 def test_on_the_adapter(layout):
-    m, rng, count = muscles().compile(), np.random.default_rng(0), 300
+    m, rng, count = spec_of("muscles").compile(), np.random.default_rng(0), 300
     envs, d = PhyzVectorEnv(m, count, task=Pulling, frame_skip=3, layout=layout), mujoco.MjData(m)
 
     def seen():

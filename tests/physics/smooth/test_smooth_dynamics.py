@@ -13,7 +13,11 @@ INTEGRATORS = ("Euler", "implicitfast", "RK4")
 
 
 def puppet(integrator="Euler"):
-    spec = mujoco.MjSpec.from_file(str(MODELS / "smooth" / "puppet.xml"))
+    return spec_of("puppet", integrator)
+
+
+def spec_of(name, integrator="Euler"):
+    spec = mujoco.MjSpec.from_file(str(MODELS / "smooth" / f"{name}.xml"))
     spec.option.integrator = getattr(mujoco.mjtIntegrator, f"mjINT_{integrator.upper()}")
     return spec
 
@@ -57,6 +61,11 @@ def test_disabled_actuator_groups(integrator):
     spec = puppet(integrator)
     spec.option.disableactuator = 0b110
     assert_steps_as_mujoco(spec, 2)
+
+
+@pytest.mark.parametrize("integrator", INTEGRATORS)
+def test_polynomial_springs_and_dampers_and_slider_cranks(integrator):
+    assert_steps_as_mujoco(spec_of("linkage", integrator), 3 if integrator == "RK4" else 10)
 
 
 def test_a_weld_drags_a_body_after_a_mocap_body():
