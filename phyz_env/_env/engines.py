@@ -42,7 +42,7 @@ class _Work(NamedTuple):
     solid_pairs: int  # of two moving geoms, whose contacts take a search
     contacts_between_trees: int  # the most that there can be
     wraps: int  # of tendons round geoms
-    is_hard: bool  # It has friction loss, elliptic cones or a height field.
+    is_hard: bool  # It has solid pairs, friction loss, elliptic cones or a height field.
 
     @classmethod
     def of(cls, m: Model) -> "_Work":
@@ -51,9 +51,9 @@ class _Work(NamedTuple):
         bodies = m.geom_bodyid[pairs]
         moving = m.body_weldid[bodies].all(axis=1)
         apart = moving & np.not_equal(*m.compiled.body_treeid[bodies].T)
-        is_hard = bool(m.dof_frictionloss.any() or (m.cone == ELLIPTIC and len(pairs)) or TERRAIN in phases)
         solid_pairs, wraps = int((moving & (phases >= PLANE_SOLID)).sum()), int((m.wrap_type > SITE_WRAP).sum())
-        return cls(m.nv, len(pairs), solid_pairs, int(most[apart].sum()), wraps, is_hard)
+        is_hard = solid_pairs or m.dof_frictionloss.any() or (m.cone == ELLIPTIC and len(pairs)) or TERRAIN in phases
+        return cls(m.nv, len(pairs), solid_pairs, int(most[apart].sum()), wraps, bool(is_hard))
 
     @property
     def is_small(self) -> bool:
@@ -102,7 +102,7 @@ def prefers_team(model: Model, device: Device, count: int) -> bool:
     if work.is_large or work.is_small:
         return work.is_large
     if device.info.is_software:  # Threads are faster there, but their kernel would take minutes to compile.
-        wanted = work.dofs > 28 or work.is_hard or work.solid_pairs > 0
+        wanted = work.dofs > 28 or work.is_hard
     else:
         wanted = count <= (_TEAM_WORLDS_IF_HARD if work.is_hard else _TEAM_WORLDS)
     # The thread engine never forms the mass matrix, so its condition costs that engine no precision.

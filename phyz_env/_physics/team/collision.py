@@ -17,7 +17,7 @@ from phyz_env._physics.collision.bounds import (
     rounding,
 )
 from phyz_env._physics.collision.mesh import float_words
-from phyz_env._physics.collision.narrowphase import TERRAIN, NarrowPhases, add_shapes
+from phyz_env._physics.collision.narrowphase import CONVEX, TERRAIN, NarrowPhases, add_shapes
 from phyz_env._physics.collision.pairs import Pair, contact_pairs, key_bits
 from phyz_env._physics.model import ELLIPSOID, HFIELD, MESH, SPHERE
 from phyz_env._physics.smooth.tree import Skeleton
@@ -66,7 +66,8 @@ class TeamCollision:
             self.narrow_phases.constants
             | starts
             | {"GEOMS": len(self.geoms), "PAIRS": len(self.pairs), "KEY_BITS": key_bits(self.pairs)}
-            | {"HFIELD_PHASE": TERRAIN, "HAS_MOVING_PAIRS": any(self._dofs(pair)[0] >= 0 for pair in self.pairs)}
+            | {"CONVEX_PHASE": CONVEX, "HFIELD_PHASE": TERRAIN}
+            | {"HAS_MOVING_PAIRS": any(self._dofs(pair)[0] >= 0 for pair in self.pairs)}
         )
 
     def tables(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._assets import shader
+from phyz_env._physics.collision.narrowphase import CONVEX
 from phyz_env._physics.collision.room import possible_contacts, resting_contacts
 from phyz_env._physics.model import RK4, Model
 from phyz_env._physics.team.contacts import TeamContacts
@@ -27,6 +28,7 @@ _SHADERS = ("team", "smooth", "tendons", "collide", "contact", "rows", "cholesky
 _HFIELD_LANES = 16
 _FULL_STEPS = 1, 3, 5  # with elliptic cones, with friction loss, and otherwise. The first two make full steps cycle.
 _CONTACT_BYTES = 40 << 10  # A world has room for this much of contacts, or for more if its model is large.
+_PARTING_BYTES = 10 << 10  # for the directions that last parted the convex pairs. More pairs than fit share places.
 _OTHER_BYTES, _TILE_BYTES = 96, 12  # of workgroup memory: counters and flags, and what islands need
 
 # Those that are used most come first, for the workgroup memory that there is.
@@ -101,6 +103,9 @@ def build_team_kernel(
         noslip.add_arrays(memory, room)
     order = [*_SOLVER_ARRAYS, *_BUSY_ARRAYS, *memory.arrays]
     memory.bring_near(order, shape.near_bytes - _OTHER_BYTES - _TILE_BYTES * tiles * has_islands)
+    partings = min(len(collision.pairs), _PARTING_BYTES // memory.entry_bytes(QUADS))
+    partings *= any(pair.narrow_phase == CONVEX for pair in collision.pairs)
+    memory.add("partings", QUADS, partings)
     memory.add("contacts", QUADS, room * contacts.quads)
 
     sizes: dict[str, int | bool] = {
@@ -118,6 +123,8 @@ def build_team_kernel(
         "COHERENT": shape.coherent,
         "SOLVER_IS_NEAR": all(memory.arrays[name].near for name in _SOLVER_ARRAYS),
         "CANDIDATES": candidates,
+        "CULLS": collision.narrow_phases.has_solids and candidates > shape.lanes,
+        "PARTINGS": partings,
         "CONTACT_ROOM": room,
         "MAX_CONTACTS": most,
     }

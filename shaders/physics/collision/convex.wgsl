@@ -9,9 +9,15 @@ const FACES = 2u * VERTICES;
 const HORIZON = VERTICES / 2u + 3u;
 const GJK_STEPS = 40u;
 
-var<private> polytope: array<u32, FACES>;  // three vertices, a byte each, anticlockwise from outside
+// A face is three vertices, a byte each, anticlockwise from outside. The horizon's edges follow, with two vertices each.
+var<private> polytope: array<u32, FACES + HORIZON>;
 var<private> planes: array<vec4f, FACES>;  // each face's normal, and its distance from the origin if it has an area
-var<private> horizon: array<u32, HORIZON>;  // two vertices
+
+// Directions in a's frame: one that is likely to part the two, or zero; and the one that the search found to do so.
+// The first only saves time. Whatever it is, the result stays the same.
+var<private> likely_parting: vec3f;
+var<private> found_parting: vec3f;
+const PARTING_SLACK = 1e-5;
 
 // The point of a simplex that is nearest to the origin.
 struct Nearest {
@@ -149,15 +155,15 @@ fn face_vertices(face: u32) -> vec3u {
 }
 
 // Adds an edge of a face that is being removed to the horizon. Two such faces cancel the edge that they share.
+// With a `return` inside the loop and an array of its own, NVIDIA's driver 580 missed every match in a float64 kernel.
 fn toggle_edge(start: u32, end: u32, count: u32) -> u32 {
+    var place = count;
     for (var k = 0u; k < count; k++) {
-        if horizon[k] == (end | (start << 8u)) {
-            horizon[k] = horizon[count - 1u];
-            return count - 1u;
-        }
+        place = select(place, k, polytope[FACES + k] == (end | (start << 8u)));
     }
-    horizon[min(count, HORIZON - 1u)] = start | (end << 8u);
-    return min(count + 1u, HORIZON);
+    let cancels = place < count;
+    polytope[FACES + min(place, HORIZON - 1u)] = select(start | (end << 8u), polytope[FACES + count - 1u], cancels);
+    return select(min(count + 1u, HORIZON), count - 1u, cancels);
 }
 
 fn set_face(k: u32, face: u32) {
@@ -221,7 +227,7 @@ fn least_overlap(a: Solid, b: Solid) -> Nearest {
             break;
         }
         for (var k = 0u; k < edges; k++) {
-            set_face(kept + k, horizon[k] | (count << 16u));
+            set_face(kept + k, polytope[FACES + k] | (count << 16u));
         }
     }
     return nearest;
@@ -229,15 +235,24 @@ fn least_overlap(a: Solid, b: Solid) -> Nearest {
 
 // GJK, and then EPA if the cores overlap. It stops as soon as they are known to be `reach` apart.
 fn nearest_points(a: Solid, b: Solid, reach: f32) -> Nearest {
-    var nearest = Nearest(vec3u(), vec3f(), narrow_unit(b.centre - a.centre, vec3f(0.0, 0.0, 1.0)), 1e30);
+    let between = narrow_unit(b.centre - a.centre, vec3f(0.0, 0.0, 1.0));
+    var guessing = dot(likely_parting, likely_parting) > 0.25;
+    var nearest = Nearest(vec3u(), vec3f(), select(between, direction_of(a.frame * likely_parting), guessing), 1e30);
     var count = 0u;
     var overlapping = false;
-    for (var steps = 0u; steps < GJK_STEPS && !overlapping; steps++) {
+    for (var steps = 0u; steps < GJK_STEPS && !overlapping;) {
         let found = probe(a, b, nearest.normal);
-        if -found.overlap >= reach {
+        if -found.overlap >= reach + select(0.0, PARTING_SLACK + 100.0 * found.tolerance, guessing) {
+            found_parting = nearest.normal * a.frame;
             nearest.distance = 1e30;
             break;
         }
+        if guessing {
+            guessing = false;
+            nearest.normal = between;
+            continue;
+        }
+        steps++;
         if found.overlap + nearest.distance <= found.tolerance || is_known(found, count) {
             break;
         }

@@ -137,6 +137,33 @@ fn list_contacts(pair: u32) {
     }
 }
 
+// Most searches end with a direction that parts the pair, and it usually still does in the next step.
+fn find_contacts_of_solids(pair: u32) {
+    let remembers = PARTINGS > 0u && current.narrow_phase == CONVEX_PHASE;
+    let place = pair % max(PARTINGS, 1u);
+    likely_parting = select(vec3f(), vec3f(partings(place).xyz), remembers);
+    found_parting = vec3f();
+    find_solid_contacts(current.narrow_phase, current.a, current.b, current.margin, lane % max(HFIELD_LANES, 1u), HFIELD_LANES);
+    if remembers {
+        set_partings(place, Quad(Vec(found_parting), 0.0));
+    }
+}
+
+// Keeps the first `count` candidates whose boxes meet, so that the narrow phases take fewer rounds. Gives their number.
+fn cull_candidates(count: u32) -> u32 {
+    atomicStore(&candidate_count, 0u);
+    for (var first = 0u; first < count; first += LANES) {
+        let pair = u32(candidates(min(first + lane, count - 1u)));
+        let stays = load_pair(pair) && first + lane < count;
+        sync();
+        if stays {
+            set_candidates(atomicAdd(&candidate_count, 1u), Real(pair));
+        }
+    }
+    sync();
+    return workgroupUniformLoad(&candidate_count);
+}
+
 // A pair with a height field takes HFIELD_LANES neighbouring lanes, which share out its prisms.
 fn narrow_phases(on_hfield: u32, others: u32) {
     let shares = on_hfield * HFIELD_LANES;
@@ -150,7 +177,7 @@ fn narrow_phases(on_hfield: u32, others: u32) {
             busy = load_pair(pair);
         }
         if HAS_SOLIDS && busy && current.narrow_phase > CAPSULE_CYLINDER {
-            find_solid_contacts(current.narrow_phase, current.a, current.b, current.margin, lane % max(HFIELD_LANES, 1u), HFIELD_LANES);
+            find_contacts_of_solids(pair);
         }
         if HFIELD_LANES > 0u && first < shares {
             merge_shares(is_share);
@@ -205,7 +232,11 @@ fn collide() -> u32 {
         if (listed >> 16u) + (listed & 0xffffu) > CANDIDATES {
             window /= 2u;
         } else {
-            narrow_phases(listed >> 16u, listed & 0xffffu);
+            var others = listed & 0xffffu;
+            if CULLS && others > LANES {
+                others = cull_candidates(others);
+            }
+            narrow_phases(listed >> 16u, others);
             first += window;
         }
     }
