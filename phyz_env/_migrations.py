@@ -35,7 +35,7 @@ MOVED = {
 REMOVED = {"phyz_env.wrappers._base": {"Turns": _FIELDS_ONLY}}
 
 # Checkpoints of releases up to 0.2.1 lack these fields, which are then zero.
-ADDED_FIELDS = ("field q_carry", "field v_carry", "field act_carry")
+ADDED_FIELDS = ("field q_carry", "field v_carry", "field act_carry", "field first_controls")
 
 URDF_READING = "urdf_reading"  # Among a checkpoint's numbers of the model since 0.3.0.
 _MISREAD = (

@@ -117,6 +117,7 @@ def use_variants(device: Device) -> None:
     with closing(PhyzVectorEnv("pendulum", 2, gpu=device)) as envs:
         envs.reset()
         envs.world_state.upload(q=[0], worlds=[1])
+        envs.set_attr("_elapsed_steps", 1)
         envs.rollout(Policy([np.zeros((1, 2))], [[0]]), 1)
 
 

@@ -48,8 +48,8 @@ class WorldBuffers:
         field = self.program.results[name]
         return runtime.view(self.results, 4 * field.row * self.stride, (self.count, *field.shape), dtype)
 
-    def result_rows(self, rows: range) -> Tensor:
-        return runtime.view(self.results, 4 * rows.start * self.stride, len(rows) * self.stride, np.float32)
+    def result_rows(self, rows: range, dtype: DTypeLike = np.float32) -> Tensor:
+        return runtime.view(self.results, 4 * rows.start * self.stride, len(rows) * self.stride, dtype)
 
     def observations(self, prefix: str = "") -> Observations:
         """A tensor, or a dict of them. With the prefix FINAL, those of the episodes that just ended."""

@@ -3,8 +3,9 @@
 `PhyzVectorEnv` and `PhyzEnv` each hold a `Core`, and both step through `start_step` and `finish_step`.
 """
 
-import threading
+import weakref
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +20,7 @@ from phyz_env._env.attributes.streams import Streams
 from phyz_env._env.attributes.varied_values import VariedValues
 from phyz_env._env.checkpoint.match import keywords_of
 from phyz_env._env.config import EnvConfig
+from phyz_env._env.refresh import Refresher
 from phyz_env._env.render_config import check_same_mode, render_modes
 from phyz_env._env.results import Download, Info, Mask, ResultReader, StepResult, resident_tensors
 from phyz_env._env.rollout import Collector
@@ -51,11 +53,13 @@ class Core:
     """
 
     def __init__(self, config: EnvConfig, *, single: bool = False) -> None:
-        self.config, self.device, self.lock = config, resolve_device(config.keywords["gpu"]), threading.RLock()
+        self.config, self.device = config, resolve_device(config.keywords["gpu"])
         self.cameras = cameras = self._make_cameras()
         self.stepper = Stepper(config, self.device)
         self.buffers = buffers = self.stepper.buffers
-        self.moments = buffers.contents.moments
+        self.lock, self.moments = buffers.contents.lock, buffers.contents.moments
+        self.refresher = Refresher(self.stepper, self.unfinished_step)
+        buffers.contents.follower = weakref.ref(self.refresher)
         self.resident = resident_tensors(buffers)
         low, high = buffers.program.action_bounds
         self.action_space = spaces.Box(low, high, dtype=np.float32)
@@ -116,6 +120,7 @@ class Core:
         result = self.reader.step(step.download, step.action_dtype, step.mask)
         if step.ended is not None:
             self.ended = step.ended | result[2] | result[3]
+        self.refresher.after_wait()
         return result
 
     def step_resident(self, actions: Tensor | None) -> None:
@@ -160,7 +165,8 @@ class Core:
 
     def set_attr(self, name: str, values: Any, mask: Mask | None = None) -> None:
         self.check_idle("set_attr")
-        self.attributes.set(name, values, mask)
+        with self.refresher.around_change() if self.started and name != "np_random" else nullcontext():
+            self.attributes.set(name, values, mask)
 
     def release(self) -> None:
         if self.closed:

@@ -18,7 +18,7 @@ from phyz_env._gpu.tensor import Tensor
 from phyz_env._program.program import Program
 
 # As in episode.wgsl.
-_STEP, _RESET, _ONLY_REQUESTED = 0, 1, 2
+_STEP, _RESET, _ONLY_REQUESTED, _ONLY_OBSERVE = 0, 1, 2, 4
 _AUTORESET = {AutoresetMode.NEXT_STEP: 0, AutoresetMode.SAME_STEP: 1, AutoresetMode.DISABLED: 2}
 _STEP_KERNEL, _TEAM_KERNEL = range(2)
 
@@ -76,6 +76,10 @@ class Dispatcher:
 
     def reset(self, worlds: range, *, requested: bool = False) -> Command:
         return self._record(worlds, _RESET | _ONLY_REQUESTED * requested, 0)
+
+    def observe(self, worlds: range, *, requested: bool = False) -> Command:
+        """Makes the observations of the present state, and changes nothing else."""
+        return self._record(worlds, _RESET | _ONLY_OBSERVE | _ONLY_REQUESTED * requested, 0)
 
     def step(self, worlds: range, *, requested: bool = False) -> Command:
         """One env step. Its substeps are split among several dispatches if one would run for too long."""

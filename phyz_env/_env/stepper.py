@@ -47,6 +47,8 @@ class Stepper:
     Attributes:
         step_command: A step of all worlds, for callers that submit it with other work.
         steps_per_submission: How many of those may share a submission.
+        observe_all, observe_requested: Make the observations of the present state.
+        following: What `follow_with` was given.
     """
 
     _dispatcher: Dispatcher
@@ -90,11 +92,11 @@ class Stepper:
 
     def latest(self) -> Download:
         """Downloads the results of the last step or reset again."""
-        return self._submit([self._part(self._all, self._following)])
+        return self._submit([self._part(self._all, join(self.device, []))])
 
     def follow_with(self, command: Command) -> None:
         """Adds work, such as drawing frames, to the end of every later step and reset."""
-        self._following = command
+        self.following = command
         self._record()
 
     def admit(self, friction: LeastFriction) -> None:
@@ -150,14 +152,16 @@ class Stepper:
 
     def _record(self) -> None:
         def followed(command: Command) -> Command:
-            return join(self.device, [command, self._following])
+            return join(self.device, [command, self.following])
 
         dispatcher, count = self._dispatcher, self._config.count
         self._reset_all = followed(dispatcher.reset(self._all))
         self._reset_requested = followed(dispatcher.reset(self._all, requested=True))
+        self.observe_all = dispatcher.observe(self._all)
+        self.observe_requested = dispatcher.observe(self._all, requested=True)
         self.step_command = followed(dispatcher.step(self._all))
         self._step_requested: Command = followed(dispatcher.step(self._all, requested=True))
-        size = count if self._following.steps else sizing.worlds_per_download(self.device, self.program, count)
+        size = count if self.following.steps else sizing.worlds_per_download(self.device, self.program, count)
         parts = sizing.ranges(self._all, size)
         self._parts = [self._part(some, dispatcher.step(some) if parts[1:] else self.step_command) for some in parts]
 

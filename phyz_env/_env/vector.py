@@ -113,7 +113,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         """Advances every world by `frame_skip` physics steps. The arrays that it returns are the caller's to keep.
 
         With a bool array `mask`, the other worlds stand still. Their rows of `actions` have no effect, and they give
-        their last observation again, with reward 0, no flags and no info.
+        their present observation, with reward 0, no flags and no info.
         """
         return self._core.finish_step(self._core.start_step(actions, mask, "step"))
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -39,7 +39,7 @@ from phyz_env._trace.ops import (
     where,
 )
 from phyz_env._trace.runs import store_all
-from phyz_env._trace.variables import Place, loop
+from phyz_env._trace.variables import Place, loop, when
 from phyz_env._trace.wgsl import print_constants, print_trace
 
 FINAL = "final "  # begins the name of a same-step copy of a result
@@ -111,6 +111,8 @@ def build_program(model: Model, task: Task, options: Options, dt: float = math.n
         trace.stage(stages.task.begin_step)
         trace.stage(stages.load_state)
         trace.stage(stages.task.reset_state)
+        trace.stage(stages.hold_state, fresh=BOOL)
+        trace.stage(stages.engine.clear_lag)
         if isinstance(engine := stages.engine, ThreadEngine):
             physics = _with_threads(trace, stages, engine, options)
         else:
@@ -206,7 +208,7 @@ class _Stages:
             self.state.add("partial", model.nq + model.nv + model.na)
 
     def record_report(self, trace: Trace) -> None:
-        trace.stage(self.report, resetting=BOOL, first_round=BOOL)
+        trace.stage(self.report, resetting=BOOL, first_round=BOOL, advances=BOOL, fresh=BOOL)
         trace.stage(self.clear_report)
         trace.stage(self.keep_final_report)
 
@@ -221,6 +223,12 @@ class _Stages:
         self.engine.start(base, offset, v, self.task.controls())
         self.engine.set_extra_state(extra)
 
+    def hold_state(self, fresh: Scalar) -> None:
+        """Takes the place of `reset_state` for a world that is only observed."""
+        engine = self.engine
+        engine.start(*self.task.stored_position(), load("v", self._model.nv), self.task.latest_controls(fresh))
+        engine.set_extra_state({name: load_field(self.state[name]) for name in engine.extra_state})
+
     def store_partial(self) -> None:
         """The buffers keep the state from before the step, for the task to read."""
         if self._resumes:
@@ -229,11 +237,15 @@ class _Stages:
             for name in filter(self.state.__contains__, (*CARRIES, HISTORY)):
                 store_field(self.state[name], self.engine.extra_state[name].get())
 
-    def report(self, resetting: Scalar, first_round: Scalar) -> Scalar:
-        """Stores the state and the results, and gives the status of a step."""
+    def report(self, resetting: Scalar, first_round: Scalar, advances: Scalar, fresh: Scalar) -> Scalar:
+        """Stores the state and the results, and gives the status of a step.
+
+        Unless the world `advances`, only the observation and a reset's info are stored. A `fresh` world has taken no
+        step since its reset.
+        """
         base = self.engine.base()
         after = self.engine.data(base, resetting)
-        observation, described, outcome, self.needs_forces = self.task.report(after, base, resetting)
+        observation, described, outcome, self.needs_forces = self.task.report(after, base, resetting, fresh)
         self.blocks = {name: len(block) for name, block in entries(observation).items() if name is not None}
         if self._task.flat_observation and isinstance(observation, dict):
             observation = np.concatenate(list(observation.values()))
@@ -241,17 +253,17 @@ class _Stages:
 
         self.results.add("status")
         reward = result(self.results.add("reward"))
-        earned = where(resetting, where(first_round, 0.0, from_bits(reward.load(0))), outcome.reward)
+        earned = where(resetting, where(first_round & advances, 0.0, from_bits(reward.load(0))), outcome.reward)
         reward.store(to_bits(earned), 0)
         outputs: Named = described | {name: where(resetting, 0.0, x) for name, x in outcome.info.items()}
         outputs = {INFO + name: values for name, values in outputs.items()}
         seen = entries(observation)
         self.observations = {key: "observation" if key is None else f"observation {key}" for key in seen}
         outputs |= {self.observations[key]: values for key, values in seen.items()}
-        largest_output = maximum(self._store_outputs(outputs), magnitude_bits([earned]))
+        largest_output = maximum(self._store_outputs(outputs, advances), magnitude_bits([earned]))
         inputs = [*self.task.action(), *(self.task.controls() if self.task.methods.controls else ())]
         largest_output = maximum(largest_output, where(resetting, np.uint32(0), magnitude_bits(inputs)))
-        diverged = (self._store_state(base, after) > to_bits(DIVERGED_STATE)) | (
+        diverged = (self._store_state(base, after, advances) > to_bits(DIVERGED_STATE)) | (
             largest_output > to_bits(_DIVERGED_OUTPUT)
         )
         ended = where(outcome.terminated, np.uint32(Status.TERMINATED), np.uint32(0))
@@ -280,35 +292,43 @@ class _Stages:
             for name, values in (pose | {"q": load("q", self._model.nq)}).items():
                 store_field(self.state.add(FINAL + name, len(values)), values)
 
-    def _store_outputs(self, outputs: Named) -> Scalar:
+    def _store_outputs(self, outputs: Named, advances: Scalar) -> Scalar:
         """Lays out and fills the results. Gives the bits of their largest magnitude."""
         self._reported = tuple(outputs)
+        of_steps = [INFO + name for name in self.step_info]
+
+        def store_some(names: Iterable[str]) -> None:
+            for name in names:
+                store_all(result(self.results[name]), map(to_bits, np.ravel(outputs[name])))
+
         for name, values in outputs.items():
-            store_all(result(self.results.add(name, *np.shape(values))), map(to_bits, np.ravel(values)))
+            self.results.add(name, *np.shape(values))
+        when(advances, lambda: store_some(of_steps))
+        store_some(name for name in outputs if name not in of_steps)
         for name in self._reported:
             self.results.add(FINAL + name, *self.results[name].shape)
         for name in FLAG_FIELDS:
             self.results.add(name)
         return magnitude_bits(x for values in outputs.values() for x in np.ravel(values))
 
-    def _store_state(self, base: Vector, data: Data) -> Scalar:
+    def _store_state(self, base: Vector, data: Data, advances: Scalar) -> Scalar:
         """Gives the bits of the state's largest magnitude."""
         q, offset, low = data.qpos.copy(), data.now.offset, []
         for k in self.engine.skeleton.wide:  # Knuth's two-sum: what rounding takes from base + offset.
             q[k] = opaque(q[k])
             taken = opaque(q[k] - base[k])
             low.append(opaque(base[k] - opaque(q[k] - taken)) + opaque(offset[k] - taken))
-        acceleration = self.engine.acceleration()
-        for buffer, values in (("q", q), ("v", data.qvel), ("qdd", acceleration)):
-            store(buffer, values)
-        store_field(self.state["low"], low)
-        if "lag" in self.state:
-            store_field(self.state["lag"], data.lagging.offset - offset)
-        return magnitude_bits([*q, *data.qvel, *acceleration, *self._store_extra_state()])
+        engine = self.engine
+        lag = {"lag": data.lagging.offset - offset} if "lag" in self.state else {}
 
-    def _store_extra_state(self) -> list[Scalar]:
-        """Gives what it stored."""
-        stored = {name: variables.get() for name, variables in self.engine.extra_state.items()}
-        for name, values in stored.items():
-            store_field(self.state[name], values)
-        return [x for values in stored.values() for x in values]
+        def store_state() -> None:
+            """It reads the engine's vectors within the branch, so that long ones are copied by loops."""
+            for buffer, values in (("q", q), ("v", engine.data(base).qvel), ("qdd", engine.acceleration())):
+                store(buffer, values)
+            extra = {name: variables.get() for name, variables in engine.extra_state.items()}
+            for name, values in (extra | lag | {"low": vector(low)}).items():
+                store_field(self.state[name], values)
+
+        when(advances, store_state)
+        extras = (x for variables in engine.extra_state.values() for x in variables.get())
+        return magnitude_bits([*q, *data.qvel, *engine.acceleration(), *extras])

@@ -25,6 +25,7 @@ from phyz_env._trace.variables import Place
 
 PARAMETER, KEPT = "parameter ", "memory "  # begin the names of the task's own fields of the worlds' state
 _MOCAP = {"mocap_pos": 3, "mocap_quat": 4}
+_FIRST_CONTROLS = "first_controls"  # a field of the state, unless every reset leaves the same
 
 
 class TaskReport(NamedTuple):
@@ -126,15 +127,22 @@ class TaskStages:
         base, offset = engine.skeleton.split(state["qpos"])
         engine.start(base, offset, state["qvel"], state["ctrl"])
         engine.set_extra_state(state)
-        engine.clear_lag()
         if self.methods.controls:
             store_field(self._fields["controls"], state["ctrl"])
         else:
-            self._first_controls = engine.variables("first_controls", self._controls, cold=True)
-            self._first_controls.set(state["ctrl"])
+            self._first_controls = state["ctrl"]
+            if any(isinstance(x, Node) for x in state["ctrl"]):
+                store_field(self._fields.add(_FIRST_CONTROLS, self._controls), state["ctrl"])
 
-    def report(self, after: Data, base: Vector, resetting: Scalar) -> TaskReport:
-        """Runs the methods that follow the physics. A world that was just reset runs all, and keeps only some."""
+    def latest_controls(self, fresh: Scalar) -> Vector:
+        """Those of the last step, or those that the reset left if the world is `fresh` from it."""
+        if self.methods.controls:
+            return self.controls()
+        first = self._stored(_FIRST_CONTROLS) if _FIRST_CONTROLS in self._fields else self._first_controls
+        return vector(where(fresh, first, self.controls()))
+
+    def report(self, after: Data, base: Vector, resetting: Scalar, fresh: Scalar) -> TaskReport:
+        """Runs the methods that follow the physics. A world that has not just stepped runs all, and keeps only some."""
         methods, values, extra = self.methods, self._parameters(), self._engine.extra_state
         state = {"qpos": after.qpos, "qvel": after.qvel, "act": after.act, "xfrc_applied": zeros(self._model.nbody, 6)}
         state |= {name: (extra[name].get() if name in extra else zeros(0)).reshape(-1, n) for name, n in _MOCAP.items()}
@@ -150,9 +158,8 @@ class TaskStages:
         if methods.updates:
             judge()
             self._update(seen, step, values, resetting)
-        seen.state |= {"action": where(resetting, 0.0, action)} | self._clock(where(resetting, np.uint32(0), finished))
-        if not methods.controls:
-            seen.state["ctrl"] = where(resetting, self._first_controls.get(), action)
+        seen.state |= {"action": where(fresh, 0.0, action), "ctrl": self.latest_controls(fresh)}
+        seen.state |= self._clock(where(resetting, _elapsed(), finished))
         observation = methods.observe(replace(seen, random=self._step_random()), values)
         info = methods.info(seen, values)
         needs_forces = after.needs_forces or bool(seen.solver_reads)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,6 +39,14 @@ class Snapshot:
             part.tensor.release()
 
 
+class Follower(Protocol):
+    """Gives the work that must follow a change, in the same submit."""
+
+    def after_upload(self, indices: Tensor | None) -> list[Command]: ...
+
+    def after_restore(self) -> list[Command]: ...
+
+
 @dataclass
 class Contents:
     """What a `WorldState` holds. An env adds its other fields, so that snapshots and uploads take them into account.
@@ -47,12 +56,16 @@ class Contents:
         cleared_by: The parts that an upload of each field sets to zero.
         restores: How many snapshots have been restored.
         moments: Where an env's worlds are in their runs.
+        follower: A weak reference to what keeps an env's observations up to date.
+        lock: Keeps uploads and restores apart from an env's calls on other threads.
     """
 
     parts: dict[str, Part]
     cleared_by: dict[str, list[Part]]
     restores: int = 0
     moments: Moments = field(default_factory=Moments)
+    follower: Callable[[], Follower | None] = lambda: None
+    lock: threading.RLock = field(default_factory=threading.RLock)
 
 
 class WorldState:
@@ -109,10 +122,16 @@ class WorldState:
                 values[name] = copy = runtime.scratch(self.device, value.shape)  # It is about to be overwritten.
                 copy.write(value)
         cleared = list(dict.fromkeys(part for name in values for part in self._contents.cleared_by.get(name, ())))
-        if chosen is None:
-            self._upload_all(values, cleared)
-        elif len(chosen) and values:
-            self._upload_some(values, cleared, self._on_device(chosen))
+        if not values or (chosen is not None and not len(chosen)):
+            return
+        indices = None if chosen is None else self._on_device(chosen)
+        with self._contents.lock:
+            follower = self._contents.follower() if values.keys() - {"ctrl"} else None
+            following = follower.after_upload(indices) if follower else []
+            commands = (
+                self._upload_all(values, cleared) if indices is None else self._upload_some(values, cleared, indices)
+            )
+            runtime.submit(self.device, commands + following)
 
     def download(
         self,
@@ -171,16 +190,21 @@ class WorldState:
             raise ValueError(f"snapshot must have the dimensions {ours}, got {theirs}")
         runtime.check_tensor(self.device, snapshot._parts["q"].tensor, "snapshot")
         pairs = [(snapshot._parts[name], part) for name, part in self._parts.items()]
+        commands: list[Command]
         if worlds is None:
-            runtime.submit(self.device, [Copy(source.tensor, target.tensor) for source, target in pairs])
-            self._contents.moments.go_to(snapshot._moment)
+            commands, mask = [Copy(source.tensor, target.tensor) for source, target in pairs], None
         else:
             indices = self._on_device(chosen := world_indices(worlds, self.num_worlds, unique=False))
-            runtime.submit(self.device, [copy_rows(*pair, indices, gather=True, scatter=True) for pair in pairs])
-            self._contents.moments.go_to(snapshot._moment, np.isin(np.arange(self.num_worlds), chosen))
-        self._contents.restores += 1
+            commands = [copy_rows(*pair, indices, gather=True, scatter=True) for pair in pairs]
+            mask = np.isin(np.arange(self.num_worlds), chosen)
+        with self._contents.lock:
+            follower = self._contents.follower()
+            runtime.submit(self.device, commands + (follower.after_restore() if follower else []))
+            self._contents.moments.go_to(snapshot._moment, mask)
+            self._contents.restores += 1
 
-    def _upload_all(self, values: dict[str, _Rows], cleared: list[Part]) -> None:
+    def _upload_all(self, values: dict[str, _Rows], cleared: list[Part]) -> list[Command]:
+        """Writes the fields that have all their rows, and gives the commands for the rest."""
         commands: list[Command] = [Clear(part.tensor) for part in cleared]
         for name, value in values.items():
             target = self._parts[name]
@@ -188,18 +212,16 @@ class WorldState:
                 target.tensor.write(value)
             else:
                 commands.append(fill_rows(self._source(value), target, self.num_worlds))
-        runtime.submit(self.device, commands)
+        return commands
 
-    def _upload_some(self, values: dict[str, _Rows], cleared: list[Part], indices: Tensor) -> None:
+    def _upload_some(self, values: dict[str, _Rows], cleared: list[Part], indices: Tensor) -> list[Command]:
         pairs = [(self._source(value), self._parts[name]) for name, value in values.items()]
         commands: list[Command] = []
         if cleared:
             zero = runtime.scratch(self.device, 1, np.uint32)
             commands.append(Clear(zero))
             pairs += [(Part(zero, 1, (0, 0)), part) for part in cleared]
-        runtime.submit(
-            self.device, commands + [copy_rows(*pair, indices, gather=False, scatter=True) for pair in pairs]
-        )
+        return commands + [copy_rows(*pair, indices, gather=False, scatter=True) for pair in pairs]
 
     def _source(self, rows: _Rows) -> Part:
         """The rows on the device. A single one repeats."""

@@ -1,12 +1,15 @@
 // The task's part in an env step or a reset, for one world: reward, termination, time limit, autoreset, observation.
 //
 // Traced from the model and the task (program.py): the constants in capitals that are not declared here, `vary_model`,
-// `begin_step`, `load_state`, `reset_state`, `report`, `clear_report` and `keep_final_report`.
+// `begin_step`, `load_state`, `reset_state`, `hold_state`, `clear_lag`, `report`, `clear_report` and
+// `keep_final_report`.
 // `state` and `results` are tables of named fields (buffers.py).
 
-// The bits of a command. With neither, it steps all worlds.
+// The bits of a command. With none, it steps all worlds.
 const RESET = 1u;
 const ONLY_REQUESTED = 2u;
+// With RESET: the world keeps its state, and only its observation is made, as if a reset had led to that state.
+const ONLY_OBSERVE = 4u;
 
 const NEXT_STEP = 0u;
 const SAME_STEP = 1u;
@@ -55,12 +58,30 @@ fn store_stream(needed: bool) {
     }
 }
 
+fn only_observes() -> bool {
+    return (settings.command & ONLY_OBSERVE) != 0u;
+}
+
+// Whether the world has taken no step since its last reset.
+fn was_reset() -> bool {
+    return (results[at(RESULT_STATUS)] & STATUS_RESET) != 0u;
+}
+
+fn prepare_model(resetting: bool) {
+    vary_model(resetting && !only_observes());
+}
+
 fn begin_episode() {
-    load_stream(true);
-    reset_state();
-    store_stream(true);
-    state[at(STATE_ELAPSED)] = 0u;
-    state[at(STATE_ENDED)] = 0u;
+    if only_observes() {
+        hold_state(was_reset());
+    } else {
+        load_stream(true);
+        reset_state();
+        store_stream(true);
+        state[at(STATE_ELAPSED)] = 0u;
+        state[at(STATE_ENDED)] = 0u;
+    }
+    clear_lag();
 }
 
 fn is_chosen() -> bool {
@@ -96,11 +117,19 @@ fn store_status(status: u32) {
 
 // Stores the state and the results after a step or a reset, and gives the status. `faults` are the engine's.
 fn end_round(resetting: bool, first_round: bool, earlier: u32, faults: u32) -> u32 {
+    let advances = !only_observes();
     load_stream(STEPS_DRAW);
-    let outcome = report(resetting, first_round) | select(0u, STATUS_TERMINATED | STATUS_DIVERGED, (faults & STATUS_DIVERGED) != 0u);
-    store_stream(STEPS_DRAW);
+    if STEPS_DRAW && !advances {  // The noise comes from afar in the stream, so that the next step does not repeat it.
+        stream_state = ~stream_state;
+    }
+    var outcome = report(resetting, first_round, advances, select(was_reset(), resetting, advances));
+    outcome |= select(0u, STATUS_TERMINATED | STATUS_DIVERGED, (faults & STATUS_DIVERGED) != 0u);
+    store_stream(STEPS_DRAW && advances);
     if (outcome & STATUS_DIVERGED) != 0u {
         clear_report();
+    }
+    if !advances {
+        return 0u;
     }
     var status = earlier | (faults & ~STATUS_DIVERGED);
     if resetting {

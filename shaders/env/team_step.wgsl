@@ -32,7 +32,7 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
     var job = JOB_NONE;
     if begins {
         let resetting = settings.phase > 0u || is_due_for_reset();
-        vary_model(resetting);
+        prepare_model(resetting);
         if resetting {
             begin_episode();
         } else {

@@ -65,7 +65,7 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
         let stepping = runs_substeps(round, resetting);
         let substeps = max(select(0u, settings.substeps, stepping), u32(RESET_NEEDS_FORCES));
         if busy {
-            vary_model(resetting);
+            prepare_model(resetting);
         }
         if busy && !resetting && settings.resume == 0u {
             run_control();

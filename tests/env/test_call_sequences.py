@@ -60,6 +60,12 @@ class Twins:
             envs.envs[0].unwrapped.set_state(q, v)
             states.append((q, v))
         self.ours.world_state.upload(*map(np.array, zip(*states, strict=True)), worlds=mask)
+        observations = self.ours.resident.observations.numpy().astype(np.float64)
+        for k, envs in self._chosen(mask):
+            env = envs.envs[0].unwrapped
+            env.data.cfrc_ext = 0  # `set_state` leaves those of the last step.
+            assert_matches(observations[k : k + 1], env._get_obs()[None], 10 * START_ERROR)
+        self._check_others(mask, observations, {})
 
     def _reset(self, mask, seed):
         observations, info = self.ours.reset(seed=seed, options=None if mask is None else {"reset_mask": mask})

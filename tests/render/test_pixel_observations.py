@@ -93,6 +93,26 @@ def test_a_final_frame_shows_the_mocap_bodies_before_their_reset():
     assert agreement(first["depth"][0], first["segmentation"][0], expected) < 0.98
 
 
+def test_resident_frames_follow_uploads_restores_and_copies():
+    def resident(envs):
+        return {name: tensor.numpy() for name, tensor in envs.resident.observations.items()}
+
+    with make() as envs:
+        first, snapshot = envs.reset(seed=0)[0], envs.world_state.snapshot()
+        envs.world_state.upload(q=[0.3, -0.5], worlds=[1])
+        assert resident(envs)["state"][1, 1] == -0.5
+        assert_all_show_their_states(resident(envs))
+        assert_all_show_their_states(resident(pickle.loads(pickle.dumps(envs))))
+        envs.world_state.restore(snapshot)
+        np.testing.assert_equal(resident(envs), first)
+
+        envs.step_async(pushes())
+        envs.world_state.upload(q=[-0.3, 0.5])
+        assert_all_show_their_states(envs.step_wait()[0])
+        assert resident(envs)["state"][1, 1] == 0.5
+        assert_all_show_their_states(resident(envs))
+
+
 def test_masked_steps_and_resets_leave_the_other_frames():
     mask = np.array([True, False, False, True, False])
     with make() as envs:

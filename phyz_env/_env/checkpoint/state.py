@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from phyz_env._env.checkpoint import match
 from phyz_env._env.checkpoint.format import Checkpoint, stored_seeds
 from phyz_env._env.core import Core, PendingStep
+from phyz_env._gpu import runtime
 from phyz_env._migrations import ADDED_FIELDS
 from phyz_env._program.randomisation.draws import RECOMPUTED
 from phyz_env._tasks.base import task_name
@@ -80,6 +81,7 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
             _rows(part, whole, count)[:] = values
             part.tensor.write(whole)
         core.buffers.outdate_constants()
+        runtime.submit(core.device, core.refresher.after_restore())
         if noise is not None:
             core.rollout_collector().set_noise(noise)
         parameters.exact, core.streams.seeds = exact, seeds
