@@ -10,8 +10,8 @@ from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, packed
 from phyz_env._physics.integrators import Q_CARRY, V_CARRY
 from phyz_env._physics.model import Model
-from phyz_env._program.buffers import WORLDS_PER_BLOCK
-from phyz_env._program.program import FLAG_FIELDS, Program
+from phyz_env._program.buffers import WORLDS_PER_BLOCK, Status
+from phyz_env._program.program import ALARMS, FLAG_FIELDS, Program
 from phyz_env._program.randomisation.draws import STALE
 from phyz_env.compute._rows import Part
 from phyz_env.compute._world_state import WorldState, contents_of
@@ -27,6 +27,7 @@ class WorldBuffers:
         results: The table of what the last step or reset gave.
         stride: The words in a row of either table.
         final_rows: The rows of `results` in which a same-step reset keeps the results of the episode that ended.
+        alarms: The faults that any step has had, as words of status.
     """
 
     def __init__(self, owned: runtime.Allocations, program: Program, model: Model, count: int) -> None:
@@ -41,6 +42,8 @@ class WorldBuffers:
         self.results = owned.zeros((program.results.rows, self.stride))
         last = program.results[list(program.observations.values())[-1]]
         self.final_rows = range(last.row + last.width, program.results[FLAG_FIELDS[0]].row)
+        combinations = 2 * max(Status) // Status.DIVERGED
+        self.alarms = runtime.view(self.results, 4 * program.results[ALARMS].row * self.stride, combinations, np.uint32)
         self.contents = contents_of(shared)
         self._include_in_snapshots()
 
@@ -80,6 +83,7 @@ class WorldBuffers:
         for name, field in self.program.state.items():
             parts[name] = Part(self._state_rows(name, np.uint32), field.width, (1, self.stride))
         for name, field in self.program.results.items():
-            parts[f"latest {name}"] = Part(self.result(name, np.uint32), field.width, (field.width, 1))
+            if name != ALARMS:
+                parts[f"latest {name}"] = Part(self.result(name, np.uint32), field.width, (field.width, 1))
         for uploaded, names in {"q": ("low", Q_CARRY, "lag"), "v": (V_CARRY, "lag")}.items():
             self.contents.cleared_by[uploaded] = [parts[name] for name in names if name in parts]

@@ -5,7 +5,7 @@
 
 import weakref
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,6 +27,8 @@ from phyz_env._env.rollout import Collector
 from phyz_env._env.stepper import Stepper
 from phyz_env._gpu import runtime
 from phyz_env._gpu.device import resolve_device
+from phyz_env._gpu.errors import DeviceLostError
+from phyz_env._gpu.submission.readback import Alarm
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, single_space
 from phyz_env._tasks.base import task_id
@@ -75,6 +77,7 @@ class Core:
 
         reader = cameras.reader if cameras else ResultReader
         self.reader = reader(buffers, config.dtype, info_dtypes(config.task), same_step=config.same_step)
+        self.alarm = Alarm(buffers.alarms, self.reader.faults)  # for steps whose results stay on the device
         self.streams = Streams(buffers)
         self.varied_values = values = VariedValues(buffers, config.validity, self.stepper.admit)
         self.attributes = Attributes(buffers, self.streams, values, config.task, self._shared_attributes())
@@ -135,6 +138,7 @@ class Core:
         self.ended = None
         self.moments.advance()
         self.stepper.step_resident(own if actions is None else actions)
+        runtime.watch(self.alarm)
 
     def unfinished_step(self) -> PendingStep | None:
         """The step that `step_async` started, until its results are read. An interrupted wait can thus be repeated."""
@@ -172,9 +176,14 @@ class Core:
         if self.closed:
             return
         self.closed, self.pending, self.collector = True, None, None
-        self.stepper.release()
-        if self.cameras:
-            self.cameras.release()
+        try:
+            if runtime.is_watched(self.alarm) and runtime.is_usable(self.device):
+                with suppress(DeviceLostError):  # No later wait can read the alarm.
+                    self.device.synchronize()
+        finally:
+            self.stepper.release()
+            if self.cameras:
+                self.cameras.release()
 
     def check_open(self, call: str) -> None:
         if self.closed:

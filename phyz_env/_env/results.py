@@ -15,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._env.buffers import WorldBuffers
+from phyz_env._gpu import runtime
+from phyz_env._gpu.commands import Clear
 from phyz_env._gpu.errors import LOOPS_CUT, GpuError
 from phyz_env._gpu.host import copy_into, fresh_array, fresh_copy
 from phyz_env._gpu.submission.readback import Readback
@@ -31,13 +33,14 @@ StepResult = tuple[Observations, NDArray[Any], Mask, Mask, Info]
 
 _TERMINATED, _TRUNCATED, _RESET = (np.uint8(flag) for flag in (Status.TERMINATED, Status.TRUNCATED, Status.RESET))
 _LEAST_FAULT = int(Status.DIVERGED)
+_OWN_FRAMES = ("phyz_env.", "contextlib")
 
 
 def callers_level() -> int:
     """The `stacklevel` of the first frame outside this package, for a warning from the function that asks."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
     return 1 + len(
-        list(itertools.takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("phyz_env."), frames))
+        list(itertools.takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith(_OWN_FRAMES), frames))
     )
 
 
@@ -120,8 +123,8 @@ class ResultReader:
         self._count, self._dtype, self._same_step = buffers.count, dtype, same_step
         self._info_dtypes = info_dtypes if dtype == np.float64 else {}
         self._reset_info, self._step_info = program.reset_info, program.step_info
-        self._max_contacts, self._observations = program.max_contacts, program.observations
-        self._warned = False
+        self._buffers, self._observations = buffers, program.observations
+        self._warned: set[str] = set()
         self.allocate: Allocator = fresh_array  # Allocates observations. ToTorch replaces it to use pinned memory.
         self._places = {}  # Each field's slice and shape in the downloaded array that holds it.
         for name, field in program.results.items():
@@ -165,20 +168,27 @@ class ResultReader:
         if status.max() < _LEAST_FAULT:
             return {}
         if (status & int(Status.LOOPS_CUT)).any():
+            runtime.submit(self._buffers.device, [Clear(self._buffers.alarms)])  # Later steps may be sound.
             raise GpuError(LOOPS_CUT)
         info = {}
         for name, flag in (("diverged", Status.DIVERGED), ("contact_overflow", Status.CONTACT_OVERFLOW)):
             if (marked := status & int(flag) != 0).any():
                 info[name], info["_" + name] = marked, marked.copy()
-        if "contact_overflow" in info and not self._warned:
-            self._warned = True
-            warnings.warn(
-                f"a world had more than max_contacts={self._max_contacts} contacts and kept only the deepest; "
-                "raise max_contacts. info['contact_overflow'] marks such worlds",
-                RuntimeWarning,
-                stacklevel=callers_level(),
-            )
+        if "contact_overflow" in info:
+            self._warn_of_overflow(ended=(info["contact_overflow"] & info.get("diverged", False)).any())
         return info
+
+    def _warn_of_overflow(self, *, ended: bool) -> None:
+        program = self._buffers.program
+        most = program.max_contacts
+        if program.may_drop_contacts and not ended:
+            what = f"a world had more than max_contacts={most} contacts and kept only the deepest; raise max_contacts"
+        else:
+            what = f"a world ran out of room for contacts and ended as diverged; pass a max_contacts above {most}"
+        if what not in self._warned:
+            self._warned.add(what)
+            message = f"{what}. info['contact_overflow'] marks such worlds"
+            warnings.warn(message, RuntimeWarning, stacklevel=callers_level())
 
     def _field(self, array: NDArray[Any], name: str) -> NDArray[Any]:
         span, shape = self._places[name]

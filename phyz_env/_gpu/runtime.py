@@ -50,6 +50,10 @@ def watch(alarm: Alarm) -> None:
         device._alarms[alarm] = None
 
 
+def is_watched(alarm: Alarm) -> bool:
+    return alarm in alarm.words.device._alarms
+
+
 def loop_cap(device: Device) -> int | None:
     """The number of passes after which the driver silently ends an invocation's loops, or None if it never does."""
     return device._loop_cap

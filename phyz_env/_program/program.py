@@ -45,6 +45,7 @@ from phyz_env._trace.wgsl import print_constants, print_trace
 FINAL = "final "  # begins the name of a same-step copy of a result
 INFO = "info "  # begins that of an info entry, since a task may call one anything
 FLAG_FIELDS = ("terminated", "truncated", "diverged", "contact_overflow")
+ALARMS = "alarms"  # a row of the results that all worlds share, with the faults of all steps so far
 
 _DIVERGED_OUTPUT = 3e38
 
@@ -79,6 +80,7 @@ class Program:
     action_bounds: NDArray[np.float32]  # of shape (2, size)
     steps_draw: bool  # from the worlds' streams, as resets do
     max_contacts: int
+    may_drop_contacts: bool  # Otherwise a world that has more diverges.
     layout: str
     scratch_words: int  # for each world of a dispatch
     team: TeamKernel | None  # With one, `source` is only the task's kernel.
@@ -120,7 +122,7 @@ def build_program(model: Model, task: Task, options: Options, dt: float = math.n
 
     constants = shared | {"RESET_NEEDS_FORCES": stages.needs_forces, "STEPS_DRAW": stages.task.steps_draw}
     constants |= {f"STATE_{name.upper()}": stages.state[name].row for name in _Stages.COUNTERS}
-    constants |= {f"RESULT_{name.upper()}": stages.results[name].row for name in ("status", *FLAG_FIELDS)}
+    constants |= {f"RESULT_{name.upper()}": stages.results[name].row for name in ("status", *FLAG_FIELDS, ALARMS)}
     shaders = (
         *(f"env/{name}" for name in ("settings", "numeric", "random", "loop_guard", "episode")),
         *physics.shaders,
@@ -137,6 +139,7 @@ def build_program(model: Model, task: Task, options: Options, dt: float = math.n
         stages.task.methods.action_bounds,
         stages.task.steps_draw,
         physics.max_contacts,
+        options.max_contacts is not None,
         physics.layout,
         physics.scratch_words,
         physics.team,
@@ -307,7 +310,7 @@ class _Stages:
         store_some(name for name in outputs if name not in of_steps)
         for name in self._reported:
             self.results.add(FINAL + name, *self.results[name].shape)
-        for name in FLAG_FIELDS:
+        for name in (*FLAG_FIELDS, ALARMS):
             self.results.add(name)
         return magnitude_bits(x for values in outputs.values() for x in np.ravel(values))
 

@@ -113,6 +113,11 @@ fn store_status(status: u32) {
     results[at(RESULT_TRUNCATED)] = u32((status & STATUS_TRUNCATED) != 0u);
     results[at(RESULT_DIVERGED)] = u32((status & STATUS_DIVERGED) != 0u);
     results[at(RESULT_CONTACT_OVERFLOW)] = u32((status & STATUS_CONTACT_OVERFLOW) != 0u);
+    // Each set of faults has a word that outlasts the step. All worlds that store to a word store the same value.
+    if (status & (STATUS_CONTACT_OVERFLOW | STATUS_LOOPS_CUT)) != 0u {
+        let faults = status / STATUS_DIVERGED;
+        results[RESULT_ALARMS * settings.stride + faults] = faults * STATUS_DIVERGED;
+    }
 }
 
 // Stores the state and the results after a step or a reset, and gives the status. `faults` are the engine's.

@@ -46,6 +46,11 @@ def test_a_single_substep_past_the_cap_is_an_error_and_never_a_wrong_result(tmp_
     else:
         with pytest.raises(GpuError, match="phyz-env doctor"):
             envs.step([[]])
+        envs.reset()
+        envs.step_resident()
+        with pytest.raises(GpuError, match="phyz-env doctor"):
+            envs.gpu.synchronize()
+        envs.reset()
 
 
 @pytest.mark.usefixtures("split_steps")

@@ -10,6 +10,8 @@ from gymnasium.vector import AutoresetMode
 
 import phyz_env
 from phyz_env import PhyzVectorEnv
+from phyz_env._env import stepper
+from phyz_env._physics.collision import driver
 
 ONLY_WORLD_1 = [False, True, False]
 
@@ -123,6 +125,52 @@ def test_past_max_contacts_the_deepest_stay_and_the_world_is_marked(tmp_path, mo
         assert envs.step(np.zeros((3, 0)))[4]["contact_overflow"].tolist() == ONLY_WORLD_1
         sink(envs, 1)
         assert envs.step(np.zeros((3, 0)))[4] == {}
+
+
+WAITS = {
+    "a result": lambda envs: envs.resident.rewards.numpy(),
+    "another tensor": lambda envs: envs.gpu.zeros(1).numpy(),
+    "the state": lambda envs: envs.world_state.download(),
+    "synchronize": lambda envs: envs.gpu.synchronize(),
+    "step": lambda envs: envs.step(np.zeros((3, 0))),
+    "close": lambda envs: envs.close(),
+}
+
+
+@pytest.mark.parametrize("wait", WAITS)
+@pytest.mark.parametrize(
+    ("max_contacts", "message"), [(2, "max_contacts=2 .* deepest"), (None, "ended as diverged; .* above 2")]
+)
+def test_the_next_wait_tells_of_an_overflow_in_any_resident_step(tmp_path, monkeypatch, max_contacts, message, wait):
+    monkeypatch.setattr(driver, "usual_room", lambda *_: 2)
+    monkeypatch.setattr(stepper, "_programs", {})
+    envs = PhyzVectorEnv(stool(tmp_path), 3, max_contacts=max_contacts, layout="free")
+    envs.reset()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        envs.step_resident()
+        sink(envs, [1, 0, 1])
+        with envs.gpu.track() as receipt:
+            envs.step_resident()
+        receipt.assert_resident()
+        envs.world_state.upload(q=[0, 0, 1, 1, 0, 0, 0])
+        envs.step_resident()  # It overwrites the flags.
+    with pytest.warns(RuntimeWarning, match=message) as caught:
+        WAITS[wait](envs)
+    assert len(caught) == 1
+    assert wait == "close" or caught[0].filename == __file__  # Gymnasium's `close` calls ours.
+
+
+def test_a_rollout_tells_of_a_world_that_ran_out_of_room(tmp_path, monkeypatch):
+    monkeypatch.setattr(driver, "usual_room", lambda *_: 2)
+    monkeypatch.setattr(stepper, "_programs", {})
+    envs = PhyzVectorEnv(stool(tmp_path), 3, actuation="joints", layout="free")
+    envs.reset()
+    sink(envs, [1, 0, 1])
+    with pytest.warns(RuntimeWarning, match="ran out of room for contacts and ended as diverged"):
+        batch = envs.rollout(phyz_env.Policy([np.zeros((6, 13))], [np.zeros(6)]), 3)
+    for flags in (batch.terminated, batch.diverged, batch.contact_overflow):
+        assert np.argwhere(flags).tolist() == [[0, 1]]
 
 
 @pytest.mark.filterwarnings("ignore:a world had more than max_contacts")
