@@ -108,7 +108,7 @@ fn solve(rounds: u32) {
         if solved && !sweeps && !HAS_DAMPING {
             break;
         }
-        assemble(!solved);
+        assemble(detached(!solved));
         if HAS_DAMPING && solved && !sweeps {
             sync_solver();
             add_damping();

@@ -88,6 +88,12 @@ fn broadcast(value: u32) -> u32 {
     return workgroupUniformLoad(&notice);
 }
 
+// A copy of a uniform flag, to be tested in a loop that lanes leave at different times. Direct3D's compiler FXC takes
+// whatever such a loop branches on to differ between lanes afterwards, and refuses the barriers that depend on it.
+fn detached(flag: bool) -> bool {
+    return opaque_index(u32(flag)) != 0u;
+}
+
 fn any_lane(holds: bool) -> bool {
     if holds {
         atomicStore(&vote, 1u);
