@@ -29,7 +29,7 @@ SIMULATED = frozenset((*ARRAY_FIELDS, *SENSOR_FIELDS)) | _named(
 REFUSED = _named(
     {
         "jnt_": "springyield",
-        "geom_": "surfacevel adhesion fluid",
+        "geom_": "surfacevel adhesion",
         "pair_": "solreffriction adhesion",
         "tendon_": "springyield",
         "wrap_": "capstan",

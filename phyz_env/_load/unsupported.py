@@ -30,7 +30,6 @@ from phyz_env._physics.model import (
     SITE_TRANSMISSION,
     SITE_WRAP,
     SPOOL_WRAP,
-    TENDON_TRANSMISSION,
     element_name,
     enabled,
 )
@@ -139,14 +138,11 @@ def _elements(m: Any) -> Iterator[Finding]:
     for kind, fields in _MUST_BE_ZERO.items():
         for field, feature in fields.items():
             yield feature, kind, _nonzero(getattr(m, field))
-    yield "the ellipsoid fluid model (fluidshape)", "geom", m.geom_fluid[:, 0] > 0
-
     yield "negative damping", "joint", _marked(m.njnt, m.dof_jntid[_negative(m.dof_damping, m.dof_dampingpoly)])
     yield "negative damping", "actuator", _negative(m.actuator_damping, m.actuator_dampingpoly)
     yield "negative armature", "joint", _marked(m.njnt, m.dof_jntid[m.dof_armature < 0])
     yield "negative armature", "actuator", m.actuator_armature < 0
-    yield "tendon armature", "tendon", m.tendon_armature != 0
-    yield "tendon armature", "actuator", (m.actuator_armature != 0) & (m.actuator_trntype == TENDON_TRANSMISSION)
+    yield "negative armature", "tendon", m.tendon_armature < 0
     wrap_tendon = np.repeat(np.arange(m.ntendon), m.tendon_num)
     geoms = m.wrap_type > SITE_WRAP
     yield "spools (turns)", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_type >= SPOOL_WRAP])

@@ -29,7 +29,9 @@ from phyz_env._physics.smooth.tendons import joints_between, tendon_joints, tend
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
 from phyz_env._physics.spatial import IDENTITY, cross, join, symmetric
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import dot, nonzero, vector, zeros
+from phyz_env._trace.ops import dot, nonzero, same, vector, zeros
+
+_FREE_DOFS = np.ix_(*[[3, 4, 5, 0, 1, 2]] * 2)  # They begin with the linear components.
 
 
 def damped_acceleration(
@@ -51,12 +53,14 @@ def damping_matrix(kinematics: Kinematics, inertias: list[Vector], v: Vector, ac
     if m.integrator != IMPLICIT_FAST:
         return _on_joints(kinematics, _euler_damping(m, v))
     rates = kinematics.to_links(v)
-    B = _matrix_of(kinematics, fluid_damping(kinematics, kinematics.motions(rates)))
+    fluid, lone = fluid_damping(kinematics, kinematics.motions(rates)), lone_bodies(skeleton)
+    B = _matrix_of(kinematics, list(map(_symmetric_part, fluid)))
+    for root, dofs in lone.items():
+        B[np.ix_(dofs, dofs)] = fluid[root][_FREE_DOFS]
     B += _on_joints(kinematics, joint_damping(m, v))
     for damping, row in _dampers(kinematics, v, actuation):
         dofs = nonzero(row := kinematics.to_links(row))
         B[np.ix_(dofs, dofs)] += symmetric(np.outer(row[dofs] * damping, row[dofs]))
-    lone = lone_bodies(skeleton)
     for root, dofs in _trees(skeleton).items():
         if root in lone:
             B[np.ix_(dofs, dofs[3:])] += _gyroscopic(inertias[root], rates[dofs[3:]])
@@ -74,9 +78,13 @@ def lone_bodies(skeleton: Skeleton) -> dict[int, list[int]]:
 
 
 def lone_body_change(inertia: Vector, armature: Vector, damping: Vector, a: Vector) -> Vector:
-    """What its block of h B takes from the acceleration of a lone body."""
-    order = [3, 4, 5, 0, 1, 2]  # Its dofs begin with the linear ones.
-    return _solve_lone(inertia[np.ix_(order, order)] + np.diag(armature) + damping, damping @ a)
+    """What its block of h B takes from the acceleration of a lone body. `armature` is a block too."""
+    return _solve_lone(inertia[_FREE_DOFS] + armature + damping, damping @ a)
+
+
+def _symmetric_part(matrix: Vector) -> Vector:
+    mean = np.frompyfunc(lambda a, b: a if same(a, b) else (a + b) * 0.5, 2, 1)
+    return symmetric(mean(matrix, matrix.T))
 
 
 def _has_uneven_dampers(m: Model) -> bool:
@@ -106,7 +114,7 @@ def _implicit_acceleration(
     force, armature = B @ a, joint_armature(m)
     change = Articulated(kinematics, inertias, armature + B.diagonal(), force).rates
     for root, dofs in lone.items():
-        change[dofs] = lone_body_change(inertias[root], armature[dofs], B[np.ix_(dofs, dofs)], a[dofs])
+        change[dofs] = lone_body_change(inertias[root], np.diag(armature[dofs]), B[np.ix_(dofs, dofs)], a[dofs])
     trees = (dofs for root, dofs in _trees(skeleton).items() if root not in lone)
     if coupled := [dofs for dofs in trees if any(set(nonzero(B[i])) - {i} for i in dofs)]:
         matrix = _matrix_of(kinematics, inertias) + B

@@ -33,7 +33,7 @@ _ARRAYS = {
     "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp actfrclimited actfrcrange "
     "actgravcomp stiffnesspoly",
     "dof_": "bodyid jntid armature damping dampingpoly invweight0 simplenum frictionloss solref solimp",
-    "geom_": "type bodyid dataid contype conaffinity condim pos quat size friction margin solref solimp priority",
+    "geom_": "type bodyid dataid contype conaffinity condim pos quat size friction margin solref solimp priority fluid",
     "hfield_": "nrow ncol size adr data",
     "site_": "bodyid pos quat",
     "tendon_": "adr num stiffness damping lengthspring actfrclimited actfrcrange limited range margin "

@@ -107,6 +107,7 @@ SIMULATED = {
             for kind in ("sphere", "cylinder")
             for side in ("", 'sidesite="beside"', 'sidesite="within"')
         ],
+        "`armature`": cord('armature="1"'),
         "`frictionloss`": cord('frictionloss="1"'),
     },
     "Actuators": {
@@ -145,7 +146,8 @@ SIMULATED = {
     "Fluid": {
         "`density`, `viscosity` and `wind`, on each body's inertia box": option(
             'density="1" viscosity="1" wind="1 0 0"'
-        )
+        ),
+        '`fluidshape="ellipsoid"`': [{"option": 'density="1"', "geom": 'fluidshape="ellipsoid"'}],
     },
     "Shapes that collide": {
         "Any two of plane, sphere, capsule, ellipsoid, cylinder, box and mesh, which collides as its convex hull": [
@@ -197,7 +199,6 @@ REFUSALS = {
     "Tendons": {
         "Spools and chains of several geoms": ["spools", "wrapping chains"],
         "`capstan`": ["capstan"],
-        "tendon's `armature`": ["tendon armature"],
     },
     "Actuators": {
         "`orientation`": ["so3"],
@@ -206,8 +207,7 @@ REFUSALS = {
     },
     "Transmissions": {"`body` (adhesion)": ["body transmissions"]},
     "Fluid": {
-        '`fluidshape="ellipsoid"`': ["(fluidshape)"],
-        "negative density or viscosity": ["negative option density", "negative option viscosity"],
+        "Negative density or viscosity": ["negative option density", "negative option viscosity"],
     },
     "Shapes that collide": {
         "SDFs": ["sphere-sdf"],

@@ -8,9 +8,10 @@ import numpy as np
 from phyz_env._physics.constraint.equality import Joined, active_equalities, row_count
 from phyz_env._physics.data.solution import Contacts, Solution
 from phyz_env._physics.model import TENDON_TRANSMISSION
+from phyz_env._physics.smooth.coefficients import tendon_armature
 from phyz_env._physics.smooth.frames import Objects
-from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.passive import Load, applied_loads, tendon_tensions
+from phyz_env._physics.smooth.tendon_inertia import drift
 from phyz_env._physics.smooth.tendons import is_fixed, tendon_ends, tendon_paths
 from phyz_env._physics.spatial import join, point_force
 from phyz_env._trace.graph import Scalar, Vector
@@ -22,7 +23,7 @@ def cfrc_ext(objects: Objects, solution: Solution, actuator_force: Vector, table
     """Each body's torque and force, about the centre of mass of its root's subtree."""
     m, skeleton = objects.model, objects.kinematics.skeleton
     total = _of_contacts(objects, solution.contacts, Table(table_name, m.nbody, 6, fold=False))
-    for body, point, torque, force in _other_loads(objects.kinematics, solution, objects.v, actuator_force):
+    for body, point, torque, force in _other_loads(objects, solution, actuator_force):
         if body:
             centre = objects.centre(m.body_rootid[body], skeleton.tree_of(skeleton.body_link[body]))
             total[body] += point_force(force, point - centre) + join(torque, zeros(3))
@@ -56,8 +57,8 @@ def _of_contacts(objects: Objects, lists: Sequence[Contacts], table: Table) -> V
     return vector(table[b] if b and b in touched else zeros(6) for b in range(m.nbody))
 
 
-def _other_loads(kinematics: Kinematics, solution: Solution, v: Vector, actuator_force: Vector) -> Iterator[Load]:
-    m = kinematics.skeleton.model
+def _other_loads(objects: Objects, solution: Solution, actuator_force: Vector) -> Iterator[Load]:
+    kinematics, m, v = objects.kinematics, objects.model, objects.v
     yield from applied_loads(kinematics)
     for equality in active_equalities(m):
         if row_count(m, equality) > 1:
@@ -66,10 +67,14 @@ def _other_loads(kinematics: Kinematics, solution: Solution, v: Vector, actuator
             for sign, (body, link, frame) in zip((1.0, -1.0), joined.anchors, strict=True):
                 yield Load(body, kinematics.poses[link].point(frame.position), torque * sign, force * sign)
 
-    tensions = tendon_tensions(m, tendon_paths(kinematics), v)
+    paths, armature = tendon_paths(kinematics), tendon_armature(m)
+    tensions = tendon_tensions(m, paths, v)
     for tendon in (t for t in range(m.ntendon) if not is_fixed(m, t)):
         driving = (m.actuator_trntype == TENDON_TRANSMISSION) & (m.actuator_trnid[:, 0] == tendon)
         push = solution.tendon_force(tendon) + sum(actuator_force[driving] * m.actuator_gear[driving, 0])
         push -= tensions[tendon].force
+        if armature[tendon]:
+            driven = paths[tendon].rate(kinematics.from_links(solution.qacc_link()))
+            push -= (driven + drift(objects, tendon)) * armature[tendon]
         for (body, link, point), outwards in tendon_ends(kinematics, tendon):
             yield Load(body, kinematics.poses[link].point(point), zeros(3), outwards * push)

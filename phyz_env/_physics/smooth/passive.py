@@ -15,6 +15,7 @@ from phyz_env._physics.smooth.coefficients import (
     tendon_dampers,
     tendon_springs,
 )
+from phyz_env._physics.smooth.ellipsoid_fluid import Ellipsoid
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.rne import inertial_frame
 from phyz_env._physics.smooth.tendons import Coordinate, is_fixed, tendon_paths
@@ -115,46 +116,59 @@ def _has_gravcomp(m: Model) -> bool:
     return (m.body_gravcomp > 0).any() and _any_passive(m)  # MuJoCo ignores negative values by themselves.
 
 
-class _Drag(NamedTuple):
+class _Box:
     """A body, taken as the box that has its inertia. The fluid resists its motion along each axis by itself."""
 
-    link: int
-    frame: Transform
-    motion: Vector  # through the fluid
-    viscous: Vector
-    quadratic: Vector
+    def __init__(self, m: Model, body: int, motion: Vector) -> None:
+        inertia, mass = m.body_inertia[body], m.body_mass[body]
+        x = sqrt(maximum(sum(inertia) - 2 * inertia, 1e-15) * where(mass < 1e-15, 0.0, 6 / maximum(mass, 1e-15)))
+        y, z, diameter = x[[1, 2, 0]], x[[2, 0, 1]], sum(x) / 3
+        self._viscous = vector([diameter * diameter * diameter] * 3 + [3 * diameter] * 3) * (math.pi * m.viscosity)
+        self._quadratic = join(x * (y * y * y * y + z * z * z * z) / 64, y * z / 2) * m.density * abs(motion)
+        self._motion = motion
+
+    def resistance(self) -> Vector:
+        return vector(self._motion * (self._viscous + self._quadratic))
+
+    def damping(self) -> Vector:
+        return np.diag(self._viscous + self._quadratic * 2.0)
 
 
-def _drags(kinematics: Kinematics, motions: dict[int, Vector]) -> Iterator[_Drag]:
+def _drags(kinematics: Kinematics, motions: dict[int, Vector]) -> Iterator[tuple[int, Transform, _Box | Ellipsoid]]:
+    """Each shape that the fluid sees, with its link and its frame in that."""
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
     if not ((m.density > 0 or m.viscosity > 0) and _any_passive(m)):
         return
     for b, link in enumerate(skeleton.body_link):
         if link == WORLD or (m.nominal.body_mass[b] < 1e-15 and not m.varies("body_mass")[b]):
             continue
-        frame, inertia, mass = inertial_frame(skeleton, b), m.body_inertia[b], m.body_mass[b]
-        wind = join(zeros(3), m.wind @ kinematics.poses[link].rotation)
-        motion = frame.motion_to_child(motions[link] - wind)
-        x = sqrt(maximum(sum(inertia) - 2 * inertia, 1e-15) * where(mass < 1e-15, 0.0, 6 / maximum(mass, 1e-15)))
-        y, z, diameter = x[[1, 2, 0]], x[[2, 0, 1]], sum(x) / 3
-        viscous = vector([diameter * diameter * diameter] * 3 + [3 * diameter] * 3) * (math.pi * m.viscosity)
-        quadratic = join(x * (y * y * y * y + z * z * z * z) / 64, y * z / 2) * m.density
-        yield _Drag(link, frame, motion, viscous, quadratic)
+        motion = motions[link] - join(zeros(3), m.wind @ kinematics.poses[link].rotation)
+        geoms = np.flatnonzero((m.geom_bodyid == b) & (m.geom_fluid[:, 0] > 0)).tolist()
+        for geom in geoms:
+            frame = skeleton.attached(b, m.geom_pos[geom], m.geom_quat[geom])
+            yield link, frame, Ellipsoid(m, geom, frame.motion_to_child(motion))
+        if not geoms:
+            frame = inertial_frame(skeleton, b)
+            yield link, frame, _Box(m, b, frame.motion_to_child(motion))
 
 
 def fluid_forces(kinematics: Kinematics, motions: dict[int, Vector]) -> list[Vector]:
-    """The drag on each link."""
+    """The fluid's force on each link."""
     forces = [zeros(6) for _ in kinematics.skeleton.links]
-    for link, frame, motion, viscous, quadratic in _drags(kinematics, motions):
-        forces[link] -= frame.force_to_parent(motion * (viscous + quadratic * abs(motion)))
+    for link, frame, shape in _drags(kinematics, motions):
+        forces[link] -= frame.force_to_parent(shape.resistance())
     return forces
 
 
 def fluid_damping(kinematics: Kinematics, motions: dict[int, Vector]) -> list[Vector]:
-    """How fast each link's drag grows with its motion, as a 6x6 matrix."""
+    """How fast each link's drag grows with its motion, as a 6x6 matrix. Only an ellipsoid's is not symmetric."""
     damping = [zeros(6, 6) for _ in kinematics.skeleton.links]
-    for link, frame, motion, viscous, quadratic in _drags(kinematics, motions):
-        damping[link] += frame.inertia_to_parent(np.diag(viscous + quadratic * abs(motion) * 2.0))
+    for link, frame, shape in _drags(kinematics, motions):
+        if isinstance(shape, _Box):
+            damping[link] += frame.inertia_to_parent(shape.damping())
+        else:
+            half = vector(map(frame.force_to_parent, shape.damping().T))
+            damping[link] += vector(map(frame.force_to_parent, half.T))
     return damping
 
 

@@ -50,6 +50,7 @@ class Segment(NamedTuple):
     end: Anchor
     obstacle: Obstacle | None
     divisor: float  # of the pulley before it
+    sites: list[int]
 
     @property
     def anchors(self) -> tuple[Anchor, ...]:
@@ -113,7 +114,7 @@ def tendon_path(kinematics: Kinematics, tendon: int) -> Coordinate:
         own_length, pieces = _pieces(kinematics, segment)
         length += own_length / segment.divisor
         for first, second, direction in pieces:
-            row += along_line(kinematics, first, second, direction) / segment.divisor
+            row += _along_line(kinematics, first, second, direction) / segment.divisor
     return Coordinate(length, row)
 
 
@@ -167,16 +168,17 @@ def segments(skeleton: Skeleton, tendon: int) -> Iterator[Segment]:
             divisor = float(m.wrap_prm[k])
         elif m.wrap_type[k] == SITE_WRAP and m.wrap_type[k + 1] != PULLEY_WRAP:
             obstacle = None if m.wrap_type[k + 1] == SITE_WRAP else _obstacle(skeleton, k + 1)
-            start, end = (site_anchor(skeleton, m.wrap_objid[i]) for i in (k, k + 2 if obstacle else k + 1))
-            yield Segment(start, end, obstacle, divisor)
+            sites = m.wrap_objid[[k, k + 2 if obstacle else k + 1]].tolist()
+            start, end = (_site_anchor(skeleton, site) for site in sites)
+            yield Segment(start, end, obstacle, divisor, sites)
 
 
-def site_anchor(skeleton: Skeleton, site: int) -> Anchor:
+def _site_anchor(skeleton: Skeleton, site: int) -> Anchor:
     body = skeleton.model.site_bodyid[site]
     return Anchor(body, skeleton.body_link[body], skeleton.attached(body, skeleton.model.site_pos[site]).position)
 
 
-def along_line(kinematics: Kinematics, first: Anchor, second: Anchor, direction: Vector) -> Vector:
+def _along_line(kinematics: Kinematics, first: Anchor, second: Anchor, direction: Vector) -> Vector:
     """The Jacobian of the distance between two points, given the direction from the first to the second."""
     shared = kinematics.skeleton.common_ancestor(first.link, second.link)
     behind, ahead = (
@@ -199,7 +201,7 @@ def _obstacle(skeleton: Skeleton, wrap: int) -> Obstacle:
     axis = zeros(3) if m.wrap_type[wrap] == SPHERE_WRAP else frame.rotation[:, 2]
     if site < 0:
         return Obstacle(centre, axis, radius, centre, False)
-    side = site_anchor(skeleton, site)
+    side = _site_anchor(skeleton, site)
     if side.link != centre.link:
         return Obstacle(centre, axis, radius, side, None)
     offset = side.point - centre.point

@@ -11,6 +11,7 @@ from phyz_env._physics.data.data import Data, State
 from phyz_env._physics.data.solution import Contacts
 from phyz_env._physics.engine import Engine
 from phyz_env._physics.model import SITE_WRAP, Model
+from phyz_env._physics.smooth.coefficients import tendon_armature
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.team.collision import TeamCollision
 from phyz_env._physics.team.handover import CONTACT_COUNTS, CONTACT_WORDS, Handover
@@ -24,7 +25,7 @@ from phyz_env._trace.variables import Place, Variables, lookup, loop
 
 def needs_team(m: Model) -> bool:
     """Whether the model has a feature that the thread engine lacks."""
-    return bool(m.noslip_iterations > 0)
+    return bool(m.noslip_iterations > 0 or np.any(tendon_armature(m)))
 
 
 def _words(start: str) -> Place:

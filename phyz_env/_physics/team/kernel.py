@@ -79,6 +79,7 @@ def build_team_kernel(
     affordable = _CONTACT_BYTES // (16 * contacts.quads)
     noslip = TeamNoslip(m, collision.pairs, rows, contacts, epsilon) if m.noslip_iterations > 0 else None
     tables = engine.topology.tables() | collision.tables() | rows.tables() | (noslip.tables() if noslip else {})
+    tables |= made[0].tendon_inertia.tables()
     tables["fixed_first_tile"] = _first_tiles(engine.topology.dof_root, rows.sparse_dofs, tiles)
     with trace.recording():
         contacts.record_making(trace)
@@ -118,6 +119,7 @@ def build_team_kernel(
         "HAS_ISLANDS": has_islands,
         "HAS_DAMPING": made[0].has_damping,
         "HAS_NOSLIP": bool(noslip),
+        "HAS_ADDED_INERTIA": len(made[0].tendon_inertia) > 0,
         "HAS_JOINT_SUMS": made[0].has_joint_sums,
         "FULL_STEPS": _FULL_STEPS[0 if contacts.are_curved else 1 if rows.are_curved else 2],
         "COHERENT": shape.coherent,

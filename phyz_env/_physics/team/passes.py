@@ -31,7 +31,7 @@ from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.memory import WORDS, Memory, SharedVariables, word_store
 from phyz_env._physics.team.rows import TeamRows
-from phyz_env._physics.team.tendons import TeamTendons
+from phyz_env._physics.team.tendons import TeamTendons, TendonInertia
 from phyz_env._physics.team.tree import TeamKinematics, data_of
 from phyz_env._trace.graph import U32, Node, Scalar, Vector, pure
 from phyz_env._trace.lanes import Element, Passes, Total, datum
@@ -60,6 +60,7 @@ class TeamPasses:
         base = skeleton.split(self._inputs["base"].get())[0]
         self._kinematics = kinematics = TeamKinematics(skeleton, engine.topology, memory, base, now.q)
         self._tendons = TeamTendons(kinematics, skeleton, memory)
+        self.tendon_inertia = TendonInertia(kinematics, now.v, memory)
         self._rates = kinematics.to_links(now.v)
         self._inertias = [unpacked_inertia(data_of(packed_inertia(x))) for x in link_inertias(skeleton)]
         self._delays, self._stage = engine.delays, pure("present_stage", U32)
@@ -177,6 +178,8 @@ class TeamPasses:
         yield from map(self._keep, tendon_tensions(m, tendon_paths(kinematics), self._now.v))
         if self._model.integrator == IMPLICIT_FAST:
             yield from (self._keep(x.flat) for x in fluid_damping(kinematics, kinematics.motions(self._rates)))
+        yield from (self._keep([tension]) for tension in self.tendon_inertia.tensions)
+        yield from self.tendon_inertia.store()
         yield from self.rows.store()
 
     def _find_forces(self) -> Iterator[Element]:
@@ -196,7 +199,7 @@ class TeamPasses:
         applied = self._actuation.qfrc_actuator if self._actuation else self._inputs["applied_force"].get()
         passive = spring_damper_forces(kinematics, self._now.v) - gravity_compensation(kinematics, by_actuators=True)
         imbalance = self._memory.variables("imbalance", self._model.nv)
-        imbalance.set(-kinematics.to_links(applied + passive))
+        imbalance.set(-kinematics.to_links(applied + passive - self.tendon_inertia.bias))
         kept = self._keep_in(self._inputs["applied_force"], applied) if self._actuation else []
         yield from self._by_joint(kept, imbalance.stores)
 
@@ -227,7 +230,8 @@ class TeamPasses:
         """Stores that depend on each other, such as a joint's position and velocity, fall to one lane."""
         a = self._qacc - self._search if self.has_damping else self._qacc.copy()
         for root, dofs in self._lone.items():
-            armature, damping = vector(map(datum, joint_armature(self._model)[dofs])), self._damping[np.ix_(dofs, dofs)]
+            block, own = np.ix_(dofs, dofs), data_of(joint_armature(self._model)[dofs])
+            armature, damping = np.diag(own) + self.tendon_inertia.matrix[block], self._damping[block]
             a[dofs] = self._qacc[dofs] - lone_body_change(self._inertias[root], armature, damping, self._qacc[dofs])
         stage = self._stage
         carry = Carry(self._model, self._kinematics.skeleton.wide, lambda name, _: self._inputs[name])

@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from phyz_env._physics.model import FREE
+from phyz_env._physics.smooth.coefficients import tendon_armature
+from phyz_env._physics.smooth.frames import Objects
 from phyz_env._physics.smooth.kinematics import Kinematics
-from phyz_env._physics.smooth.tendons import Placement, Segment, is_fixed, joints_between, segments
+from phyz_env._physics.smooth.tendon_inertia import added_inertia, drift
+from phyz_env._physics.smooth.tendons import Placement, Segment, is_fixed, joints_between, segments, tendon_path
 from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._physics.spatial import Transform, cross
 from phyz_env._physics.team.memory import QUADS, WORDS, Memory
 from phyz_env._physics.team.tree import data_of
 from phyz_env._trace.graph import F32, Node, Scalar, Vector, current_block, pure
 from phyz_env._trace.lanes import Element, Total, datum, entry
-from phyz_env._trace.ops import norm, vector, zeros
+from phyz_env._trace.ops import nonzero, norm, vector, zeros
 
 _STRIDE = 1 << 12  # Two indices share a word, as in tendons.wgsl.
 
@@ -98,3 +101,28 @@ class TeamTendons:
         totals.append(Total(self._values.name, self._values.length, terms, start))
         self._values.length += 1
         return self._values[totals[-1].at]
+
+
+class TendonInertia:
+    """The entries that tendons' armature adds to the mass matrix, by rows, for tendons.wgsl. Made in a draft too."""
+
+    def __init__(self, kinematics: Kinematics, v: Vector, memory: Memory) -> None:
+        m = kinematics.skeleton.model
+        self.matrix, armature = added_inertia(kinematics), tendon_armature(m)
+        self._places = [(i, j) for i, row in enumerate(self.matrix) for j in nonzero(row)]
+        self._entries = memory.add("added_inertia", WORDS, len(self._places))
+        tendons, objects = np.flatnonzero(armature).tolist(), Objects(kinematics, v)
+        self.tensions = [drift(objects, t) * armature[t] for t in tendons]  # while no joint accelerates
+        rows = (tendon_path(kinematics, t).row for t in tendons)
+        self.bias = sum((row * tension for row, tension in zip(rows, self.tensions, strict=True)), zeros(m.nv))
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def store(self) -> Iterator[Element]:
+        return ([self._entries.store(k, datum(self.matrix[place]))] for k, place in enumerate(self._places))
+
+    def tables(self) -> dict[str, Any]:
+        rows, columns = np.array(self._places, np.uint32).reshape(-1, 2).T
+        starts = np.searchsorted(rows, range(len(self.matrix) + 1)).astype(np.uint32)
+        return {"added_inertia_start": starts, "added_inertia_dof": columns}

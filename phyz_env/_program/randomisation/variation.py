@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from phyz_env._checks import checked_value, suggestion
 from phyz_env._physics.model import AFFINE, DC_MOTOR, FREE, MUSCLE, PID, Model, enabled
+from phyz_env._physics.set_const import INERTIAL_FIELDS
+from phyz_env._physics.smooth.coefficients import tendon_armature
 
 Vary: TypeAlias = Mapping[str, Mapping[str, Any] | Sequence[Mapping[str, Any]]] | Sequence[str]
 
@@ -128,6 +130,8 @@ class _Term:
             raise TypeError(
                 f"{self._name} must be a dict such as {{'scale': (0.8, 1.2)}} or a list of them, got {options!r}"
             )
+        if key in INERTIAL_FIELDS and np.any(tendon_armature(m)):  # set_const.py would leave that out of the weights.
+            raise ValueError(f"{self._name} cannot be used with a tendon's armature")
         absent = {"names": not self._kind.element, "columns": not self._kind.columns, "inertia": key != "body_mass"}
         known = [option for option in _OPTIONS if not absent.get(option)]
         for option in options:

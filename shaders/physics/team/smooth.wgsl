@@ -175,5 +175,8 @@ fn multiply_by_mass() {
             below = add_scaled(below, momentum_of(j), search(j));
         }
         set_mass_search(i, mass_search(i) + power_of(below, dof.axis));
+        if HAS_ADDED_INERTIA {
+            set_mass_search(i, mass_search(i) + tendon_momentum(i));
+        }
     }
 }

@@ -77,6 +77,9 @@ fn assemble(constrained: bool) {
                 right = add_rows(row, true) + add_contacts(row, &momentum, true) - imbalance(i);
             }
             add_along_path(row, i32(i), -1, momentum);
+            if HAS_ADDED_INERTIA {
+                add_tendon_inertia(row);
+            }
         }
         add_entry(row, i, armature(i));
         set_diagonal(i, hessian(row.base + (i & ~3u))[i & 3u]);

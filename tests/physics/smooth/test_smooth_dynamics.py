@@ -68,6 +68,23 @@ def test_polynomial_springs_and_dampers_and_slider_cranks(integrator):
     assert_steps_as_mujoco(spec_of("linkage", integrator), 3 if integrator == "RK4" else 10)
 
 
+@pytest.mark.parametrize("integrator", INTEGRATORS)
+@pytest.mark.parametrize("zero", ["", "density", "viscosity"])
+def test_the_ellipsoid_fluid_model(integrator, zero):
+    spec = spec_of("fins", integrator)
+    if zero:
+        setattr(spec.option, zero, 0.0)
+    assert_steps_as_mujoco(spec, 2)
+
+
+def test_ellipsoids_at_rest_in_still_water():
+    m = spec_of("fins", "implicitfast").compile()
+    m.opt.wind, d = 0, mujoco.MjData(m)
+    ours = FloatWorld(m).step(d.qpos, d.qvel, d.ctrl)
+    mujoco.mj_step(m, d)
+    np.testing.assert_allclose(floats(ours.qvel), d.qvel, 0, 1e-12)
+
+
 def test_a_weld_drags_a_body_after_a_mocap_body():
     spec = puppet("implicitfast")
     spec.add_equality(type=mujoco.mjtEq.mjEQ_WELD, objtype=mujoco.mjtObj.mjOBJ_SITE, name1="hook", name2="nose")
