@@ -125,7 +125,6 @@ def build_team_kernel(
         "COHERENT": shape.coherent,
         "SOLVER_IS_NEAR": all(memory.arrays[name].near for name in _SOLVER_ARRAYS),
         "CANDIDATES": candidates,
-        "CULLS": collision.narrow_phases.has_solids and candidates > shape.lanes,
         "PARTINGS": partings,
         "CONTACT_ROOM": room,
         "MAX_CONTACTS": most,

@@ -149,21 +149,6 @@ fn find_contacts_of_solids(pair: u32) {
     }
 }
 
-// Keeps the first `count` candidates whose boxes meet, so that the narrow phases take fewer rounds. Gives their number.
-fn cull_candidates(count: u32) -> u32 {
-    atomicStore(&candidate_count, 0u);
-    for (var first = 0u; first < count; first += LANES) {
-        let pair = u32(candidates(min(first + lane, count - 1u)));
-        let stays = load_pair(pair) && first + lane < count;
-        sync();
-        if stays {
-            set_candidates(atomicAdd(&candidate_count, 1u), Real(pair));
-        }
-    }
-    sync();
-    return workgroupUniformLoad(&candidate_count);
-}
-
 // A pair with a height field takes HFIELD_LANES neighbouring lanes, which share out its prisms.
 fn narrow_phases(on_hfield: u32, others: u32) {
     let shares = on_hfield * HFIELD_LANES;
@@ -232,11 +217,7 @@ fn collide() -> u32 {
         if (listed >> 16u) + (listed & 0xffffu) > CANDIDATES {
             window /= 2u;
         } else {
-            var others = listed & 0xffffu;
-            if CULLS && others > LANES {
-                others = cull_candidates(others);
-            }
-            narrow_phases(listed >> 16u, others);
+            narrow_phases(listed >> 16u, listed & 0xffffu);
             first += window;
         }
     }
