@@ -53,7 +53,8 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
             By default none is dropped, and a world that outgrows the room for them ends as diverged.
         vary: The fields of the model that differ between worlds, and how each reset draws them, such as
             `{"body_mass": {"scale": (0.8, 1.2)}}`. `get_attr` and `set_attr` reach their values and their bounds.
-        layout: "free" or "lockstep" pins the kernel's layout, and so the bits of its results, whatever `num_envs`.
+        layout: "team", "free" or "lockstep" pins the engine, and so the bits of its results, whatever `num_envs`.
+            A model that needs the team engine gets it in any case.
         gpu: An adapter's index or name, or a `Device`. By default the variable PHYZ_GPU decides, or the best is taken.
         render_mode: "rgb_array", "depth_array", "rgbd_tuple" or "human", as in Gymnasium.
         render_worlds: The indices of the worlds that `render` draws. By default the first 16.
@@ -236,7 +237,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
 
     @property
     def layout(self) -> str:
-        """The kernel's layout, "free" or "lockstep"."""
+        """The layout in use: "team", "free" or "lockstep"."""
         return self._core.buffers.program.layout
 
     @exclusive
