@@ -22,7 +22,7 @@ from phyz_env._env.checkpoint.match import keywords_of
 from phyz_env._env.config import EnvConfig
 from phyz_env._env.refresh import Refresher
 from phyz_env._env.render_config import check_same_mode, render_modes
-from phyz_env._env.results import Download, Info, Mask, ResultReader, StepResult, resident_tensors
+from phyz_env._env.results import Download, Info, Mask, ResultReader, StepResult, WaitingWorlds, resident_tensors
 from phyz_env._env.rollout import Collector
 from phyz_env._env.stepper import Stepper
 from phyz_env._gpu import runtime
@@ -120,7 +120,10 @@ class Core:
         return PendingStep(self.stepper.step(actions.reshape(self.buffers.actions.shape), mask), dtype, mask, ended)
 
     def finish_step(self, step: PendingStep) -> StepResult:
-        result = self.reader.step(step.download, step.action_dtype, step.mask)
+        try:
+            result = self.reader.step(step.download, step.action_dtype, step.mask)
+        except WaitingWorlds as waiting:
+            result = self.reader.step(self.stepper.step_waiting(waiting.mask), step.action_dtype, step.mask)
         if step.ended is not None:
             self.ended = step.ended | result[2] | result[3]
         self.refresher.after_wait()

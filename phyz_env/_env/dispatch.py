@@ -18,7 +18,7 @@ from phyz_env._gpu.tensor import Tensor
 from phyz_env._program.program import Program
 
 # As in episode.wgsl.
-_STEP, _RESET, _ONLY_REQUESTED, _ONLY_OBSERVE = 0, 1, 2, 4
+_STEP, _RESET, _ONLY_REQUESTED, _ONLY_OBSERVE, _MAY_WAIT, _ONLY_WAITING = 0, 1, 2, 4, 8, 16
 _AUTORESET = {AutoresetMode.NEXT_STEP: 0, AutoresetMode.SAME_STEP: 1, AutoresetMode.DISABLED: 2}
 _STEP_KERNEL, _TEAM_KERNEL = range(2)
 
@@ -54,12 +54,13 @@ class Dispatcher:
         kernels: list[EntryPoint],
         buffers: WorldBuffers,
         config: EnvConfig,
+        scratch_bytes: int | None = None,
     ) -> None:
         device, shared = buffers.device, buffers.world_state
         self._owned, self._kernels, self._config, self._stride = owned, kernels, config, buffers.stride
         self._device, self._program = device, program
         self._substeps = sizing.substeps_per_dispatch(device, config.model, config.frame_skip)
-        self.worlds_per_dispatch = sizing.worlds_per_dispatch(device, program, buffers.count)
+        self.worlds_per_dispatch = sizing.worlds_per_dispatch(device, program, buffers.count, scratch_bytes)
         self.safe_worlds = sizing.whole_groups(sizing.safe_worlds(device, config.model, self._substeps))
         long = buffers.count > self.safe_worlds or self._substeps < config.frame_skip
         self.separate_submits = long and runtime.has_watchdog(device)
@@ -81,9 +82,16 @@ class Dispatcher:
         """Makes the observations of the present state, and changes nothing else."""
         return self._record(worlds, _RESET | _ONLY_OBSERVE | _ONLY_REQUESTED * requested, 0)
 
-    def step(self, worlds: range, *, requested: bool = False) -> Command:
-        """One env step. Its substeps are split among several dispatches if one would run for too long."""
-        return self._record(worlds, _STEP | _ONLY_REQUESTED * requested, self._config.frame_skip)
+    def step(self, worlds: range, *, requested: bool = False, may_wait: bool = False) -> Command:
+        """One env step. Its substeps are split among several dispatches if one would run for too long.
+
+        A world that runs out of room for contacts diverges, unless it `may_wait` for `step_waiting`.
+        """
+        command = _STEP | _ONLY_REQUESTED * requested | _MAY_WAIT * may_wait
+        return self._record(worlds, command, self._config.frame_skip)
+
+    def step_waiting(self, worlds: range) -> Command:
+        return self._record(worlds, _STEP | _ONLY_WAITING, self._config.frame_skip)
 
     def longest_submission(self, worlds: range) -> Command:
         """As much work as one submission of a step holds, for timing."""

@@ -68,18 +68,22 @@ def options_for(config: EnvConfig, device: Device, least: LeastFriction) -> Opti
     layout, model = config.keywords["layout"], config.model
     if layout not in LAYOUTS:
         raise ValueError(f"layout must be 'auto', 'free', 'lockstep' or 'team', got {layout!r}")
-    options = replace(config.options, split_step=sizing.needs_split_kernel(device, model, config.frame_skip))
     rows = stiffest_rows(model, least)
     too_stiff = any(row.value > (_THREAD_PYRAMID if row.in_pyramid else _THREAD_STIFFNESS) for row in rows)
-    if not (
+    if (
         too_stiff
         or needs_team(model)
         or layout == "team"
         or (layout == "auto" and prefers_team(model, device, config.count))
     ):
-        by_size = layout == "auto" and config.count > _FEW_WORLDS and not device.info.is_software
-        return replace(options, lockstep=None if by_size else layout == "lockstep")
+        return team_options(config, device, least)
+    by_size = layout == "auto" and config.count > _FEW_WORLDS and not device.info.is_software
+    return replace(_shared_options(config, device), lockstep=None if by_size else layout == "lockstep")
 
+
+def team_options(config: EnvConfig, device: Device, least: LeastFriction) -> Options:
+    """Refuses a model that needs more precision than the adapter has."""
+    model, rows = config.model, stiffest_rows(config.model, least)
     condition, has_f64 = inertia_condition(model), runtime.has_f64(device)
     lacking = "" if has_f64 else f" on {device.info}, which has no float64"
     for row in rows:
@@ -94,7 +98,11 @@ def options_for(config: EnvConfig, device: Device, least: LeastFriction) -> Opti
             f"{_FLOAT32_CONDITION:g}{lacking}. Give the joints some armature"
         )
     wide = has_f64 and (condition > _TEAM_CONDITION or any(row.value > _TEAM_STIFFNESS for row in rows))
-    return replace(options, team=team_shape(model, device, wide))
+    return replace(_shared_options(config, device), team=team_shape(model, device, wide))
+
+
+def _shared_options(config: EnvConfig, device: Device) -> Options:
+    return replace(config.options, split_step=sizing.needs_split_kernel(device, config.model, config.frame_skip))
 
 
 def prefers_team(model: Model, device: Device, count: int) -> bool:

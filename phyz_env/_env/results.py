@@ -33,7 +33,15 @@ StepResult = tuple[Observations, NDArray[Any], Mask, Mask, Info]
 
 _TERMINATED, _TRUNCATED, _RESET = (np.uint8(flag) for flag in (Status.TERMINATED, Status.TRUNCATED, Status.RESET))
 _LEAST_FAULT = int(Status.DIVERGED)
+_WAITING = int(Status.DIVERGED | Status.CONTACT_OVERFLOW)  # A world that did diverge is terminated too.
 _OWN_FRAMES = ("phyz_env.", "contextlib")
+
+
+class WaitingWorlds(Exception):
+    """A step is unfinished, since the worlds of `mask` need more room for contacts."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.mask = mask
 
 
 def callers_level() -> int:
@@ -140,6 +148,8 @@ class ResultReader:
     def step(self, download: Download, action_dtype: np.dtype[Any], chosen: Mask | None = None) -> StepResult:
         with download.opened(self._dtype, self.allocate) as (observations, floats, finals):
             status = self._field(floats, "status").view(np.uint32).astype(np.uint8)
+            if (waiting := status == _WAITING).any():
+                raise WaitingWorlds(waiting)
             small = fresh_copy(floats, self._dtype)
             if chosen is not None:
                 status *= chosen

@@ -32,9 +32,9 @@ def whole_groups(count: int) -> int:
     return max(1, -(-count // _GRAIN)) * _GRAIN
 
 
-def worlds_per_dispatch(device: Device, program: Program, count: int) -> int:
+def worlds_per_dispatch(device: Device, program: Program, count: int, scratch_bytes: int | None = None) -> int:
     """All worlds, unless they need more scratch memory than one buffer should hold."""
-    room = min(_SCRATCH_BYTES, runtime.largest_binding(device))
+    room = min(scratch_bytes or _SCRATCH_BYTES, runtime.largest_binding(device))
     if program.team:
         return min(count, max(1, room // (4 * max(program.scratch_words, *program.team.far_words))))
     most = room // (4 * program.scratch_words) if program.scratch_words else count + _GRAIN

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,14 @@ from phyz_env._env.config import EnvConfig
 from phyz_env._env.dispatch import Dispatcher, compile_kernels
 from phyz_env._env.engines import options_for
 from phyz_env._env.results import Download, Mask
+from phyz_env._env.roomy import RoomyKernel
 from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Clear, Command, Copy, join
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.errors import OutOfMemoryError
 from phyz_env._gpu.kernel import EntryPoint
 from phyz_env._gpu.tensor import Tensor
+from phyz_env._load.unsupported import UnsupportedModelError
 from phyz_env._observations import entries
 from phyz_env._physics.precision import LeastFriction
 from phyz_env._program.buffers import WORLDS_PER_BLOCK
@@ -52,10 +55,12 @@ class Stepper:
     """
 
     _dispatcher: Dispatcher
+    _roomy: RoomyKernel | None
 
     def __init__(self, config: EnvConfig, device: Device) -> None:
         self.device, self._config, self._all = device, config, range(config.count)
         self._owned, self._of_dispatcher = runtime.Allocations(device), runtime.Allocations(device)
+        self._of_roomy, self._roomy = runtime.Allocations(device), None
         self._least_friction = config.validity.least_friction
         self._options = options_for(config, device, self._least_friction)
         self.steps_per_submission = sizing.steps_per_submission(device, config.model, config.frame_skip, config.count)
@@ -79,6 +84,22 @@ class Stepper:
             return self._submit(self._parts)
         self.buffers.world_state.upload(ctrl=actions[mask], worlds=mask)
         return self._submit_requested(self._step_requested, mask)
+
+    def step_waiting(self, waiting: Mask) -> Download:
+        """Finishes a step in which some worlds ran out of room for contacts. If no more is to be had, they diverge."""
+        config = self._config
+        try:
+            if self._roomy is None:
+                with _notice_if_slow(f"{config.source.name} with more room for contacts"):
+                    trace = partial(_program, config)
+                    self._roomy = RoomyKernel(self._of_roomy, self.buffers, config, self._least_friction, trace)
+            commands = self._roomy.commands(waiting)
+        except (OutOfMemoryError, UnsupportedModelError):
+            self._forget_roomy()
+            commands = [self._step_waiting]
+        for command in commands:
+            runtime.submit(self.device, [command])
+        return self._submit([self._part(self._all, self.following)])
 
     def step_resident(self, actions: Tensor) -> None:
         """A step with no upload and no download."""
@@ -109,6 +130,7 @@ class Stepper:
             with _notice_if_slow(config.source.name):
                 self._change_program(_program(config, options))
         self._least_friction, self._options = least, options
+        self._forget_roomy()
 
     def fit_to_watchdog(self) -> None:
         """Times the step of a large env, and splits it further if this GPU is slow. Call it before the first reset."""
@@ -132,6 +154,11 @@ class Stepper:
     def release(self) -> None:
         self._owned.release()
         self._of_dispatcher.release()
+        self._forget_roomy()
+
+    def _forget_roomy(self) -> None:
+        self._roomy = None
+        self._of_roomy.release()
 
     def _change_program(self, program: Program) -> None:
         if (program.state, program.results) != (self.program.state, self.program.results):
@@ -160,10 +187,11 @@ class Stepper:
         self.observe_all = dispatcher.observe(self._all)
         self.observe_requested = dispatcher.observe(self._all, requested=True)
         self.step_command = followed(dispatcher.step(self._all))
-        self._step_requested: Command = followed(dispatcher.step(self._all, requested=True))
+        self._step_requested: Command = followed(dispatcher.step(self._all, requested=True, may_wait=True))
+        self._step_waiting = dispatcher.step_waiting(self._all)
         size = count if self.following.steps else sizing.worlds_per_download(self.device, self.program, count)
         parts = sizing.ranges(self._all, size)
-        self._parts = [self._part(some, dispatcher.step(some) if parts[1:] else self.step_command) for some in parts]
+        self._parts = [self._part(some, followed(dispatcher.step(some, may_wait=True))) for some in parts]
 
     def _part(self, worlds: range, command: Command) -> _Part:
         count = self._config.count

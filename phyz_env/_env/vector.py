@@ -50,7 +50,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         self_collision: False leaves out all contacts between the bodies of one robot.
         clip_actions: Clips actions to the action space before their cost is taken.
         max_contacts: The most contacts in one world. Past it the deepest stay, and `info["contact_overflow"]` says so.
-            By default none is dropped, and a world that outgrows the room for them ends as diverged.
+            By default none is dropped.
         vary: The fields of the model that differ between worlds, and how each reset draws them, such as
             `{"body_mass": {"scale": (0.8, 1.2)}}`. `get_attr` and `set_attr` reach their values and their bounds.
         layout: "team", "free" or "lockstep" pins the engine, and so the bits of its results, whatever `num_envs`.

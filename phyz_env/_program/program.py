@@ -58,6 +58,7 @@ _LOCKSTEP_WORKGROUP, _FREE_WORKGROUP = 256, 32
 @dataclass(frozen=True)
 class Options:
     max_contacts: int | None = None
+    least_room: int = 0  # for a team's contacts
     joint_actuation: bool = False
     clip_actions: bool = False
     split_step: bool = False  # A step takes several dispatches, as the driver cuts long loops short or has a watchdog.
@@ -176,7 +177,11 @@ def _with_teams(
     stages.needs_forces |= engine.actuates_after_reset(trace)
     printed, handover = print_trace(trace), engine.handover
     team = build_team_kernel(
-        engine, options.team, options.max_contacts, shared | {"FIRST_VARIED": stages.draws.first_row}
+        engine,
+        options.team,
+        options.max_contacts,
+        options.least_room,
+        shared | {"FIRST_VARIED": stages.draws.first_row},
     )
     constants = handover.constants() | {"ROW_WORDS": handover.words, "MAX_CONTACTS": team.max_contacts}
     words = handover.words + printed.scratch_words

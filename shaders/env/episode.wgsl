@@ -10,6 +10,11 @@ const RESET = 1u;
 const ONLY_REQUESTED = 2u;
 // With RESET: the world keeps its state, and only its observation is made, as if a reset had led to that state.
 const ONLY_OBSERVE = 4u;
+// A world that runs out of room for contacts stays as `control` left it, with this status alone. A kernel with more room
+// then steps only the worlds that wait.
+const MAY_WAIT = 8u;
+const ONLY_WAITING = 16u;
+const OUT_OF_ROOM = STATUS_CONTACT_OVERFLOW | STATUS_DIVERGED;
 
 const NEXT_STEP = 0u;
 const SAME_STEP = 1u;
@@ -85,6 +90,9 @@ fn begin_episode() {
 }
 
 fn is_chosen() -> bool {
+    if (settings.command & ONLY_WAITING) != 0u {
+        return results[at(RESULT_STATUS)] == OUT_OF_ROOM;
+    }
     return (settings.command & ONLY_REQUESTED) == 0u || state[at(STATE_REQUESTED)] != 0u;
 }
 
@@ -93,9 +101,11 @@ fn is_due_for_reset() -> bool {
 }
 
 fn run_control() {
-    load_stream(STEPS_DRAW);
-    begin_step();
-    store_stream(STEPS_DRAW);
+    if (settings.command & ONLY_WAITING) == 0u {
+        load_stream(STEPS_DRAW);
+        begin_step();
+        store_stream(STEPS_DRAW);
+    }
 }
 
 // Counts the step, and adds the time limit's flag to the task's.
@@ -122,6 +132,10 @@ fn store_status(status: u32) {
 
 // Stores the state and the results after a step or a reset, and gives the status. `faults` are the engine's.
 fn end_round(resetting: bool, first_round: bool, earlier: u32, faults: u32) -> u32 {
+    if faults == OUT_OF_ROOM && !resetting && (settings.command & MAY_WAIT) != 0u {
+        results[at(RESULT_STATUS)] = OUT_OF_ROOM;
+        return OUT_OF_ROOM;
+    }
     let advances = !only_observes();
     load_stream(STEPS_DRAW);
     if STEPS_DRAW && !advances {  // The noise comes from afar in the stream, so that the next step does not repeat it.

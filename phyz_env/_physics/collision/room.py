@@ -1,4 +1,4 @@
-"""How many contacts a world has room for, unless `max_contacts` says otherwise. A world that needs more diverges."""
+"""How many contacts a world has room for, unless `max_contacts` says otherwise."""
 
 from collections import defaultdict
 from collections.abc import Iterable

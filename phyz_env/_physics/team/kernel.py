@@ -62,7 +62,7 @@ class TeamKernel:
 
 
 def build_team_kernel(
-    engine: TeamEngine, shape: TeamShape, max_contacts: int | None, constants: Mapping[str, int | bool]
+    engine: TeamEngine, shape: TeamShape, max_contacts: int | None, least_room: int, constants: Mapping[str, int | bool]
 ) -> TeamKernel:
     """`constants` are the env's: the status bits, `SPLIT_STEP`, and the state's row `FIRST_VARIED`."""
     m, collision = _with_team_reads(engine.model), engine.collision
@@ -96,9 +96,8 @@ def build_team_kernel(
     memory.add("spheres", QUADS, len(collision.geoms), "collision")
     memory.add("exchange", QUADS, 2 * shape.lanes * has_hfield, "collision")
     memory.add("candidates", WORDS, candidates, "collision")
-    resting = resting_contacts(engine.skeleton, collision.pairs)
-    by_size = 8 * m.nv, 4 * len(collision.geoms), resting, max_contacts or 0
-    room = min(possible_contacts(collision.pairs), max(affordable, *by_size))
+    wanted = max(_usual_room(engine, affordable), least_room, max_contacts or 0)
+    room = min(possible_contacts(collision.pairs), wanted)
     most = room if max_contacts is None else min(room, max_contacts)
     if noslip:
         noslip.add_arrays(memory, room)
@@ -152,6 +151,11 @@ def build_team_kernel(
     quads, words = (memory.entries(kind, near=False) * memory.entry_bytes(kind) // 4 for kind in (QUADS, WORDS))
     table = np.array(trace.table + [0] * (4 - len(trace.table) % 4), np.uint32)
     return TeamKernel(shape, "\n".join(parts), table, most, (quads, words))
+
+
+def _usual_room(engine: TeamEngine, affordable: int) -> int:
+    resting = resting_contacts(engine.skeleton, engine.collision.pairs)
+    return max(affordable, 8 * engine.model.nv, 4 * len(engine.collision.geoms), resting)
 
 
 def _with_team_reads(m: Model) -> Model:

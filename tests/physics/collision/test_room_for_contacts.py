@@ -1,14 +1,20 @@
-"""The default `max_contacts` holds what ordinary scenes have at rest."""
+"""The default room holds the contacts of ordinary scenes, and a world that needs more is stepped again."""
 
 import mujoco
 import numpy as np
 import pytest
+from env.lockstep import assert_matches
 
 from phyz_env import PhyzVectorEnv
+from phyz_env._env import roomy
+from phyz_env._env.vector import core_of
+from phyz_env._gpu.errors import OutOfMemoryError
 from phyz_env._physics.collision import driver
 from phyz_env._physics.collision.driver import Collision
 from phyz_env._physics.model import Model
 from phyz_env._physics.smooth.tree import Skeleton
+from phyz_env._physics.team import kernel
+from phyz_env.tasks import Task
 
 PADS = '<replicate count="5" offset="0.02 0 0"><geom type="box" size="0.009 0.009 0.01" {}/></replicate>'
 SCENES = {
@@ -30,12 +36,59 @@ def test_the_default_has_room(name):
     assert max(32, 2 * m.ngeom) < d.ncon <= Collision(Skeleton(Model(m)), None).capacity
 
 
-def test_a_world_that_outgrows_its_room_ends_and_says_why(monkeypatch):
-    monkeypatch.setattr(driver, "usual_room", lambda *_: 3)
-    text = '<geom type="plane" size="0 0 1"/><body pos="0 0 1"><freejoint/><geom type="box" size=".1 .2 .3"/></body>'
-    envs = PhyzVectorEnv(f"<mujoco><worldbody>{text}</worldbody></mujoco>", 2, layout="free")
+class Pushed(Task):
+    """Its `control` changes the state, the memory and the random stream, which a second try must not repeat."""
+
+    xml_file = (
+        '<mujoco><worldbody><geom type="plane" size="0 0 1"/>'
+        '<body name="box" pos="0 0 1"><freejoint/><geom type="box" size=".1 .2 .3"/></body></worldbody></mujoco>'
+    )
+    frame_skip = 2
+    memory = {"pushes": ()}  # noqa: RUF012
+
+    def control(self, world):
+        world.qvel[0] += world.random.uniform(0.1, 0.2)
+        world.memory["pushes"] += 1
+        return world.action
+
+    def observe(self, world):
+        return np.concatenate([world.qpos, world.qvel])
+
+    def reward(self, world):
+        return world.memory["pushes"] + 100 * world.body("box").touches()
+
+
+def pushed(**keywords):
+    """The box of world 1 has four contacts, and that of world 3 two."""
+    envs = PhyzVectorEnv(num_envs=4, task=Pushed, autoreset_mode="SameStep", max_episode_steps=2, **keywords)
     envs.reset(seed=0)
-    envs.world_state.upload(q=[0, 0, 0.299, 1, 0, 0, 0], worlds=[1])
-    with pytest.warns(RuntimeWarning, match="max_contacts"):
-        _, _, terminated, _, info = envs.step(np.zeros((2, 0)))
-    assert terminated.tolist() == info["diverged"].tolist() == info["contact_overflow"].tolist() == [False, True]
+    envs.world_state.upload(q=[[0, 0, 0.299, 1, 0, 0, 0], [0, 0, 0.31, 0.99875, 0.05, 0, 0]], worlds=[1, 3])
+    return envs
+
+
+@pytest.mark.loop_cap
+@pytest.mark.filterwarnings("error:a world")
+@pytest.mark.parametrize("layout", ["free", "team"])
+def test_a_world_that_outgrows_its_room_is_stepped_again_with_more(monkeypatch, layout):
+    enough = pushed(layout="team")
+    monkeypatch.setattr(driver, "usual_room", lambda *_: 3)
+    monkeypatch.setattr(kernel, "_usual_room", lambda *_: 3)
+    monkeypatch.setattr(roomy, "_SCRATCH_BYTES", 1)  # One world at a time.
+    cramped = pushed(layout=layout)
+    assert core_of(cramped).buffers.program.max_contacts == 3
+    for step in range(3):
+        ours, expected = (envs.step(np.zeros((4, 0))) for envs in (cramped, enough))
+        assert_matches(ours, expected, 1e-5)
+        assert ours[1].tolist() == [[1, 101, 1, 101], [2, 102, 2, 102], [1, 1, 1, 1]][step]
+
+
+def test_without_memory_for_more_it_ends_and_says_why(monkeypatch):
+    def refuse(*_):
+        raise OutOfMemoryError("no room")
+
+    monkeypatch.setattr(driver, "usual_room", lambda *_: 3)
+    monkeypatch.setattr(roomy, "Dispatcher", refuse)
+    with pytest.warns(RuntimeWarning, match="max_contacts above 3"):
+        _, _, terminated, _, info = pushed(layout="free").step(np.zeros((4, 0)))
+    for flags in (terminated, info["diverged"], info["contact_overflow"]):
+        assert flags.tolist() == [False, True, False, False]
