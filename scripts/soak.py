@@ -1,6 +1,7 @@
 """Steps each task a billion times on the GPU and counts what went wrong, or checks that memory stays flat.
 
     python scripts/soak.py --out runs/soak --seconds 400    # Repeat it until nothing is left to do.
+    python scripts/soak.py hand.xml --num-envs 8192 --steps 10000000
     python scripts/soak.py --memory
 
 The exit status is 1 if a result was not finite, contacts overflowed or memory grew, and 2 if steps are left to do.
@@ -19,6 +20,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import mujoco
 import numpy as np
 
 import phyz_env
@@ -31,7 +33,7 @@ from phyz_env.compute._batch import Batch
 
 KINDS = ("random", "saturated", "trained")
 COUNTS = ("not_finite", "episodes", "time_limits", "diverged", "overflowed")  # as in `totals` of the kernels below
-SMALLEST_LOCKSTEP = 8192  # So many worlds get the same kernel as any larger number.
+LARGE_ENV = 8448  # So many worlds get the same kernel as any larger number.
 SECONDS_PER_REPORT = 0.5
 ALLOWED_GROWTH = 8 << 20  # bytes
 
@@ -147,12 +149,25 @@ class Soak:
         return batch
 
 
+def build(task: str, count: int) -> PhyzVectorEnv:
+    """A model file gets episodes of 1,000 steps, each of 4 physics steps, from its first keyframe."""
+    if task in TASKS:
+        return phyz_env.make_vec(task, count, autoreset_mode="SameStep")
+    model = mujoco.MjModel.from_binary_path(task) if task.endswith(".mjb") else mujoco.MjModel.from_xml_path(task)
+    keywords = {"frame_skip": 4, "max_episode_steps": 1000, "keyframe": 0 if model.nkey else None}
+    return PhyzVectorEnv(model, count, autoreset_mode="SameStep", **keywords)
+
+
+def record_file(folder: Path, task: str) -> Path:
+    return folder / f"{Path(task).stem}.json"
+
+
 def kinds_of(task: str) -> tuple[str, ...]:
     return KINDS if task in policy_names() else KINDS[:2]
 
 
 def read_records(folder: Path, task: str) -> dict[str, Record]:
-    path, blank = folder / f"{task}.json", dict.fromkeys(("steps", "seconds", "runs", *COUNTS), 0)
+    path, blank = record_file(folder, task), dict.fromkeys(("steps", "seconds", "runs", *COUNTS), 0)
     saved = json.loads(path.read_text()) if path.exists() else {}
     return {kind: blank | saved.get(kind, {}) for kind in kinds_of(task)}
 
@@ -165,10 +180,10 @@ def steps_left(records: dict[str, Record], steps: int) -> dict[str, int]:
 def soak_task(task: str, args: argparse.Namespace, deadline: float) -> None:
     records = read_records(args.out, task)
     left = steps_left(records, args.steps)
-    with closing(phyz_env.make_vec(task, min(args.num_envs, SMALLEST_LOCKSTEP), autoreset_mode="SameStep")) as small:
+    with closing(build(task, min(args.num_envs, LARGE_ENV))) as small:
         for kind in left:  # Compiles everything, while another process has the GPU.
             Soak(small, task, kind, 0).run(1)
-    with turn, closing(phyz_env.make_vec(task, args.num_envs, autoreset_mode="SameStep")) as envs:
+    with turn, closing(build(task, args.num_envs)) as envs:
         for kind, steps in left.items():
             if time.time() >= deadline:
                 return
@@ -180,7 +195,7 @@ def soak_task(task: str, args: argparse.Namespace, deadline: float) -> None:
                 done: Record = soak.run(chunk)
                 done |= {"steps": chunk * args.num_envs, "seconds": time.perf_counter() - start}
                 record |= {name: record[name] + value for name, value in done.items()}
-                with replacing(args.out / f"{task}.json") as draft:
+                with replacing(record_file(args.out, task)) as draft:
                     draft.write_text(json.dumps(records, indent=1))
                 due, chunk = due - chunk, max(1, min(4 * chunk, int(chunk * SECONDS_PER_REPORT / done["seconds"])))
 
@@ -276,7 +291,9 @@ def positive(text: str) -> int:
 
 def main(argv: Iterable[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tasks", nargs="*", help="by default all eleven, or InvertedPendulum-v5 for --memory")
+    parser.add_argument(
+        "tasks", nargs="*", help="or model files; by default all eleven, or InvertedPendulum-v5 for --memory"
+    )
     parser.add_argument("--out", type=Path, default=Path("runs/soak"), help="keeps the counts between calls")
     parser.add_argument("--steps", type=positive, help="for each task: 1e9, shared by its kinds of action; or 1e5")
     parser.add_argument("--num-envs", type=positive, default=131_072, help="leaves each world 2,500 steps or more")
@@ -285,8 +302,8 @@ def main(argv: Iterable[str] | None = None) -> int:
     parser.add_argument("--memory", action="store_true", help="checks the memory instead (Linux only)")
     parser.add_argument("--cycles", type=positive, default=100, help="builds and closes for --memory")
     args = parser.parse_args(argv if argv is None else list(argv))
-    if unknown := [task for task in args.tasks if task not in TASKS]:
-        parser.error(f"there is no task {unknown[0]!r}; the tasks are {', '.join(TASKS)}")
+    if unknown := [task for task in args.tasks if task not in TASKS and not Path(task).is_file()]:
+        parser.error(f"there is no task or file {unknown[0]!r}; the tasks are {', '.join(TASKS)}")
     if args.memory:
         return max(
             check_memory(task, args.steps or 10**5, args.cycles) for task in args.tasks or ["InvertedPendulum-v5"]
