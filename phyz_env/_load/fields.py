@@ -32,7 +32,6 @@ REFUSED = _named(
         "geom_": "surfacevel adhesion",
         "pair_": "solreffriction adhesion",
         "tendon_": "springyield",
-        "wrap_": "capstan",
     }
 )
 
@@ -71,7 +70,7 @@ DORMANT = _named(
         "jnt_": "actuatorid plasticadr",
         "geom_": "plugin",
         "mesh_": "octadr octnum",
-        "tendon_": "tensionref capadr capnum slipadr actuatorid plasticadr",
+        "tendon_": "capadr slipadr actuatorid plasticadr",
         "actuator_": "historyadr plugin",
         "sensor_": "plugin",
     }

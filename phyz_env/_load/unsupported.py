@@ -13,6 +13,7 @@ from phyz_env._physics.collision.mixing import FRICTION_RULES, surfaces
 from phyz_env._physics.collision.narrowphase import NARROW_PHASES
 from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.constraint import equality
+from phyz_env._physics.constraint.capstan import frictional_tendons
 from phyz_env._physics.model import (
     AFFINE,
     ARRAY_FIELDS,
@@ -31,7 +32,6 @@ from phyz_env._physics.model import (
     SITE_WRAP,
     SPOOL_WRAP,
     element_name,
-    enabled,
 )
 
 MAX_DOFS = 256
@@ -147,8 +147,8 @@ def _elements(m: Any) -> Iterator[Finding]:
     geoms = m.wrap_type > SITE_WRAP
     yield "spools (turns)", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_type >= SPOOL_WRAP])
     yield "wrapping chains (geoms in a row)", "tendon", _marked(m.ntendon, wrap_tendon[1:][geoms[1:] & geoms[:-1]])
-    if enabled(m, "constraint", "frictionloss"):
-        yield "capstan friction", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_capstan != 0])
+    if m.opt.noslip_iterations > 0:
+        yield "capstan friction with noslip_iterations", "tendon", _marked(m.ntendon, frictional_tendons(m))
 
 
 def _negative(linear: Any, higher: Any) -> Any:
@@ -198,7 +198,7 @@ def _constraints(m: Any) -> Iterator[Finding]:
     for kind, chosen in (
         ("joint", (limits & _mixed_form(m.jnt_solref)) | _marked(m.njnt, rubbing)),
         ("tendon", tendon_limits & _mixed_form(m.tendon_solref_lim)),
-        ("tendon", (m.tendon_frictionloss > 0) & _mixed_form(m.tendon_solref_fri)),
+        ("tendon", ((m.tendon_frictionloss > 0) | (m.tendon_capnum > 0)) & _mixed_form(m.tendon_solref_fri)),
         ("equality", _mixed_form(m.eq_solref)),
     ):
         yield "a solref with one positive number", kind, chosen

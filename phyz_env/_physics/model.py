@@ -37,8 +37,9 @@ _ARRAYS = {
     "hfield_": "nrow ncol size adr data",
     "site_": "bodyid pos quat",
     "tendon_": "adr num stiffness damping lengthspring actfrclimited actfrcrange limited range margin "
-    "frictionloss length0 invweight0 solref_lim solimp_lim solref_fri solimp_fri stiffnesspoly dampingpoly armature",
-    "wrap_": "type objid prm",
+    "frictionloss length0 invweight0 solref_lim solimp_lim solref_fri solimp_fri stiffnesspoly dampingpoly armature "
+    "capnum tensionref",
+    "wrap_": "type objid prm capstan",
     "actuator_": "trntype trnid gear gainprm ctrllimited ctrlrange forcelimited forcerange group "
     "gaintype biastype biasprm dyntype dynprm actadr actlimited actrange actearly lengthrange acc0 actnum "
     "ctrladr ctrlnum ctrlspec delay history damping dampingpoly armature cranklength",

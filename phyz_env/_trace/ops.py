@@ -119,6 +119,14 @@ sin = _elementwise(lambda angle: sin_cos(angle)[0])
 cos = _elementwise(lambda angle: sin_cos(angle)[1])
 
 
+def mean_decay(x: Scalar) -> Scalar:
+    """(1 - exp(-x)) / x, for x of 0 or more. Near 0 that would cancel, so it takes a series."""
+    small, large, series = minimum(x, 0.1), maximum(x, 0.1), 1.0
+    for k in range(8, 1, -1):
+        series = 1.0 - series * small / k
+    return where(x < 0.1, series, (1.0 - exp(-large)) / large)
+
+
 def arctan2(y: Scalar, x: Scalar) -> Scalar:
     """WGSL's `atan2` has loose error bounds. This halves an angle of at most 45 degrees, and uses a short series."""
     if not _traced(y, x):

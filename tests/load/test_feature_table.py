@@ -6,7 +6,7 @@ from pathlib import Path
 
 import mujoco
 import pytest
-from load.test_refusals import REFUSED, actuator, free_body, model_text, tendon
+from load.test_refusals import CAPSTAN, REFUSED, actuator, free_body, model_text, tendon
 from physics.internals import kernel_source
 
 from phyz_env import UnsupportedModelError
@@ -107,6 +107,7 @@ SIMULATED = {
             for kind in ("sphere", "cylinder")
             for side in ("", 'sidesite="beside"', 'sidesite="within"')
         ],
+        "`capstan`": rest(CAPSTAN),
         "`armature`": cord('armature="1"'),
         "`frictionloss`": cord('frictionloss="1"'),
     },
@@ -198,7 +199,7 @@ REFUSALS = {
     "Limits": {"An infinite `range`": ["infinity in jnt_range"]},
     "Tendons": {
         "Spools and chains of several geoms": ["spools", "wrapping chains"],
-        "`capstan`": ["capstan"],
+        "`capstan` with `noslip_iterations`": ["capstan"],
     },
     "Actuators": {
         "`orientation`": ["so3"],

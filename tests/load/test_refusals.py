@@ -99,7 +99,7 @@ REFUSED = [
     ("rest", tendon('frictionloss="-1"'), "negative frictionloss: tendon 'cord'"),
     ("rest", SPOOL, "spools (turns): tendon 'cord'"),
     ("rest", CHAIN, "wrapping chains (geoms in a row): tendon 'cord'"),
-    ("rest", CAPSTAN, "capstan friction: tendon 'cord'"),
+    ("rest", CAPSTAN + '<option noslip_iterations="1"/>', "capstan friction with noslip_iterations: tendon 'cord'"),
     ("rest", actuator("general", 'joint="elbow" dyntype="user"'), "user dynamics (dyntype): actuator 'drive'"),
     ("rest", actuator("general", 'joint="elbow" gaintype="user"'), "user gain (gaintype): actuator 'drive'"),
     ("rest", actuator("general", 'joint="elbow" biastype="user"'), "user bias (biastype): actuator 'drive'"),
@@ -117,7 +117,7 @@ ACCEPTED = [
     ("geom", 'type="box" condim="6" priority="2" contype="0" conaffinity="0"'),
     ("geom", 'friction="0"'),
     ("rest", TERRAIN.format(257, 0.1)),
-    ("rest", CAPSTAN + '<option><flag frictionloss="disable"/></option>'),
+    ("rest", CAPSTAN + '<option noslip_iterations="1"><flag frictionloss="disable"/></option>'),
     ("rest", '<sensor><jointpos joint="elbow"/><accelerometer site="tip"/></sensor>'),
     ("rest", actuator("motor", 'joint="elbow" ctrlrange="0 inf"')),
 ]

@@ -130,5 +130,8 @@ class Solver:
             total = total + kinematics.joint_forces(rows.link_forces(rows.force, self._link_count))
         return kinematics.from_links(total)
 
+    def capstan_tensions(self, tendon: int) -> list[Scalar]:
+        return []  # A model with capstan friction takes the team engine.
+
     def tendon_force(self, tendon: int) -> Scalar:
         return sum((force_along(tendon, rows.latest, rows.forces()) for rows in self._dense), 0.0)

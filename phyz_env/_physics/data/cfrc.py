@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from phyz_env._physics.constraint.capstan import frictional_wraps, stretch_after
 from phyz_env._physics.constraint.equality import Joined, active_equalities, row_count
 from phyz_env._physics.data.solution import Contacts, Solution
-from phyz_env._physics.model import TENDON_TRANSMISSION
 from phyz_env._physics.smooth.coefficients import tendon_armature
 from phyz_env._physics.smooth.frames import Objects
-from phyz_env._physics.smooth.passive import Load, applied_loads, tendon_tensions
+from phyz_env._physics.smooth.passive import Load, applied_loads, smooth_tensions
 from phyz_env._physics.smooth.tendon_inertia import drift
-from phyz_env._physics.smooth.tendons import is_fixed, tendon_ends, tendon_paths
+from phyz_env._physics.smooth.tendons import is_fixed, pieces_of, segments, tendon_path
 from phyz_env._physics.spatial import join, point_force
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import vector, zeros
@@ -67,14 +67,15 @@ def _other_loads(objects: Objects, solution: Solution, actuator_force: Vector) -
             for sign, (body, link, frame) in zip((1.0, -1.0), joined.anchors, strict=True):
                 yield Load(body, kinematics.poses[link].point(frame.position), torque * sign, force * sign)
 
-    paths, armature = tendon_paths(kinematics), tendon_armature(m)
-    tensions = tendon_tensions(m, paths, v)
+    tensions, armature = smooth_tensions(kinematics, v, actuator_force), tendon_armature(m)
     for tendon in (t for t in range(m.ntendon) if not is_fixed(m, t)):
-        driving = (m.actuator_trntype == TENDON_TRANSMISSION) & (m.actuator_trnid[:, 0] == tendon)
-        push = solution.tendon_force(tendon) + sum(actuator_force[driving] * m.actuator_gear[driving, 0])
-        push -= tensions[tendon].force
+        tension, bends = tensions[tendon] - solution.tendon_force(tendon), frictional_wraps(m, tendon)
         if armature[tendon]:
-            driven = paths[tendon].rate(kinematics.from_links(solution.qacc_link()))
-            push -= (driven + drift(objects, tendon)) * armature[tendon]
-        for (body, link, point), outwards in tendon_ends(kinematics, tendon):
-            yield Load(body, kinematics.poses[link].point(point), zeros(3), outwards * push)
+            driven = tendon_path(kinematics, tendon).rate(kinematics.from_links(solution.qacc_link()))
+            tension += (driven + drift(objects, tendon)) * armature[tendon]
+        stretches = [tension + added for added in solution.capstan_tensions(tendon) or [0.0]]
+        for segment in segments(kinematics.skeleton, tendon):
+            for wrap, (first, second, direction) in enumerate(pieces_of(kinematics, segment)[1], segment.wrap):
+                pull = direction * (stretches[stretch_after(bends, wrap)] / segment.divisor)
+                for (body, link, point), force in ((first, pull), (second, -pull)):
+                    yield Load(body, kinematics.poses[link].point(point), zeros(3), force)

@@ -35,5 +35,8 @@ class Solution(Protocol):
     def equality_forces(self, equality: int) -> list[Scalar]:
         """The force of each row of an active equality."""
 
+    def capstan_tensions(self, tendon: int) -> list[Scalar]:
+        """What capstan friction adds to the tension of each stretch of a tendon. Without it, the list is empty."""
+
     def tendon_force(self, tendon: int) -> Scalar:
         """What a tendon's limits, friction loss and equalities push with."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phyz_env._physics.model import BALL, FREE, Model, enabled
+from phyz_env._physics.model import BALL, FREE, TENDON_TRANSMISSION, Model, enabled
 from phyz_env._physics.smooth.coefficients import (
     joint_dampers,
     joint_springs,
@@ -68,6 +68,15 @@ def tendon_tensions(m: Model, paths: list[Coordinate], v: Vector) -> list[Tensio
             most = where(damper > 0.0, spring * 2.0, spring)
             share = most * inverse_sqrt(maximum(most * most + damper * damper, 1e-30))
         tensions.append(Tension(spring + damper * share, share * share * share * tangent(damping, abs(rate))))
+    return tensions
+
+
+def smooth_tensions(kinematics: Kinematics, v: Vector, actuator_force: Vector) -> list[Scalar]:
+    """What each tendon's spring, damper and actuators pull with."""
+    m = kinematics.skeleton.model
+    tensions = [tension.force for tension in tendon_tensions(m, tendon_paths(kinematics), v)]
+    for k in np.flatnonzero(m.actuator_trntype == TENDON_TRANSMISSION).tolist():
+        tensions[m.actuator_trnid[k, 0]] -= actuator_force[k] * m.actuator_gear[k, 0]
     return tensions
 
 

@@ -5,10 +5,9 @@ from typing import Any
 
 from phyz_env._physics.smooth.drive import TINY, Drive, Response, decay_time
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import clip, exp, maximum, minimum, sin, vector, where
+from phyz_env._trace.ops import clip, exp, maximum, mean_decay, minimum, sin, vector, where
 
 _INPUTS = ("pos", "vel", "ff", "voltage")  # in the order of `ctrl`, and of the bits of `ctrlspec`
-_SERIES_BELOW = 0.1
 
 
 class _Servo(Drive):
@@ -126,7 +125,7 @@ class DcMotor(_Servo):
         if "bristle" not in self._states:
             return {}
         step = float(self._model.timestep)
-        change = self._rates["bristle"] * _mean_decay(self._bristle_decay * step) * step
+        change = self._rates["bristle"] * mean_decay(self._bristle_decay * step) * step
         return {list(self._states).index("bristle"): change}
 
     def in_range(self, act: Vector) -> Vector:
@@ -158,11 +157,3 @@ class DcMotor(_Servo):
         ratio = minimum(abs(self._velocity) / max(stribeck, TINY), 30.0)
         friction = coulomb + (static - coulomb) * exp(-(ratio * ratio))
         return abs(self._velocity) * self._dynprm[5] / maximum(friction, TINY)
-
-
-def _mean_decay(x: Scalar) -> Scalar:
-    """(1 - exp(-x)) / x, for x of 0 or more."""
-    small, large, series = minimum(x, _SERIES_BELOW), maximum(x, _SERIES_BELOW), 1.0
-    for k in range(8, 1, -1):
-        series = 1.0 - series * small / k
-    return where(x < _SERIES_BELOW, series, (1.0 - exp(-large)) / large)

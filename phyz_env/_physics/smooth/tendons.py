@@ -51,6 +51,7 @@ class Segment(NamedTuple):
     obstacle: Obstacle | None
     divisor: float  # of the pulley before it
     sites: list[int]
+    wrap: int  # that of its first site
 
     @property
     def anchors(self) -> tuple[Anchor, ...]:
@@ -111,10 +112,10 @@ def tendon_path(kinematics: Kinematics, tendon: int) -> Coordinate:
         return fixed_path(m, kinematics.q, tendon)
     length, row = 0.0, zeros(m.nv)
     for segment in segments(skeleton, tendon):
-        own_length, pieces = _pieces(kinematics, segment)
-        length += own_length / segment.divisor
+        span, pieces = pieces_of(kinematics, segment)
+        length += span.length / segment.divisor
         for first, second, direction in pieces:
-            row += _along_line(kinematics, first, second, direction) / segment.divisor
+            row += along_line(kinematics, first, second, direction) / segment.divisor
     return Coordinate(length, row)
 
 
@@ -145,13 +146,6 @@ def joints_between(skeleton: Skeleton, *links: int) -> Iterator[tuple[int, float
             link = skeleton.links[link].parent
 
 
-def tendon_ends(kinematics: Kinematics, tendon: int) -> Iterator[tuple[Anchor, Vector]]:
-    """Both ends of each straight piece of a spatial tendon, with the force on each, in the world, of a unit push."""
-    for segment in segments(kinematics.skeleton, tendon):
-        for first, second, direction in _pieces(kinematics, segment)[1]:
-            yield from ((first, -direction / segment.divisor), (second, direction / segment.divisor))
-
-
 def fixed_path(m: Model, q: Vector, tendon: int) -> Coordinate:
     length, row = 0.0, zeros(m.nv)
     for k in _wraps(m, tendon):
@@ -170,7 +164,7 @@ def segments(skeleton: Skeleton, tendon: int) -> Iterator[Segment]:
             obstacle = None if m.wrap_type[k + 1] == SITE_WRAP else _obstacle(skeleton, k + 1)
             sites = m.wrap_objid[[k, k + 2 if obstacle else k + 1]].tolist()
             start, end = (_site_anchor(skeleton, site) for site in sites)
-            yield Segment(start, end, obstacle, divisor, sites)
+            yield Segment(start, end, obstacle, divisor, sites, k)
 
 
 def _site_anchor(skeleton: Skeleton, site: int) -> Anchor:
@@ -178,7 +172,20 @@ def _site_anchor(skeleton: Skeleton, site: int) -> Anchor:
     return Anchor(body, skeleton.body_link[body], skeleton.attached(body, skeleton.model.site_pos[site]).position)
 
 
-def _along_line(kinematics: Kinematics, first: Anchor, second: Anchor, direction: Vector) -> Vector:
+def pieces_of(kinematics: Kinematics, segment: Segment) -> tuple[Span, list[tuple[Anchor, Anchor, Vector]]]:
+    """A segment's span, and the ends and the direction of each straight piece."""
+    placement = Placement(kinematics, segment.last_link)
+    span, *sites = placement.span(segment)
+    if segment.obstacle is None:
+        return span, [(segment.start, segment.end, span.leaving)]
+    centre = segment.obstacle.centre
+    pose = placement.pose(centre.link)
+    # A force may slide along its line, so the geom can take each piece's at that piece's site.
+    first, second = (centre._replace(point=(site - pose.position) @ pose.rotation) for site in sites)
+    return span, [(segment.start, first, span.leaving), (second, segment.end, span.arriving)]
+
+
+def along_line(kinematics: Kinematics, first: Anchor, second: Anchor, direction: Vector) -> Vector:
     """The Jacobian of the distance between two points, given the direction from the first to the second."""
     shared = kinematics.skeleton.common_ancestor(first.link, second.link)
     behind, ahead = (
@@ -208,16 +215,3 @@ def _obstacle(skeleton: Skeleton, wrap: int) -> Obstacle:
     if norm(offset - axis * dot(offset, axis)) < _ON_AXIS:  # MuJoCo then takes the side of the geom's x axis.
         side = side._replace(point=frame.point(vector([radius, 0.0, 0.0])))
     return Obstacle(centre, axis, radius, side, bool(norm(offset) < radius))
-
-
-def _pieces(kinematics: Kinematics, segment: Segment) -> tuple[Scalar, list[tuple[Anchor, Anchor, Vector]]]:
-    """A segment's length, and the ends and the direction of each straight piece."""
-    placement = Placement(kinematics, segment.last_link)
-    span, *sites = placement.span(segment)
-    if segment.obstacle is None:
-        return span.length, [(segment.start, segment.end, span.leaving)]
-    centre = segment.obstacle.centre
-    pose = placement.pose(centre.link)
-    # A force may slide along its line, so the geom can take each piece's at that piece's site.
-    first, second = (centre._replace(point=(site - pose.position) @ pose.rotation) for site in sites)
-    return span.length, [(segment.start, first, span.leaving), (second, segment.end, span.arriving)]

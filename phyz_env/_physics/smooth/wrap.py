@@ -24,6 +24,8 @@ class Span(NamedTuple):
     length: Scalar
     leaving: Vector
     arriving: Vector
+    turn: Scalar = 0.0  # the angle through which it bends
+    first_share: Scalar = 1.0  # of the length, up to the middle of that bend
 
 
 class _Plane(NamedTuple):
@@ -45,6 +47,11 @@ def straight(start: Vector, end: Vector) -> Span:
     length = norm(end - start)
     direction = where(length < _SHORTEST, IDENTITY[0], (end - start) * (1.0 / maximum(length, _SHORTEST)))
     return Span(length, direction, direction)
+
+
+def angle_between(first: Vector, second: Vector) -> Scalar:
+    """Of two unit vectors."""
+    return 2.0 * arctan2(norm(first - second), norm(first + second))
 
 
 def sphere_axis(start: Vector, end: Vector) -> Vector:
@@ -72,7 +79,9 @@ def wrapped(start: Vector, end: Vector, side: Vector, axis: Vector, radius: Scal
     climb = dot(end - start, axis)
     length = sqrt(maximum(flat.length * flat.length + climb * climb, _TINY))
     level, rise = flat.length / length, axis * (climb / length)
-    span = Span(length, flat.leaving * level @ axes + rise, flat.arriving * level @ axes + rise)
+    leaving, arriving = (direction * level @ axes + rise for direction in (flat.leaving, flat.arriving))
+    turn = where(inside, angle_between(leaving, arriving), flat.turn * level)
+    span = Span(length, leaving, arriving, turn, flat.first_share)
     return _chosen(touches & (clearances[0] > 0.0) & (clearances[1] > 0.0), span, straight(start, end))
 
 
@@ -86,7 +95,8 @@ def _round(plane: _Plane) -> tuple[Scalar, Span]:
     arriving = (vector([-y, x]) * (sense * r) + plane.second * far) * (1.0 / maximum(x * x + y * y, r * r))
     turn = arctan2(sense * _cross(leaving, arriving), dot(leaving, arriving))
     arc = where(long_way & (turn < 0.0), turn + math.tau, abs(turn))
-    return long_way | plane.is_hidden, Span(near + far + r * arc, leaving, arriving)
+    length = near + far + r * arc
+    return long_way | plane.is_hidden, Span(length, leaving, arriving, arc, (near + 0.5 * r * arc) / length)
 
 
 def _through(plane: _Plane) -> tuple[Scalar, Span]:
@@ -100,7 +110,9 @@ def _through(plane: _Plane) -> tuple[Scalar, Span]:
         normal = _unit(normal + vector([-normal[1], normal[0]]) * turn)
     before, after = normal * r - start, end - normal * r
     leaving, arriving = _unit(before), _unit(after)
-    return where(plane.is_hidden, 0.0, 1.0) > 0.0, Span(dot(before, leaving) + dot(after, arriving), leaving, arriving)
+    near, far = dot(before, leaving), dot(after, arriving)
+    span = Span(near + far, leaving, arriving, first_share=near / maximum(near + far, _TINY))
+    return where(plane.is_hidden, 0.0, 1.0) > 0.0, span
 
 
 def _either(

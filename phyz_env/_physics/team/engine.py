@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from phyz_env._physics.collision.pairs import Contact, Pair, key_bits
+from phyz_env._physics.constraint.capstan import frictional_tendons
 from phyz_env._physics.data.data import Data, State
 from phyz_env._physics.data.solution import Contacts
 from phyz_env._physics.engine import Engine
@@ -25,7 +26,7 @@ from phyz_env._trace.variables import Place, Variables, lookup, loop
 
 def needs_team(m: Model) -> bool:
     """Whether the model has a feature that the thread engine lacks."""
-    return bool(m.noslip_iterations > 0 or np.any(tendon_armature(m)))
+    return bool(m.noslip_iterations > 0 or frictional_tendons(m) or np.any(tendon_armature(m)))
 
 
 def _words(start: str) -> Place:
@@ -89,6 +90,9 @@ class _StoredSolution:
 
     def equality_forces(self, equality: int) -> list[Scalar]:
         return list(self["equality_force"][self._handover.equality_rows[equality]])
+
+    def capstan_tensions(self, tendon: int) -> list[Scalar]:
+        return list(self["capstan_tension"][self._handover.stretches.get(str(tendon), [])])
 
     def tendon_force(self, tendon: int) -> Scalar:
         return self["tendon_force"][tendon]

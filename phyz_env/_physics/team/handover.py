@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+from phyz_env._physics.constraint.capstan import frictional_tendons, frictional_wraps
 from phyz_env._physics.constraint.dense import EqualityRows
 from phyz_env._physics.model import RK4, Model
 
@@ -41,6 +42,10 @@ class Handover:
         self.solutions = 2 if m.integrator == RK4 else 1
         self.equality_rows = (equalities := EqualityRows(m)).ranges
         sizes = {"qacc": m.nv, "qfrc": m.nv, "equality_force": len(equalities), "tendon_force": m.ntendon}
+        self.stretches = Ranges()
+        for tendon in frictional_tendons(m):
+            self.stretches.add(str(tendon), len(frictional_wraps(m, tendon)) + 1)
+        sizes["capstan_tension"] = self.stretches.words
         if self.solutions > 1:
             sizes |= {"offset": m.nq, "velocity": m.nv, "applied_force": m.nv, "actuator_force": m.nactuator}
         for name, width in sizes.items():

@@ -79,8 +79,9 @@ def build_team_kernel(
     affordable = _CONTACT_BYTES // (16 * contacts.quads)
     noslip = TeamNoslip(m, collision.pairs, rows, contacts, epsilon) if m.noslip_iterations > 0 else None
     tables = engine.topology.tables() | collision.tables() | rows.tables() | (noslip.tables() if noslip else {})
-    tables |= made[0].tendon_inertia.tables()
-    tables["fixed_first_tile"] = _first_tiles(engine.topology.dof_root, rows.sparse_dofs, tiles)
+    capstans = made[0].capstans
+    tables |= made[0].tendon_inertia.tables() | capstans.tables()
+    tables["fixed_first_tile"] = _first_tiles(engine.topology.dof_root, [*rows.sparse_dofs, *capstans.dofs], tiles)
     with trace.recording():
         contacts.record_making(trace)
         for name, values in tables.items():
@@ -120,7 +121,7 @@ def build_team_kernel(
         "HAS_NOSLIP": bool(noslip),
         "HAS_ADDED_INERTIA": len(made[0].tendon_inertia) > 0,
         "HAS_JOINT_SUMS": made[0].has_joint_sums,
-        "FULL_STEPS": _FULL_STEPS[0 if contacts.are_curved else 1 if rows.are_curved else 2],
+        "FULL_STEPS": _FULL_STEPS[0 if contacts.are_curved else 1 if rows.are_curved or capstans.tendons else 2],
         "COHERENT": shape.coherent,
         "SOLVER_IS_NEAR": all(memory.arrays[name].near for name in _SOLVER_ARRAYS),
         "CANDIDATES": candidates,
@@ -128,7 +129,13 @@ def build_team_kernel(
         "CONTACT_ROOM": room,
         "MAX_CONTACTS": most,
     }
-    sizes |= {**constants, **engine.handover.constants(), **rows.constants, **collision.add_to(trace)}
+    sizes |= {
+        **constants,
+        **engine.handover.constants(),
+        **rows.constants,
+        **capstans.constants,
+        **collision.add_to(trace),
+    }
     sizes |= noslip.constants if noslip else {}
     names = [
         "env/settings",
@@ -138,7 +145,9 @@ def build_team_kernel(
         "physics/collision/pair",
     ]
     optional = "hfield" if has_hfield else "no_hfield", "noslip" if noslip else "no_noslip"
-    names += [f"physics/team/{name}" for name in (*_SHADERS, *optional)]
+    names += [
+        f"physics/team/{name}" for name in (*_SHADERS, *optional, "capstan" if capstans.tendons else "no_capstan")
+    ]
     reals = {"EPSILON": epsilon, "TIMESTEP": m.timestep}
     parts = [
         f"alias Real = {real};",

@@ -28,6 +28,7 @@ from phyz_env._physics.smooth.passive import (
 from phyz_env._physics.smooth.rne import inertial_forces, link_inertias, packed_inertia, unpacked_inertia
 from phyz_env._physics.smooth.tendons import tendon_paths
 from phyz_env._physics.smooth.tree import Skeleton
+from phyz_env._physics.team.capstan import TeamCapstans
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.memory import WORDS, Memory, SharedVariables, word_store
 from phyz_env._physics.team.rows import TeamRows
@@ -73,6 +74,7 @@ class TeamPasses:
         self._damped = sorted(set(self._damped).difference(*self._lone.values()))
         self.has_damping = bool(self._damped)
         self.rows = TeamRows(kinematics, now.v, memory)
+        self.capstans = TeamCapstans(kinematics, skeleton, now.v, memory)
         self._kept = memory.add("kept", WORDS, 0)
         self._keeping: list[tuple[Iterable[Scalar], Iterable[Scalar]]] = []
         self._stage_variables: list[SharedVariables] = []
@@ -180,6 +182,7 @@ class TeamPasses:
             yield from (self._keep(x.flat) for x in fluid_damping(kinematics, kinematics.motions(self._rates)))
         yield from (self._keep([tension]) for tension in self.tendon_inertia.tensions)
         yield from self.tendon_inertia.store()
+        yield from self.capstans.store(actuation.actuator_force if actuation else self._inputs["actuator_force"].get())
         yield from self.rows.store()
 
     def _find_forces(self) -> Iterator[Element]:
@@ -215,6 +218,7 @@ class TeamPasses:
         values |= {
             "qacc": self._qacc,
             "equality_force": self.rows.forces()[: len(fields["equality_force"])],
+            "capstan_tension": self.capstans.added_tensions(),
             "tendon_force": [self.rows.tendon_force(tendon) for tendon in range(self._model.ntendon)],
         }
         for name, entries in values.items():

@@ -67,7 +67,9 @@ class TeamTendons:
         for segment, piece in self._segments:
             span, *sites = _TeamPlacement(segment.last_link).span(segment)
             quads: list[Any] = []
-            for site, direction in list(zip(sites, span[1:], strict=True))[: len(segment.anchors) - 1]:
+            for site, direction in list(zip(sites, (span.leaving, span.arriving), strict=True))[
+                : len(segment.anchors) - 1
+            ]:
                 quads += [[*direction, span.length], [*cross(site, direction), datum(segment.last_link + 1)]]
             yield [self._pieces.store(k, quad) for k, quad in enumerate(quads, 2 * piece)]
 

@@ -37,7 +37,7 @@ fn joint_response(i: u32, change: Real) -> Response {
 
 // Whether the whole search direction takes one of this lane's rows off its linear model.
 fn rows_switch() -> bool {
-    var switched = false;
+    var switched = capstans_switch();
     for (var i = lane; i < NV; i += LANES) {
         if HAS_LIMITS {
             let row = rows(i);
@@ -66,7 +66,7 @@ fn rows_switch() -> bool {
 
 // What this lane's rows add to the slope of the cost and to its curvature, at a share of the search direction.
 fn rows_slope(share: Real) -> vec2<Real> {
-    var total = vec2<Real>();
+    var total = capstans_slope(share);
     for (var i = lane; i < NV; i += LANES) {
         let change = search(i);
         total += joint_response(i, share * change) * vec2<Real>(-change, change * change);
@@ -108,7 +108,7 @@ fn sparse_force(r: u32) -> Real {
 // Gives what the rows' forces come to at a dof. With `stiffen`, it also adds the rows to the dof's row of the Hessian.
 fn add_rows(row: HessianRow, stiffen: bool) -> Real {
     let own = joint_response(row.dof, 0.0);
-    var force = own.x;
+    var force = own.x + add_capstans(row, stiffen);
     if stiffen {
         add_entry(row, row.dof, own.y);
     }

@@ -106,6 +106,7 @@ fn solve(rounds: u32) {
         for (var c = lane; !swept && c < contact_count; c += LANES) {
             contact_move(c, share, taken);
         }
+        move_capstans(share, taken);
         sync();
         let sweeps = HAS_NOSLIP && solved && !swept && begin_noslip();
         if solved && !sweeps && !HAS_DAMPING {
