@@ -120,6 +120,7 @@ def build_team_kernel(
         "HAS_DAMPING": made[0].has_damping,
         "HAS_NOSLIP": bool(noslip),
         "HAS_ADDED_INERTIA": len(made[0].tendon_inertia) > 0,
+        "HAS_TENDON_PIECES": made[0].tendons.has_pieces,
         "HAS_JOINT_SUMS": made[0].has_joint_sums,
         "FULL_STEPS": _FULL_STEPS[0 if contacts.are_curved else 1 if rows.are_curved or capstans.tendons else 2],
         "COHERENT": shape.coherent,

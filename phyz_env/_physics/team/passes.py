@@ -60,7 +60,7 @@ class TeamPasses:
         self._now = now = Point(*(self._inputs[name].get() for name in ("offset", "velocity", "activation")))
         base = skeleton.split(self._inputs["base"].get())[0]
         self._kinematics = kinematics = TeamKinematics(skeleton, engine.topology, memory, base, now.q)
-        self._tendons = TeamTendons(kinematics, skeleton, memory)
+        self.tendons = TeamTendons(kinematics, skeleton, memory)
         self.tendon_inertia = TendonInertia(kinematics, now.v, memory)
         self._rates = kinematics.to_links(now.v)
         self._inertias = [unpacked_inertia(data_of(packed_inertia(x))) for x in link_inertias(skeleton)]
@@ -84,9 +84,9 @@ class TeamPasses:
         passes.add("begin_world", self._begin_world())
         passes.add("transform_joints", kinematics.store_transforms())
         self._add("find_rates", self._find_rates())
-        passes.add("find_tendon_pieces", self._tendons.store_pieces())
-        passes.add_totals("find_tendon_moments", self._tendons.entries)
-        passes.add_totals("find_tendon_lengths", self._tendons.lengths)
+        passes.add("find_tendon_pieces", self.tendons.store_pieces())
+        passes.add_totals("find_tendon_moments", self.tendons.entries)
+        passes.add_totals("find_tendon_lengths", self.tendons.lengths)
         self._add_totals("find_tendon_velocities", self._velocity_terms())
         self._add("actuate_and_constrain", self._actuate_and_constrain())
         self.has_joint_sums = self._add_totals("sum_at_joints", self._joint_terms())

@@ -61,6 +61,8 @@ class TeamTendons:
         self.lengths: list[Total] = []
         spatial = [t for t in range(m.ntendon) if not is_fixed(m, t)]
         kinematics.found_tendons = {tendon: self._add_tendon(tendon) for tendon in spatial}
+        self.has_pieces = bool(self._segments)
+        memory.add("link_shifts", QUADS, (len(plain.links) + 1) * self.has_pieces)
 
     def store_pieces(self) -> Iterator[Element]:
         """Each is a line, as a direction and its moment about a link's origin, with that link and the length."""

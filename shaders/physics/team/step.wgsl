@@ -90,7 +90,11 @@ fn evaluate() {
     sync();
     place_axes();
     find_rates();
-    find_tendon_pieces();
+    if HAS_TENDON_PIECES {
+        find_link_shifts();
+        sync();
+        find_tendon_pieces();
+    }
     let earlier_count = contact_count;
     if PAIRS > 0u {
         contact_count = collide();

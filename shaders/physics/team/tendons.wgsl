@@ -2,11 +2,25 @@
 
 const INDEX_STRIDE = 4096u;  // of two indices that share a word
 
-// From one link's origin to another's, where the world counts as 0. Links that are close lose no digits to the distance
-// of their tree's origin.
+// What each link's position lacks, measured from the first tree: its own tree's origin, and what rounding took from it.
+// Neighbours' positions are rounded apart by more than the short lever of a finger's tendon can bear.
+fn find_link_shifts() {
+    for (var k = lane; k <= LINKS; k += LANES) {
+        var lost = Vec();
+        var link = i32(k) - 1;
+        while EPSILON > 1e-10 && link >= 0 {
+            let parent = index_in(link_parent(u32(link)));
+            let outer = link_pose(parent);
+            lost += outer.rotation * pose_in_parent(u32(link)).position - (link_position(u32(link)) - outer.position);
+            link = parent;
+        }
+        set_link_shifts(k, Quad((origins(link_tree(k)).xyz - origins(1u).xyz) + lost, 0.0));
+    }
+}
+
+// From one link's origin to another's, where the world counts as 0.
 fn offset_between(start: u32, end: u32) -> Vec {
-    let within = link_origin(end).xyz - link_origin(start).xyz;
-    return within + (origins(link_tree(end)).xyz - origins(link_tree(start)).xyz);
+    return (link_origin(end).xyz - link_origin(start).xyz) + (link_shifts(end).xyz - link_shifts(start).xyz);
 }
 
 fn link_offset(end_and_start: u32) -> Quad {
