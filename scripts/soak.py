@@ -154,7 +154,7 @@ def build(task: str, count: int) -> PhyzVectorEnv:
     if task in TASKS:
         return phyz_env.make_vec(task, count, autoreset_mode="SameStep")
     model = mujoco.MjModel.from_binary_path(task) if task.endswith(".mjb") else mujoco.MjModel.from_xml_path(task)
-    keywords = {"frame_skip": 4, "max_episode_steps": 1000, "keyframe": 0 if model.nkey else None}
+    keywords: dict[str, Any] = {"frame_skip": 4, "max_episode_steps": 1000, "keyframe": 0 if model.nkey else None}
     return PhyzVectorEnv(model, count, autoreset_mode="SameStep", **keywords)
 
 
