@@ -64,16 +64,16 @@ class ThreadEngine(Engine):
             reading.set(data.sensor(sensor))
 
     def kinematics(self) -> None:
-        self.kinematics = Kinematics(self.skeleton, self.base(), self._offset.get())
+        self.placed = Kinematics(self.skeleton, self.base(), self._offset.get())
 
     def find_candidates(self) -> None:
-        self.collision.find_candidates(self.kinematics)
+        self.collision.find_candidates(self.placed)
 
     def make_constraint(self) -> None:
-        self.solver.prepare(self.kinematics, self._velocity.get())
+        self.solver.prepare(self.placed, self._velocity.get())
 
     def smooth_forces(self) -> None:
-        kinematics, v = self.kinematics, self._velocity.get()
+        kinematics, v = self.placed, self._velocity.get()
         rates = kinematics.to_links(v)
         inertial = inertial_forces(kinematics, link_inertias(self.skeleton), rates)
         fluid = fluid_forces(kinematics, kinematics.motions(rates))
@@ -85,16 +85,16 @@ class ThreadEngine(Engine):
 
     def newton_step(self) -> None:
         inertias, armature = link_inertias(self.skeleton), joint_armature(self.model)
-        self.solver.newton_step(self.kinematics, inertias, armature, self._forces)
+        self.solver.newton_step(self.placed, inertias, armature, self._forces)
 
     def begin_substep(self) -> None:
         self.integrator.begin(self._point())
 
     def integrate(self, stage: Scalar, last: Scalar = True) -> None:
-        now, a = self._point(), self.kinematics.from_links(self.solver.qacc_link())
+        now, a = self._point(), self.placed.from_links(self.solver.qacc_link())
         when(last, lambda: self._latest.set([*now.q, *now.v, *a]))
-        actuation = self._actuation(self.kinematics)
-        damped = damped_acceleration(self.kinematics, link_inertias(self.skeleton), now.v, a, actuation)
+        actuation = self._actuation(self.placed)
+        damped = damped_acceleration(self.placed, link_inertias(self.skeleton), now.v, a, actuation)
         step = self.integrator.advance(stage, now, self._carry.get(), damped, actuation)
         when(self.integrator.stages == 1 or stage >= 3, lambda: self._carry.set(step.carry()))
         self._offset.set(step.after.q)

@@ -62,7 +62,7 @@ class FloatWorld:
         for slot, (number, c) in enumerate(listed):
             collision.contact_index.count_contact(number)
             pair = collision.pairs[number]
-            position = c.pos - np.array(self._dynamics.kinematics.origins[pair.tree], float)
+            position = c.pos - np.array(self._dynamics.placed.origins[pair.tree], float)
             values = [number << collision.key_bits, pair.margin - c.dist, *position, *c.frame[:6]]
             for place, value in zip(collision.fields.values(), values, strict=True):
                 place.store(value, slot)
