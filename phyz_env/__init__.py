@@ -9,11 +9,13 @@ from phyz_env._env.single import PhyzEnv
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._load.load import read_urdf
 from phyz_env._load.unsupported import UnsupportedModelError
+from phyz_env._reference.env import ReferenceEnv
 
 __all__ = [
     "PhyzEnv",
     "PhyzVectorEnv",
     "Policy",
+    "ReferenceEnv",
     "Resident",
     "Rollout",
     "UnsupportedModelError",

@@ -7,71 +7,14 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-import gymnasium
-import mujoco
 import numpy as np
-from gymnasium.spaces import Box, Dict
 from gymnasium.vector import SyncVectorEnv
 
 import phyz_env
 from phyz_env.tasks.joystick import QuadrupedJoystick
 
 AXES = ("forwards", "sideways", "turn")
-
-
-class Frame:
-    """What the task reads of a body or a geom, from MuJoCo."""
-
-    def __init__(self, model: Any, data: Any, kind: str, name: str) -> None:
-        own, self._contacts, motion = getattr(data, kind)(name), data.contact.geom, np.zeros(6)
-        self.geoms = [own.id] if kind == "geom" else np.flatnonzero(model.geom_bodyid == own.id)
-        code = mujoco.mjtObj.mjOBJ_GEOM if kind == "geom" else mujoco.mjtObj.mjOBJ_XBODY
-        mujoco.mj_objectVelocity(model, data, code, own.id, motion, 0)
-        self.xmat, self.angvel, self.linvel = own.xmat.reshape(3, 3), motion[:3], motion[3:]
-
-    def touches(self, other: "Frame | None" = None) -> Any:
-        return np.bool_(
-            any(
-                a in self.geoms and (other is None or b in other.geoms)
-                for a, b in [*self._contacts, *self._contacts[:, ::-1]]
-            )
-        )
-
-
-class MuJoCoJoystick(gymnasium.Env[Any, Any]):
-    """Runs the task's methods on plain numbers, with MuJoCo as the physics. This object is their `world`."""
-
-    action_space = Box(-1, 1, (12,))
-    observation_space = Dict(actor=Box(-np.inf, np.inf, (48,)), critic=Box(-np.inf, np.inf, (57,)))
-
-    def __init__(self, path: str, **keywords: Any) -> None:
-        self.task: Any = QuadrupedJoystick(**keywords)
-        self.model = mujoco.MjModel.from_xml_path(path)
-        self.data = data = mujoco.MjData(self.model)
-        self.qpos, self.qvel, self.qfrc_actuator = data.qpos, data.qvel, data.qfrc_actuator
-        self.body, self.geom = (partial(Frame, self.model, data, kind) for kind in ("body", "geom"))
-        self.dt = self.model.opt.timestep * self.task.frame_skip
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        super().reset(seed=seed)
-        mujoco.mj_resetDataKeyframe(self.model, self.data, self.model.key(self.task.keyframe).id)
-        self.random, self.action = self.np_random, np.zeros(12)
-        self.memory = {name: np.zeros(shape) for name, shape in self.task.memory.items()}
-        self.task.reset(self)
-        mujoco.mj_forward(self.model, self.data)
-        return self._observation(), {}
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self.action = np.array(action, float)
-        self.data.ctrl = self.task.control(self)
-        mujoco.mj_step(self.model, self.data, self.task.frame_skip)
-        terms, terminated, info = self.task.reward(self), self.task.terminated(self), self.task.step_info(self)
-        self.task.update(self)
-        return self._observation(), sum(terms.values()), bool(terminated), False, info | terms
-
-    def _observation(self) -> dict[str, Any]:
-        entries = self.task.observe(self).items()
-        return {key: np.hstack([np.hstack(part) for part in parts], dtype=np.float32) for key, parts in entries}
+_KEYWORDS: dict[str, Any] = {"clip_actions": True, "max_episode_steps": -1}
 
 
 def play(envs: Any, policy: Callable[[Any], Any], steps: int, seed: int) -> dict[str, float]:
@@ -105,10 +48,8 @@ def main() -> None:
     except (OSError, ValueError) as error:
         parser.error(str(error))
 
-    with closing(
-        phyz_env.make_vec(QuadrupedJoystick.id, args.episodes, clip_actions=True, max_episode_steps=-1)
-    ) as ours:
-        theirs = SyncVectorEnv([partial(MuJoCoJoystick, ours.get_attr("fullpath")[0])] * args.episodes)
+    with closing(phyz_env.make_vec(QuadrupedJoystick.id, args.episodes, **_KEYWORDS)) as ours:
+        theirs = SyncVectorEnv([partial(phyz_env.ReferenceEnv, task=QuadrupedJoystick, **_KEYWORDS)] * args.episodes)
         report = {
             "standing still": play(ours, lambda _: np.zeros((args.episodes, 12)), args.steps, args.seed),
             "policy": play(ours, policy, args.steps, args.seed),

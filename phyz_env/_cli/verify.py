@@ -1,4 +1,4 @@
-"""Compares the physics on this machine's adapter with MuJoCo, for tasks, model files or folders of them."""
+"""Compares this machine's adapter with MuJoCo, for tasks, model files or folders of them."""
 
 import argparse
 import os
@@ -12,7 +12,7 @@ from phyz_env._cli.options import TARGET_HELP, add_env_arguments, at_least, env_
 from phyz_env._load.load import find_model
 from phyz_env._tasks import TASKS, plain_id
 from phyz_env._tasks.resolve import names_task
-from phyz_env._verify import compare
+from phyz_env._verify import compare, own_task
 
 _EXTRA = ("imageio", "packaging")  # Gymnasium's own MuJoCo envs import these.
 _RESERVED = ("max_episode_steps", "autoreset_mode", "dtype", "states", "per_kind")
@@ -74,16 +74,16 @@ def _models(target: str, args: argparse.Namespace) -> list[tuple[str, Path]]:
 
 def _compare(args: argparse.Namespace) -> int:
     envs = [env_keywords(target, args, _RESERVED) for target in args.targets]
-    for target, keywords in zip(args.targets, envs, strict=True):
-        if keywords["task"] and plain_id(target) not in TASKS:
-            raise ValueError(f"Gymnasium has no {target} to compare with; verify its model instead")
     missing = [name for name in _EXTRA if find_spec(name) is None]
-    if missing and any(keywords["task"] for keywords in envs):
+    if missing and any(plain_id(target) in TASKS for target in args.targets):
         raise ImportError(f"verifying a task needs the `verify` extra: pip install {' '.join(missing)}")
 
     failed = []
     for target, keywords in zip(args.targets, envs, strict=True):
-        report = compare.verify(states=args.states, per_kind=per_kind(args.states), seed=args.seed, **keywords)
+        if keywords["task"] and plain_id(target) not in TASKS:
+            report = own_task.verify(states=args.states, seed=args.seed, **keywords)
+        else:
+            report = compare.verify(states=args.states, per_kind=per_kind(args.states), seed=args.seed, **keywords)
         print(f"{target} on {report.adapter}\n{report}\n", flush=True)
         if not report.passed:
             failed.append(target)

@@ -11,6 +11,7 @@ from phyz_env._observations import Observations, packed
 from phyz_env._physics.integrators import Q_CARRY, V_CARRY
 from phyz_env._physics.model import Model
 from phyz_env._program.buffers import WORLDS_PER_BLOCK, Status
+from phyz_env._program.constants import INDEX
 from phyz_env._program.program import ALARMS, FLAG_FIELDS, Program
 from phyz_env._program.randomisation.draws import STALE
 from phyz_env.compute._rows import Part
@@ -25,6 +26,7 @@ class WorldBuffers:
         world_state: Holds q, v and qdd. Its snapshots include `state` and `results`.
         state: The table of all other state, such as counters, random streams and the task's memory.
         results: The table of what the last step or reset gave.
+        tables: The present values of the task's tables.
         stride: The words in a row of either table.
         final_rows: The rows of `results` in which a same-step reset keeps the results of the episode that ended.
         alarms: The faults that any step has had, as words of status.
@@ -46,6 +48,14 @@ class WorldBuffers:
         self.alarms = runtime.view(self.results, 4 * program.results[ALARMS].row * self.stride, combinations, np.uint32)
         self.contents = contents_of(shared)
         self._include_in_snapshots()
+        self.tables = dict(program.task_tables)
+        self.number_worlds(0)
+
+    def number_worlds(self, first: int) -> None:
+        """Sets the index of the first world, for an env that is a part of a larger one."""
+        self.first_world = first
+        if INDEX in self.program.state:
+            self.write(INDEX, np.arange(first, first + self.count, dtype=np.float32))
 
     def result(self, name: str, dtype: DTypeLike = np.float32) -> Tensor:
         field = self.program.results[name]

@@ -32,6 +32,7 @@ from phyz_env._gpu.submission.readback import Alarm
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, single_space
 from phyz_env._tasks.base import task_id
+from phyz_env._tasks.declarations import replacing_table
 from phyz_env._tasks.gymnasium.base import info_dtypes, observation_structure
 from phyz_env.compute._moments import START
 
@@ -96,6 +97,7 @@ class Core:
         seeds, mask = arguments.checked_reset(seed, options, self.config.count, started=self.started)
         if seeds is not None:
             self.streams.seed(seeds, mask)
+            self.attributes.extra.clear_persistent(seeds, mask)
         ended, self.ended = self.ended, None
         self.moments.advance(mask)  # In case the reset is interrupted.
         download = self.stepper.reset(mask)
@@ -175,6 +177,12 @@ class Core:
         with self.refresher.around_change() if self.started and name != "np_random" else nullcontext():
             self.attributes.set(name, values, mask)
 
+    def set_table(self, name: str, values: ArrayLike) -> None:
+        self.check_idle("set_table")
+        table = replacing_table(self.buffers.tables, name, values)
+        with self.refresher.around_change() if self.started else nullcontext():
+            self.stepper.set_table(name, table)
+
     def release(self) -> None:
         if self.closed:
             return
@@ -224,6 +232,7 @@ class Core:
             "action_space": self.action_space,
             "observation_space": self.observation_space,
             "observation_structure": observation_structure(config.task, model.nq, self.buffers.program.blocks),
+            "reward_terms": self.buffers.program.reward_terms,
             "metadata": self.metadata,
             "render_mode": config.keywords["render_mode"],
             "dt": config.dt,

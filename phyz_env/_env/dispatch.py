@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
 
 from phyz_env._env import sizing
 from phyz_env._env.buffers import WorldBuffers
@@ -15,6 +16,7 @@ from phyz_env._gpu.commands import Command, join, join_apart
 from phyz_env._gpu.device import Device
 from phyz_env._gpu.kernel import EntryPoint
 from phyz_env._gpu.tensor import Tensor
+from phyz_env._program.constants import table_starts
 from phyz_env._program.program import Program
 
 # As in episode.wgsl.
@@ -64,7 +66,8 @@ class Dispatcher:
         self.safe_worlds = sizing.whole_groups(sizing.safe_worlds(device, config.model, self._substeps))
         long = buffers.count > self.safe_worlds or self._substeps < config.frame_skip
         self.separate_submits = long and runtime.has_watchdog(device)
-        table = owned.upload(program.table)
+        words = [program.table, *(table.ravel().view(np.uint32) for table in buffers.tables.values())]
+        table = self._table = owned.upload(np.concatenate(words))
         scratch = owned.zeros(max(1, program.scratch_words * self.worlds_per_dispatch))
         self._bindings: list[tuple[Tensor, ...]] = [
             (table, buffers.actions, shared.q, shared.v, shared.qdd, buffers.state, buffers.results, scratch)
@@ -74,6 +77,10 @@ class Dispatcher:
             dtype = np.uint32 if team.shape.wide else np.float32  # Tensors hold float64 as raw words.
             far = (owned.zeros(max(8, words * self.worlds_per_dispatch), dtype) for words in team.far_words)
             self._bindings.append((table, table, buffers.state, scratch, *far))
+
+    def write_table(self, name: str, values: NDArray[np.float32]) -> None:
+        start = len(self._program.table) + table_starts(self._program.task_tables)[name]
+        runtime.view(self._table, 4 * start, values.shape, np.float32, alignment=4).write(values)
 
     def reset(self, worlds: range, *, requested: bool = False) -> Command:
         return self._record(worlds, _RESET | _ONLY_REQUESTED * requested, 0)

@@ -22,6 +22,7 @@ from phyz_env._gpu.host import copy_into, fresh_array, fresh_copy
 from phyz_env._gpu.submission.readback import Readback
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, each, entries, final_obs, packed
+from phyz_env._program import suspects
 from phyz_env._program.buffers import Status
 from phyz_env._program.program import FINAL, INFO
 from phyz_env._tasks.base import ACTION_DTYPE
@@ -147,12 +148,13 @@ class ResultReader:
 
     def step(self, download: Download, action_dtype: np.dtype[Any], chosen: Mask | None = None) -> StepResult:
         with download.opened(self._dtype, self.allocate) as (observations, floats, finals):
-            status = self._field(floats, "status").view(np.uint32).astype(np.uint8)
+            words = self._field(floats, "status").view(np.uint32)
+            status = words.astype(np.uint8)
             if (waiting := status == _WAITING).any():
                 raise WaitingWorlds(waiting)
             small = fresh_copy(floats, self._dtype)
             if chosen is not None:
-                status *= chosen
+                status, words = status * chosen, words * chosen
                 for name in ("reward", *(INFO + name for name in (*self._reset_info, *self._step_info))):
                     self._field(small, name)[~chosen] = 0
             terminated, truncated = (status & _TERMINATED).view(bool), (status & _TRUNCATED).astype(bool)
@@ -167,10 +169,10 @@ class ResultReader:
                     for name in names:
                         info[name], info["_" + name] = self._field(small, INFO + name), mask.copy()
             self._convert(info, action_dtype)
-            faults = self.faults(status)
+            faults = self.faults(words)
             if self._same_step and restarted.any():
                 info |= self._finals(finals, restarted, action_dtype)
-                info["final_info"] |= self.faults(status * restarted)
+                info["final_info"] |= self.faults(words * restarted)
         return observations, self._field(small, "reward"), terminated, truncated, info | faults
 
     def faults(self, status: NDArray[Any]) -> Info:
@@ -180,13 +182,27 @@ class ResultReader:
         if (status & int(Status.LOOPS_CUT)).any():
             runtime.submit(self._buffers.device, [Clear(self._buffers.alarms)])  # Later steps may be sound.
             raise GpuError(LOOPS_CUT)
-        info = {}
+        info = self._not_finite(status >> suspects.SHIFT)
         for name, flag in (("diverged", Status.DIVERGED), ("contact_overflow", Status.CONTACT_OVERFLOW)):
             if (marked := status & int(flag) != 0).any():
                 info[name], info["_" + name] = marked, marked.copy()
         if "contact_overflow" in info:
             self._warn_of_overflow(ended=(info["contact_overflow"] & info.get("diverged", False)).any())
         return info
+
+    def _not_finite(self, numbers: NDArray[Any]) -> Info:
+        """Names the task's values that were not finite, and warns once of each. The last axis is that of the worlds."""
+        if not numbers.any():
+            return {}
+        names = np.full(numbers.shape, None, object)
+        for number in np.unique(numbers[numbers > 0]).tolist():
+            names[numbers == number] = what = suspects.named(self._buffers.program.suspects, number)
+            if what not in self._warned:
+                self._warned.add(what)
+                world = self._buffers.first_world + np.nonzero(numbers == number)[-1][0]
+                message = f"{what} is not finite in world {world}. info['not_finite'] names such values"
+                warnings.warn(message, RuntimeWarning, stacklevel=callers_level())
+        return {"not_finite": names, "_not_finite": numbers > 0}
 
     def _warn_of_overflow(self, *, ended: bool) -> None:
         program = self._buffers.program

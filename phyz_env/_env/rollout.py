@@ -1,7 +1,7 @@
 """Runs a policy and the worlds for many steps without leaving the GPU."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from numpy.typing import ArrayLike, NDArray
 
 from phyz_env._assets import shader
-from phyz_env._checks import LARGEST, whole_number
+from phyz_env._checks import LARGEST, checked_value, whole_number
 from phyz_env._env.policy import Policy, check_fit, checked_clip, per_entry
 from phyz_env._env.results import ResultReader
 from phyz_env._env.stepper import Stepper
@@ -21,7 +21,7 @@ from phyz_env._gpu.receipt import Receipt
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, chosen_entry, each, entries, packed
 from phyz_env._program.buffers import Status
-from phyz_env._program.program import FINAL
+from phyz_env._program.program import FINAL, INFO
 from phyz_env.compute._mlp import MLP, check_input, forward_commands
 
 
@@ -40,6 +40,7 @@ class Rollout:
             `np.nonzero(terminated | truncated)`.
         last_observations: (N, size): what the next step would start from.
         receipt: All that the device did from the first step to the last.
+        terms: Each term of the reward that the info reports, if `rollout` was asked for them.
     """
 
     observations: Observations
@@ -54,6 +55,7 @@ class Rollout:
     final_observations: Observations
     last_observations: Observations
     receipt: Receipt
+    terms: dict[str, NDArray[Any]] = field(default_factory=dict, kw_only=True)
 
 
 class Collector:
@@ -80,7 +82,7 @@ class Collector:
         self._mean = runtime.permanent(device, (count, nu))
         self._log_probs = runtime.permanent(device, count)
         self._key = _key(secrets.randbits(64))
-        self._planned: tuple[MLP, int, str | None, Command] | None = None
+        self._planned: tuple[MLP, int, str | None, Command, tuple[str, ...]] | None = None
 
     def configure(
         self,
@@ -92,6 +94,7 @@ class Collector:
         observation_clip: float | None,
         observation_key: str | None,
         seed: int | None,
+        terms: bool = False,
     ) -> None:
         if isinstance(policy, Policy) and policy.observation_key is not None:
             if observation_key not in (None, policy.observation_key):
@@ -100,6 +103,8 @@ class Collector:
                 )
             observation_key = policy.observation_key
         seen = chosen_entry(self._observations, observation_key)
+        if len(seen.shape) != 2:
+            raise ValueError(f"a policy reads one axis, but {observation_key!r} has the shape {seen.shape[1:]}")
         (count, nu), size = self._actions.shape, seen.shape[1]
         if isinstance(policy, Policy):
             check_fit(policy, self._task, size, nu)
@@ -116,9 +121,10 @@ class Collector:
         noise = per_entry(1.0 if action_std is None else action_std, "action_std", nu)
         clip = np.array(min(checked_clip(observation_clip), LARGEST), np.float32)
         key = None if seed is None else _key(whole_number(seed, "seed", 0))
+        self._terms = self._buffers.program.reward_terms if checked_value("terms", terms, False) else ()
         if isinstance(policy, Policy):
             policy = self._upload(policy)
-        if self._planned != (policy, steps, observation_key, self._stepper.step_command):
+        if self._planned != (policy, steps, observation_key, self._stepper.step_command, self._terms):
             self._plan(policy, steps, observation_key)
         if key is not None:
             self._key = key
@@ -149,11 +155,14 @@ class Collector:
 
             status = got["status"].astype(np.uint8)
             if status.size:
-                self._reader.faults(status)
+                self._reader.faults(got["status"])
             flags = {flag: status & int(flag) != 0 for flag in Status}
             ended = flags[Status.TERMINATED] | flags[Status.TRUNCATED]
+            terms = {name: fresh_copy(got[INFO + name], dtype) for name in self._terms}
             if self._same_step:
                 finals = each(lambda rows: rows[ended], observations(FINAL))
+                for name, values in terms.items():
+                    values[ended] = got[FINAL + INFO + name][ended]
             else:
                 finals = each(following, observations(""), observations("last "))
             return Rollout(
@@ -169,6 +178,7 @@ class Collector:
                 each(lambda rows: rows.astype(dtype, copy=False), finals),
                 each(lambda rows: fresh_copy(rows, dtype), observations("last ")),
                 receipt,
+                terms=terms,
             )
 
     def noise(self) -> NDArray[np.uint32]:
@@ -212,8 +222,10 @@ class Collector:
         observations = {name: buffers.result(name) for name in buffers.program.observations.values()}
         before = observations | {"actions": self._actions, "log_probs": self._log_probs}
         after = {"rewards": buffers.result("reward"), "status": buffers.result("status", np.uint32)}
+        after |= {INFO + name: buffers.result(INFO + name) for name in self._terms}
         if self._same_step:
-            after |= {FINAL + name: buffers.result(FINAL + name) for name in observations}
+            kept = [*observations, *(INFO + name for name in self._terms)]
+            after |= {FINAL + name: buffers.result(FINAL + name) for name in kept}
         step_bytes = sum(tensor.nbytes for tensor in (before | after).values())
         most = (device.limits["max-buffer-size"] * 7 // 8 - sum(x.nbytes for x in observations.values())) // step_bytes
         if steps > most:
@@ -253,7 +265,7 @@ class Collector:
             for step in range(first, min(first + together, steps)):
                 commands += [*act, *record(before, step), self._stepper.step_command, *record(after, step)]
             self._submits.append(join(device, commands))
-        self._planned = policy, steps, observation_key, self._stepper.step_command
+        self._planned = policy, steps, observation_key, self._stepper.step_command, self._terms
 
 
 def _key(seed: int) -> list[int]:

@@ -38,7 +38,7 @@ class RoomyKernel:
             raise RuntimeError("a world needs more room for contacts, but the task has changed since the env was made")
         dispatcher = Dispatcher(owned, program, compile_kernels(device, program), buffers, config, _SCRATCH_BYTES)
         self._ranges = sizing.ranges(range(config.count), min(dispatcher.worlds_per_dispatch, dispatcher.safe_worlds))
-        self._step = cache(dispatcher.step_waiting)
+        self._step, self.write_table = cache(dispatcher.step_waiting), dispatcher.write_table
 
     def commands(self, waiting: Mask) -> list[Command]:
         return [self._step(self._ranges[k]) for k in np.unique(np.flatnonzero(waiting) // len(self._ranges[0]))]

@@ -6,7 +6,6 @@ import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from phyz_env._load.load import GivenModel
 from phyz_env._observations import Observations, each
 from phyz_env._program.randomisation.draws import DRAW_STREAM
 from phyz_env._program.seeding import set_stream, stream_of
+from phyz_env._tasks.goals import GOAL_METHODS
 from phyz_env._tasks.resolve import over_env_keywords
 
 _FIXED = {"num_envs": 1, "autoreset_mode": AutoresetMode.DISABLED, "max_episode_steps": -1}
@@ -38,7 +38,7 @@ class PhyzEnv(Env[Any, Any], Resumable):
     metadata: dict[str, Any] = {"render_modes": list(RENDER_MODES)}  # noqa: RUF012
 
     def __init__(self, xml_file: GivenModel | None = None, **keywords: Any) -> None:
-        config = _config(xml_file, keywords)
+        config = single_config(xml_file, keywords)
         core = Core(config, single=True)
         self.action_space, self.observation_space = core.action_space, core.observation_space
         self.metadata = {name: core.metadata[name] for name in ("render_modes", "render_fps")}
@@ -53,17 +53,24 @@ class PhyzEnv(Env[Any, Any], Resumable):
         super().reset(seed=seed)
         if seed is not None:
             self._core.streams.assign([self.np_random])
+            self._core.attributes.extra.clear_persistent([seed], None)
         with self._sharing_stream():
             observations, info = self._core.reset(None, None)
-        return each(itemgetter(0), observations), _first(info)
+        return each(_first_row, observations), _first(info)
 
     @exclusive
     def step(self, action: ArrayLike) -> tuple[Observations, float, bool, bool, Info]:
         core = self._core
         core.check_running("step")
         with self._sharing_stream() if core.buffers.program.steps_draw else nullcontext():
-            observations, rewards, terminated, _, info = core.finish_step(core.start_step(action, None, "step"))
-        return each(itemgetter(0), observations), float(rewards[0]), bool(terminated[0]), False, _first(info)
+            observations, rewards, terminated, truncated, info = core.finish_step(core.start_step(action, None, "step"))
+        return (
+            each(_first_row, observations),
+            float(rewards[0]),
+            bool(terminated[0]),
+            bool(truncated[0]),
+            _first(info),
+        )
 
     @exclusive
     def render(self) -> Any:
@@ -75,6 +82,11 @@ class PhyzEnv(Env[Any, Any], Resumable):
 
     def set_state(self, qpos: ArrayLike, qvel: ArrayLike) -> None:
         self._call("set_state", qpos, qvel)
+
+    @exclusive
+    def set_table(self, name: str, values: ArrayLike) -> None:
+        """Replaces one of the task's tables by another of its shape."""
+        self._core.set_table(name, values)
 
     def state_vector(self) -> NDArray[np.float64]:
         return np.asarray(self._call("state_vector"))
@@ -90,7 +102,7 @@ class PhyzEnv(Env[Any, Any], Resumable):
     def __getattr__(self, name: str) -> Any:
         if not self._forwards(name):
             raise AttributeError(f"PhyzEnv has no attribute {name!r}")
-        return self._call(name)
+        return partial(self._call, name) if name in GOAL_METHODS else self._call(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if self._forwards(name) and name not in vars(self):
@@ -103,8 +115,8 @@ class PhyzEnv(Env[Any, Any], Resumable):
         super().__setattr__(name, self._core.config.portable(value) if name == "spec" else value)
 
     @exclusive
-    def _call(self, name: str, *args: Any) -> Any:
-        return self._core.call(name, args, {})[0]
+    def _call(self, name: str, /, *args: Any, **keywords: Any) -> Any:
+        return self._core.call(name, args, keywords)[0]
 
     @exclusive
     def _set(self, name: str, value: Any) -> None:
@@ -120,7 +132,7 @@ class PhyzEnv(Env[Any, Any], Resumable):
         self._core.check_open("load_checkpoint")
         self._restore(checkpoint)
         observations, info = self._core.latest()
-        return each(itemgetter(0), observations), _first(info)
+        return each(_first_row, observations), _first(info)
 
     def _checkpoint(self) -> Checkpoint:
         checkpoint = capture(self._core, self._generator_owners())
@@ -149,16 +161,21 @@ class PhyzEnv(Env[Any, Any], Resumable):
         return name in self._core.attributes.names()
 
 
-def _config(xml_file: GivenModel | None, keywords: dict[str, Any]) -> EnvConfig:
-    """Fills in the task's defaults and those of `PhyzVectorEnv`."""
-    for name in _FIXED:
+def single_config(xml_file: GivenModel | None, keywords: dict[str, Any], *, timed: bool = False) -> EnvConfig:
+    """Fills in the task's defaults and those of `PhyzVectorEnv`. Only a `timed` env has a time limit."""
+    fixed = {name: value for name, value in _FIXED.items() if not (timed and name == "max_episode_steps")}
+    for name in fixed:
         if name in keywords:
             raise TypeError(f"{name} is a keyword of PhyzVectorEnv, not of a single env")
-    keywords = over_env_keywords(keywords.get("task"), keywords | _FIXED)
+    keywords = over_env_keywords(keywords.get("task"), keywords | fixed)
     call = inspect.signature(PhyzVectorEnv).bind(xml_file, **keywords)
     call.apply_defaults()
     others = call.arguments.pop("keywords")
     return checked_config(call.arguments, others)
+
+
+def _first_row(rows: NDArray[Any]) -> NDArray[Any]:
+    return rows[0, ...]
 
 
 def _first(info: Info) -> Info:

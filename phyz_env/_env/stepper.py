@@ -120,6 +120,12 @@ class Stepper:
         self.following = command
         self._record()
 
+    def set_table(self, name: str, values: NDArray[np.float32]) -> None:
+        self._dispatcher.write_table(name, values)
+        if self._roomy:
+            self._roomy.write_table(name, values)
+        self.buffers.tables[name] = values
+
     def admit(self, friction: LeastFriction) -> None:
         """Changes to a more precise kernel if so low a friction needs one. The worlds stay as they are."""
         before, config = self._least_friction, self._config

@@ -155,6 +155,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         observation_clip: float | None = None,
         observation_key: str | None = None,
         seed: int | None = None,
+        terms: bool = False,
     ) -> Rollout:
         """Runs the policy and the worlds for `steps` steps on the GPU, and then downloads all that happened.
 
@@ -164,6 +165,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
             action_std: The deviation of Gaussian noise on the actions, one value or one for each. None adds none.
             observation_key: The entry of a Dict observation that the policy reads. A `Policy` brings its own.
             seed: Restarts the noise. It has its own stream, apart from the worlds'.
+            terms: Also records each term of the reward.
         """
         self._core.check_running("rollout")
         if self.autoreset_mode == AutoresetMode.DISABLED:
@@ -171,7 +173,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         if self._core.cameras and self._core.cameras.config.observed:
             raise ValueError("rollout runs an MLP on the state, so it needs observe='state'; use step or step_resident")
         collector, normalisation = self._core.rollout_collector(), (observation_mean, observation_std, observation_clip)
-        collector.configure(policy, steps, action_std, *normalisation, observation_key, seed)
+        collector.configure(policy, steps, action_std, *normalisation, observation_key, seed, terms)
         self._core.moments.advance()
         return collector.download(collector.run(), self._core.config.dtype)
 
@@ -200,6 +202,11 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         With a bool array `mask`, the other worlds keep theirs.
         """
         self._core.set_attr(name, values, mask)
+
+    @exclusive
+    def set_table(self, name: str, values: ArrayLike) -> None:
+        """Replaces one of the task's tables by another of its shape. That compiles nothing."""
+        self._core.set_table(name, values)
 
     @property
     def autoreset_mode(self) -> AutoresetMode:

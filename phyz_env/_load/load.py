@@ -141,6 +141,19 @@ def read_urdf(urdf: str | os.PathLike[str]) -> mujoco.MjSpec:
         return collision_spec(text, path, changes)
 
 
+def spec_of(model: GivenModel) -> mujoco.MjSpec:
+    """A new `MjSpec` of a model in any form but an `MjModel`."""
+    if isinstance(model, mujoco.MjSpec):
+        return model.copy()
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(f"a model to edit must be a path or a name, XML text or an MjSpec, got {type(model).__name__}")
+    if is_urdf(text := str(model) if is_xml(model) else decoded(find_model(model).read_bytes())):
+        return read_urdf(model)
+    return (
+        mujoco.MjSpec.from_string(text) if is_xml(model) else mujoco.MjSpec.from_file(str(find_model(model).absolute()))
+    )
+
+
 def urdf_of(source: Source) -> tuple[str, Path] | None:
     """The text and the path of a model that was given as URDF."""
     if isinstance(source, CompiledModel):

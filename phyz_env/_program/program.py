@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -21,13 +21,26 @@ from phyz_env._physics.smooth.delay import HISTORY
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.handover import CONTACT_WORDS
 from phyz_env._physics.team.kernel import TeamKernel, TeamShape, build_team_kernel
-from phyz_env._program.buffers import DIVERGED_STATE, Fields, Status, load, load_field, result, store, store_field
+from phyz_env._program import suspects
+from phyz_env._program.buffers import (
+    DIVERGED_STATE,
+    STATE,
+    Fields,
+    Status,
+    load,
+    load_field,
+    result,
+    store,
+    store_field,
+)
 from phyz_env._program.randomisation.draws import VARIED, Draws
 from phyz_env._program.randomisation.variation import Variation
 from phyz_env._program.seeding import ziggurat_table
+from phyz_env._program.suspects import Suspect
 from phyz_env._program.task_stages import TaskStages
 from phyz_env._tasks.base import Task
-from phyz_env._tasks.methods import Named
+from phyz_env._tasks.methods import Outcome
+from phyz_env._tasks.world.access import Named
 from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
 from phyz_env._trace.ops import (
     from_bits,
@@ -46,8 +59,6 @@ FINAL = "final "  # begins the name of a same-step copy of a result
 INFO = "info "  # begins that of an info entry, since a task may call one anything
 FLAG_FIELDS = ("terminated", "truncated", "diverged", "contact_overflow")
 ALARMS = "alarms"  # a row of the results that all worlds share, with the faults of all steps so far
-
-_DIVERGED_OUTPUT = 3e38
 
 # Dynamics of more operations than this outgrow a GPU's instruction cache, and fetching them sets the pace.
 # A large workgroup that barriers keep together then shares the fetches.
@@ -87,6 +98,10 @@ class Program:
     team: TeamKernel | None  # With one, `source` is only the task's kernel.
     contacts_at: int  # in a world's scratch words, where the team stores its contacts; 0 if the task reads none
     reset_needs_forces: bool
+    task_tables: Mapping[str, NDArray[np.float32]]  # They follow `table` in its buffer.
+    reward_terms: tuple[str, ...]  # those that the info reports
+    suspects: Sequence[Suspect]
+    observe_digest: str  # of what the task's `observe` and `info` compute
 
 
 class _Physics(NamedTuple):
@@ -122,6 +137,7 @@ def build_program(model: Model, task: Task, options: Options, dt: float = math.n
             physics = _with_teams(trace, stages, engine, options, shared)
 
     constants = shared | {"RESET_NEEDS_FORCES": stages.needs_forces, "STEPS_DRAW": stages.task.steps_draw}
+    constants |= {"TASK_TABLES": len(trace.table), "SUSPECT_SHIFT": suspects.SHIFT}
     constants |= {f"STATE_{name.upper()}": stages.state[name].row for name in _Stages.COUNTERS}
     constants |= {f"RESULT_{name.upper()}": stages.results[name].row for name in ("status", *FLAG_FIELDS, ALARMS)}
     shaders = (
@@ -137,7 +153,7 @@ def build_program(model: Model, task: Task, options: Options, dt: float = math.n
         stages.observations,
         stages.reset_info,
         stages.step_info,
-        stages.task.methods.action_bounds,
+        stages.task.declared.action_bounds,
         stages.task.steps_draw,
         physics.max_contacts,
         options.max_contacts is not None,
@@ -146,6 +162,10 @@ def build_program(model: Model, task: Task, options: Options, dt: float = math.n
         physics.team,
         physics.contacts_at,
         stages.needs_forces,
+        stages.task.declared.tables,
+        stages.reward_terms,
+        stages.suspects,
+        stages.task.methods.digest("observe", "info"),
     )
 
 
@@ -254,10 +274,11 @@ class _Stages:
         base = self.engine.base()
         after = self.engine.data(base, resetting)
         observation, described, outcome, self.needs_forces = self.task.report(after, base, resetting, fresh)
-        self.blocks = {name: len(block) for name, block in entries(observation).items() if name is not None}
+        self.blocks = {name: block.size for name, block in entries(observation).items() if name is not None}
         if self._task.flat_observation and isinstance(observation, dict):
             observation = np.concatenate(list(observation.values()))
         self.reset_info, self.step_info = tuple(described), tuple(outcome.info)
+        self.reward_terms = tuple(name for name in outcome.terms if name in outcome.info)
 
         self.results.add("status")
         reward = result(self.results.add("reward"))
@@ -269,13 +290,36 @@ class _Stages:
         self.observations = {key: "observation" if key is None else f"observation {key}" for key in seen}
         outputs |= {self.observations[key]: values for key, values in seen.items()}
         largest_output = maximum(self._store_outputs(outputs, advances), magnitude_bits([earned]))
-        inputs = [*self.task.action(), *(self.task.controls() if self.task.methods.controls else ())]
+        inputs = [*self.task.action(), *(self.task.controls() if self.task.declared.controls else ())]
         largest_output = maximum(largest_output, where(resetting, np.uint32(0), magnitude_bits(inputs)))
-        diverged = (self._store_state(base, after, advances) > to_bits(DIVERGED_STATE)) | (
-            largest_output > to_bits(_DIVERGED_OUTPUT)
-        )
-        ended = where(outcome.terminated, np.uint32(Status.TERMINATED), np.uint32(0))
-        return where(diverged, np.uint32(Status.TERMINATED | Status.DIVERGED), ended)
+        blown = self._store_state(base, after, advances) > to_bits(DIVERGED_STATE)
+        flags = (outcome.terminated, Status.TERMINATED), (outcome.truncated, Status.TRUNCATED)
+        terminated, truncated = (where(holds, np.uint32(flag), np.uint32(0)) for holds, flag in flags)
+
+        def diverged() -> list[Scalar]:
+            return [
+                self._suspect(outcome, resetting, blown) * 2**suspects.SHIFT + (Status.TERMINATED | Status.DIVERGED)
+            ]
+
+        return when(blown | (largest_output > to_bits(suspects.LARGEST_OUTPUT)), diverged, [terminated | truncated])[0]
+
+    def _suspect(self, outcome: Outcome, resetting: Scalar, blown: Scalar) -> Scalar:
+        """The number of the first value that is not finite. Once the state has blown up, no result is to blame."""
+        search, stepped, actions = suspects.Search(), ~resetting, self.task.declared.action_bounds.shape[1]
+        search.add(Suspect(suspects.ACTION, (actions,)), Place(f"action[world * {actions}u + {{}}]").load, stepped)
+        if controls := self.state.get("controls"):
+            search.add(
+                Suspect(suspects.CONTROLS, controls.shape), lambda k: from_bits(STATE.load(k + controls.row)), stepped
+            )
+        for name, term in outcome.terms.items():
+            search.add(Suspect(suspects.term(name), ()), partial(lambda x, _: x, term), stepped & ~blown)
+        fields = {suspects.observation(key): self.results[name] for key, name in self.observations.items()}
+        fields |= {suspects.info(name): self.results[INFO + name] for name in (*self.reset_info, *self.step_info)}
+        for name, field in fields.items():
+            read = partial(lambda place, k: from_bits(place.load(k)), result(field))
+            search.add(Suspect(name, field.shape), read, resetting | ~blown)
+        self.suspects = search.suspects
+        return search.found
 
     def clear_report(self) -> None:
         for name in ("reward", *self._reported):

@@ -73,6 +73,11 @@ def stream_of(generator: np.random.Generator) -> Words:
     return np.frombuffer(both.to_bytes(32, "little"), "<u4").astype(np.uint32)
 
 
+def draw_stream(streams: Words) -> Words:
+    """The stream of `vary`'s draws. It has the increment of the task's, and starts at an unrelated state."""
+    return streams[..., [3, 2, 1, 0, 4, 5, 6, 7]]
+
+
 def set_stream(generator: np.random.Generator, words: ArrayLike) -> None:
     """Make `generator` continue from the eight `words`. A half-used 64-bit output stays, as float draws leave it."""
     bit_generator = _pcg64(generator)

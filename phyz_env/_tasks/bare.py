@@ -3,7 +3,7 @@
 from typing import Any
 
 from phyz_env._tasks.base import Task
-from phyz_env._tasks.world import World
+from phyz_env._tasks.world.world import World
 
 
 class Bare(Task):

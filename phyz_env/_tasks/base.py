@@ -11,10 +11,11 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from phyz_env._checks import checked_value, is_parameter, suggestion
+from phyz_env._tasks.arrays.plain import is_plain
 from phyz_env._tasks.arrays.traced import USE_MEMORY, in_scope
 
 if TYPE_CHECKING:
-    from phyz_env._tasks.world import World
+    from phyz_env._tasks.world.world import World
 
 ACTION_DTYPE = "action"
 
@@ -43,8 +44,8 @@ class Task(ABC):
     """Subclass this, and give the class or an instance to an env as `task`.
 
     Each method runs only when the env is built, on a `World` whose values are traced. A step calls them in the order
-    `control`, the physics, `reward`, `terminated`, `step_info`, `update`, `observe`, `info`. A reset calls `reset`,
-    `observe` and `info`.
+    `control`, the physics, `reward`, `terminated`, `truncated`, `step_info`, `update`, `observe`, `info`. A reset
+    calls `reset`, `observe` and `info`.
 
     Annotated class attributes are keywords, of the task and of its env. Floats and tuples of floats are parameters:
     each world holds its own, which `set_attr` changes with no recompile. Any other is fixed when the env is built.
@@ -55,8 +56,12 @@ class Task(ABC):
         keyframe: The name or index of the keyframe that `reset` starts from. By default it starts from `qpos0`.
         env_keywords: Defaults for the env's own keywords, such as `floating_base`.
         memory: The shape of each array that a world keeps between steps, or a method `(self, model)` that gives them.
+        persistent: The same for arrays that outlast an episode. A reset with a seed clears them.
+        tables: Arrays that all worlds share, by name, or a method `(self, model)` that gives them.
         action_space: A `Box` of one axis, or a method `(self, model)` that gives one. By default that of the controls.
         flat_observation: Joins the dict from `observe` into one Box, and keeps its sizes as `observation_structure`.
+        keep_shapes: The arrays in the dict from `observe` keep their shapes.
+        refresh: Poses, velocities and their sensors are those of the present state, and do not lag it.
     """
 
     id: ClassVar[str] = ""
@@ -66,8 +71,12 @@ class Task(ABC):
     keyframe: int | str | None = None
     env_keywords: Mapping[str, Any] = {}
     memory: Any = None
+    persistent: Any = None
+    tables: Any = None
     action_space: Any = None
     flat_observation: ClassVar[bool] = False
+    keep_shapes: ClassVar[bool] = False
+    refresh: ClassVar[bool] = False
 
     def __init__(self, **keywords: Any) -> None:
         vars(self).update(checked_keywords(type(self), keywords) | vars(self).get(PINNED, {}))
@@ -94,6 +103,10 @@ class Task(ABC):
         """Whether the step ends the episode."""
         return False
 
+    def truncated(self, world: World) -> Any:
+        """Whether the step cuts the episode short, as the time limit does."""
+        return False
+
     def step_info(self, world: World) -> Mapping[str, Any]:
         """The info that only steps report."""
         return {}
@@ -110,7 +123,7 @@ class Task(ABC):
         return {}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if in_scope():
+        if in_scope() or is_plain():
             raise AttributeError(f"self.{name} cannot be set, since a method does not run at each step; {USE_MEMORY}")
         if name not in vars(self).get(PINNED, ()):
             super().__setattr__(name, value)

@@ -12,7 +12,16 @@ from typing import Any
 from phyz_env._tasks.base import ARGUMENTS, LINEAGE, PINNED, Arguments, Task, keyword_defaults, task_id
 from phyz_env._tasks.contents import names_in, value_of
 
-_SETTINGS = ("xml_file", "frame_skip", "max_episode_steps", "keyframe", "memory", "action_space")
+_SETTINGS = (
+    "xml_file",
+    "frame_skip",
+    "max_episode_steps",
+    "keyframe",
+    "memory",
+    "persistent",
+    "tables",
+    "action_space",
+)
 
 
 def init_parameters(cls: type[Task]) -> dict[str, inspect.Parameter]:

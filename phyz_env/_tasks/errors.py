@@ -17,10 +17,12 @@ from phyz_env._tasks.contents import LIBRARIES, names_in, outer_state, own_state
 
 _METHODS = [name for name, value in vars(Task).items() if inspect.isfunction(value) and not name.startswith("_")]
 _LEAST_WAIT = 0.05  # seconds
-_SETTINGS = ("frame_skip", "max_episode_steps", "keyframe", "env_keywords", "action_space")
+_SETTINGS: tuple[str, ...] = ("frame_skip", "max_episode_steps", "keyframe", "env_keywords", "action_space")
+_SETTINGS += ("tables", "persistent", "keep_shapes")
 _ENV_KEYWORDS = ("vary", "floating_base", "actuation", "servo_gains", "clip_actions", "max_contacts")
 _AFFIXES = re.compile(r"^(is|get|compute|check)_|_model$")
 _OTHER_NAMES = {"step": "update", "post_step": "update", "pre_step": "control", "apply_action": "control"}
+_OTHER_NAMES |= {"truncation": "truncated"}
 _OTHER_NAMES |= dict.fromkeys(("done", "termination", "terminal"), "terminated")
 _OTHER_NAMES |= dict.fromkeys(("max_steps", "episode_length", "max_episode_length"), "max_episode_steps")
 _OTHER_NAMES |= dict.fromkeys(("decimation", "action_repeat", "n_substeps"), "frame_skip")
@@ -50,6 +52,15 @@ def located(task: Task, name: str) -> Iterator[None]:
             (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__) if _theirs(frame)
         ]
         raise _error(task, name, _explained(error), *(frames[-1] if frames else _definition(task, name))) from error
+
+
+@contextmanager
+def checking_result(task: Task, name: str) -> Iterator[None]:
+    """Names the method in an error about what it returned."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise _error(task, name, str(error), *_definition(task, name)) from error
 
 
 @contextmanager
@@ -86,9 +97,7 @@ def check_names(task: Task) -> None:
 
 
 def _meant_method(task: Task, name: str) -> str:
-    if (plain := _AFFIXES.sub("", name)) in ("truncated", "truncation"):
-        return "only max_episode_steps truncates an episode"
-    return _nearest(plain, [method for method in _METHODS if not overrides(task, method)])
+    return _nearest(_AFFIXES.sub("", name), [method for method in _METHODS if not overrides(task, method)])
 
 
 def _meant_setting(task: Task, name: str) -> str:
@@ -121,7 +130,7 @@ def _explained(error: BaseException) -> str:
     if "setting an array element with a sequence" in text:
         return "a numpy array cannot hold traced values: join them with np.stack or np.hstack"
     if "are valid indices" in text:
-        return f"{text}; an index cannot be traced, so choose with np.where(condition, a, b)"
+        return "a numpy array cannot take a traced index: declare it in tables, and index world.tables[name]"
     if "loop of ufunc does not support" in text or "not supported for the input types" in text:
         return f"{text}; {STACK_FIRST}"
     return text if isinstance(error, TypeError | ValueError | AttributeError) else f"{type(error).__name__}: {text}"

@@ -12,7 +12,7 @@ from phyz_env._load.load import Source
 from phyz_env._load.messages import mujoco_warnings
 from phyz_env._physics.collision.mesh import colliding_hulls
 from phyz_env._physics.collision.narrowphase import NarrowPhases
-from phyz_env._program.task_stages import control_bounds
+from phyz_env._tasks.declarations import control_bounds
 from phyz_env._verify.compare import MEDIAN_BOUND, Row, state_errors, step_reference
 from phyz_env._verify.floats import FloatWorld
 from phyz_env._verify.posed import DISTANCE, NORMAL, PosedPairs, counts, differences, pair_kernel, searched_pairs

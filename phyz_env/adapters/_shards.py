@@ -51,6 +51,7 @@ class Shard:
             self._envs = envs = PhyzVectorEnv(source, len(worlds), **keywords)
         self._core = core_of(envs)
         self._core.rollout_collector(first_world=worlds.start)
+        self._core.buffers.number_worlds(worlds.start)
         described = {name: getattr(envs, name) for name in DESCRIBED}
         return described | {"adapter": envs.gpu.info, "varied": self._core.attributes.varied.shapes}
 
@@ -75,6 +76,9 @@ class Shard:
 
     def set_attr(self, name: str, values: Any) -> None:
         self._envs.set_attr(name, values)
+
+    def set_table(self, name: str, values: Any) -> None:
+        self._envs.set_table(name, values)
 
     def capture(self) -> Checkpoint:
         return checkpoint_of(self._envs)
@@ -113,7 +117,9 @@ def join_infos(infos: Sequence[Info], shards: Sequence[range]) -> Info:
         elif isinstance(example, dict):
             joined[key] = join_infos([info.get(key, {}) for info in infos], shards)
         else:
-            joined[key] = np.zeros((shards[-1].stop, *example.shape[1:]), example.dtype)
+            joined[key] = np.full(
+                (shards[-1].stop, *example.shape[1:]), None if key == "not_finite" else 0, example.dtype
+            )
             for info, worlds in zip(infos, shards, strict=True):
                 if key in info:
                     joined[key][worlds.start : worlds.stop] = info[key]

@@ -198,6 +198,11 @@ class RayVectorEnv(VectorEnv[Any, Any, Any], Resumable):
             self._receive(self._send("set_attr", ((name, part) for part in self._split(before))), "set_attr")
         self._values(replies)
 
+    def set_table(self, name: str, values: ArrayLike) -> None:
+        """As `PhyzVectorEnv.set_table`."""
+        self._check_idle("set_table")
+        self._run("set_table", [(name, ray.put(as_float32(values, "a table")))] * len(self.shards))
+
     @property
     def np_random(self) -> Any:
         """Copies of the worlds' generators. Assign to this to change their streams."""

@@ -1,6 +1,7 @@
 """rsl-rl's `VecEnv`."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -40,6 +41,7 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
     """
 
     _lengths: torch.Tensor | None = None  # The tensor that `episode_length_buf` gave out, which each step updates.
+    _sums: Mapping[str, Any] = {}  # Of each reward term over each world's episode.
 
     def __init__(
         self,
@@ -58,6 +60,8 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
         self.max_episode_length = _common.get_attribute(envs, "_max_episode_steps", 0)[0] or _NO_LIMIT
         self.cfg = {"env": str(env), "num_envs": self.num_envs, "seed": seed} | keywords
         self._batch_size = torch.Size([self.num_envs])
+        terms = _common.get_attribute(envs, "reward_terms", 0)[0] if hasattr(envs.unwrapped, "set_table") else ()
+        self._sums = {name: np.zeros(self.num_envs) for name in terms}
         observations = each(_as_float32, envs.reset(seed=seed)[0])
         self._observations = self._group(self._bridge.observations(observations))
 
@@ -78,6 +82,15 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
         self._lengths = self._lengths if steps is self._lengths else None
         self._read_lengths()
 
+    @property
+    def unwrapped(self) -> Self:
+        return self
+
+    @property
+    def step_dt(self) -> float:
+        """The seconds in a step, by which RND scales its weight."""
+        return float(_common.get_attribute(self.env, "dt", 0)[0])
+
     def get_observations(self) -> TensorDict:
         return self._observations
 
@@ -89,7 +102,9 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
         self._read_lengths()
         array = each(_as_float32, array)
         rewards, dones = bridge.small(_as_float32(earned)), bridge.small(terminated | truncated)
-        extras = {"time_outs": bridge.small(truncated & ~terminated)}
+        extras: dict[str, Any] = {"time_outs": bridge.small(truncated & ~terminated)}
+        if log := self._episode_sums(info, terminated | truncated):
+            extras["log"] = log
         if self._final_obs and "final_obs" in info:
             observations, finals = bridge.with_finals(array, info)
             extras["final_obs"] = self._group(finals)
@@ -100,6 +115,18 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
 
     def close(self) -> None:
         self.env.close()
+
+    def _episode_sums(self, info: dict[str, Any], ended: Any) -> dict[str, torch.Tensor]:
+        """Adds up the terms, and gives their sums over the episodes that have ended."""
+        log, worlds = {}, np.flatnonzero(ended)
+        for name, sums in self._sums.items():
+            sums += info.get(name, 0.0)  # It is 0 in the worlds that were reset.
+            if len(worlds):
+                log[f"Episode_Reward/{name}"] = torch.tensor(
+                    _as_float32(sums[worlds] + info["final_info"][name][worlds])
+                )
+                sums[worlds] = 0
+        return log
 
     def _read_lengths(self) -> None:
         if self._lengths is not None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from phyz_env._env.results import Info, Mask
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._observations import Observations, each
+from phyz_env._tasks.goals import GOAL_METHODS
 from phyz_env._tasks.resolve import GivenTask
 from phyz_env.adapters import _common
 from phyz_env.wrappers._base import Envs, is_ours
@@ -95,7 +96,7 @@ class SB3VecEnv(VecEnv):  # type: ignore[misc]
     def env_method(self, method_name: str, *args: Any, indices: _common.Worlds = None, **kwargs: Any) -> list[Any]:
         """Calls the method of all worlds at once, so only one that changes nothing can take `indices`."""
         worlds = _common.world_numbers(indices, self.num_envs).tolist()
-        if method_name != "state_vector" and len(set(worlds)) < self.num_envs:
+        if method_name not in ("state_vector", *GOAL_METHODS) and len(set(worlds)) < self.num_envs:
             raise ValueError(
                 f"{method_name} cannot be called on some worlds only; "
                 "env.unwrapped.world_state.upload(q, v, worlds=...) sets the state of some"

@@ -34,6 +34,11 @@ fn table_word(i: u32) -> u32 {
     return table[i];
 }
 
+// Word i of the task's own tables.
+fn task_table(i: u32) -> f32 {
+    return bitcast<f32>(table[TASK_TABLES + i]);
+}
+
 // This world's word in a row.
 fn at(row: u32) -> u32 {
     return row * settings.stride + world;
@@ -113,7 +118,7 @@ fn end_step(outcome: u32) -> u32 {
     let elapsed = state[at(STATE_ELAPSED)] + 1u;
     let late = settings.time_limit != 0u && elapsed >= settings.time_limit;
     state[at(STATE_ELAPSED)] = elapsed;
-    state[at(STATE_ENDED)] = u32(late || (outcome & STATUS_TERMINATED) != 0u);
+    state[at(STATE_ENDED)] = u32(late || (outcome & (STATUS_TERMINATED | STATUS_TRUNCATED)) != 0u);
     return outcome | select(0u, STATUS_TRUNCATED, late);
 }
 
@@ -125,7 +130,7 @@ fn store_status(status: u32) {
     results[at(RESULT_CONTACT_OVERFLOW)] = u32((status & STATUS_CONTACT_OVERFLOW) != 0u);
     // Each set of faults has a word that outlasts the step. All worlds that store to a word store the same value.
     if (status & (STATUS_CONTACT_OVERFLOW | STATUS_LOOPS_CUT)) != 0u {
-        let faults = status / STATUS_DIVERGED;
+        let faults = status % (1u << SUSPECT_SHIFT) / STATUS_DIVERGED;
         results[RESULT_ALARMS * settings.stride + faults] = faults * STATUS_DIVERGED;
     }
 }
@@ -152,7 +157,8 @@ fn end_round(resetting: bool, first_round: bool, earlier: u32, faults: u32) -> u
     }
     var status = earlier | (faults & ~STATUS_DIVERGED);
     if resetting {
-        status |= STATUS_RESET;
+        // It also names a value that is not finite, unless the step before has.
+        status |= STATUS_RESET | select(0u, (outcome >> SUSPECT_SHIFT) << SUSPECT_SHIFT, (earlier >> SUSPECT_SHIFT) == 0u);
     } else {
         status |= end_step(outcome);
     }

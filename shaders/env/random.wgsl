@@ -55,6 +55,18 @@ fn random_uniform() -> f32 {
     return min(random_fraction(random_bits()), 1.0 - 0x1p-24f);
 }
 
+// A whole number from 0 to bound - 1: the top word of the next 64 bits times the bound.
+fn random_below(bound: f32) -> f32 {
+    let bits = random_bits();
+    let count = u32(max(round(bound), 1.0));
+    return f32(random_multiply_add(bits.y, count, random_multiply_add(bits.x, count, 0u, 0u).y, 0u).y);
+}
+
+// `Generator.standard_exponential(method="inv")` as a float32.
+fn random_exponential() -> f32 {
+    return max(-log(random_fraction(~random_bits()) + 0x1p-53f), 0.0);
+}
+
 // exp(x) - 1 for 0 <= x < 0.75, with a small relative error also near 0.
 fn random_expm1(x: f32) -> f32 {
     let high = 1.0 / 120.0 + x * (1.0 / 720.0 + x * (1.0 / 5040.0 + x * (1.0 / 40320.0 + x / 362880.0)));

@@ -45,6 +45,8 @@ def test_a_world_that_diverges_ends_alone_and_starts_afresh(task, upset, mode):
     upset(envs, second)
     result = observations, rewards, terminated, truncated, info = envs.step(second)
 
+    names = [each.pop("not_finite", [None] * 3)[1] for each in (info, info.get("final_info", {}))]
+    assert names[0] == ("the reward term 'reward_ctrl'" if upset is overflowing_cost else None)
     assert all(np.isfinite(array).all() for array in leaves(result))
     assert terminated.tolist() == info["diverged"].tolist() == info["_diverged"].tolist() == ONLY_WORLD_1
     assert not truncated.any()

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 from libraries.recipes import COUNT, DEVICE, LIMIT, TASK, assert_final_observations, run, trained
-from rsl_rl.runners import OffPolicyRunner
+from rsl_rl.runners import OffPolicyRunner, OnPolicyRunner
+from tasks.test_results import Shaped
 
 import phyz_env
 from phyz_env.adapters.rsl_rl import RslRlVecEnv
@@ -68,3 +69,28 @@ def test_episode_lengths_are_the_worlds_own_counters():
         assert envs.step(torch.zeros(3, 3, device=DEVICE))[3]["time_outs"].tolist() == [True, False, True]
     envs.episode_length_buf += 2
     assert held.tolist() == list(envs.env.get_attr("_elapsed_steps")) == [2, 3, 2]
+
+
+def test_the_log_has_each_terms_sum_over_the_episodes_that_end():
+    envs = RslRlVecEnv(Shaped, 3, device=DEVICE, seed=0)
+    envs.episode_length_buf = torch.tensor([0, 1, 0])
+    logs = [envs.step(torch.zeros(3, 1, device=DEVICE))[3].get("log") for _ in range(5)]
+    assert [log and log["Episode_Reward/steps"].tolist() for log in logs] == [None, [5], [6, 6], None, [6]]
+    assert list(logs[1]) == ["Episode_Reward/angle", "Episode_Reward/steps"]
+
+
+def test_it_trains_with_random_network_distillation(tmp_path):
+    network = {"class_name": "MLPModel", "hidden_dims": [8]}
+    rnd = {"weight": 0.5, "num_outputs": 2, "predictor_hidden_dims": [8], "target_hidden_dims": [8]}
+    config = {
+        "num_steps_per_env": 8,
+        "save_interval": 50,
+        "obs_groups": {group: ["joined"] for group in ("actor", "critic", "rnd_state")},
+        "algorithm": {"class_name": "PPO", "rnd_cfg": rnd},
+        "actor": network | {"distribution_cfg": {"class_name": "GaussianDistribution"}},
+        "critic": network,
+    }
+    envs = RslRlVecEnv(Shaped, 8, device=DEVICE, frame_skip=4)
+    runner = OnPolicyRunner(envs, config, log_dir=str(tmp_path), device=DEVICE)
+    runner.learn(1)
+    assert runner.alg.rnd.weight == pytest.approx(0.5 * envs.env.dt)

@@ -97,3 +97,12 @@ def test_attributes_and_methods_of_chosen_worlds():
     envs.set_options({"noise": 0})
     with pytest.raises(ValueError, match="no reset options"):
         envs.reset()
+
+
+def test_hindsight_replay_relabels_with_the_tasks_compute_reward():
+    out_of_reach = ("uniform(-1, 1)", "uniform(3, 4)")  # So only hindsight gives a success.
+    model = run("Hindsight replay", out_of_reach, ("Goal, 16", "Goal, 16, radius=0.02")).model
+    batch = model.replay_buffer.sample(200)
+    far = (batch.next_observations["achieved_goal"] - batch.observations["desired_goal"]).abs() > 0.02
+    assert batch.rewards.tolist() == (-1.0 * far).tolist()
+    assert 0.1 < far.float().mean() < 0.99

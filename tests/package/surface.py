@@ -60,7 +60,7 @@ def surface(part):
     names = getattr(module, "__all__", own)
     lines = [line for name in names if name != "ToTorch" for line in members(f"{part}.{name}", getattr(module, name))]
     if part == "phyz_env.tasks":  # What a world hands out has no name to import.
-        for name, kind in inspect.getmembers(importlib.import_module("phyz_env._tasks.world"), inspect.isclass):
+        for name, kind in inspect.getmembers(importlib.import_module("phyz_env._tasks.world.world"), inspect.isclass):
             if name in ("Actuator", "Body", "Geom", "Joint", "Random", "Site"):
                 lines += list(members(f"{part}.World/{name}", kind))[1:]
     return lines

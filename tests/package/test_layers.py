@@ -32,9 +32,10 @@ LAYERS = {
     "_env": "_render compute _archive",
     "wrappers": "_env",
     "adapters": "wrappers",
-    "_verify": "_env",
+    "_reference": "_env",
+    "_verify": "_reference",
     "_cli": "_verify",
-    "__init__": "_env",
+    "__init__": "_reference",
     "__main__": "_cli",
 }
 

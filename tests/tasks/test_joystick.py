@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import phyz_env
 from phyz_env._assets import MODELS
-from scripts.evaluate_joystick import MuJoCoJoystick, play
+from scripts.evaluate_joystick import play
 
 
 def test_it_does_what_it_does_in_mujoco(tmp_path):
@@ -16,7 +16,7 @@ def test_it_does_what_it_does_in_mujoco(tmp_path):
     path.write_text((MODELS / "quadruped.xml").read_text().replace('conaffinity="2"', 'conaffinity="0"'))
     keywords, count = {"command_seconds": 0.1, "push_seconds": 0.1}, 16
     ours = phyz_env.make_vec("QuadrupedJoystick-v0", count, xml_file=path, **keywords)
-    theirs = SyncVectorEnv([partial(MuJoCoJoystick, str(path), **keywords)] * count)
+    theirs = SyncVectorEnv([partial(phyz_env.ReferenceEnv, path, task="QuadrupedJoystick-v0", **keywords)] * count)
     pairs, used = [(ours.reset(seed=0)[0], theirs.reset(seed=0)[0])], set()
     for action in np.random.default_rng(0).uniform(-1, 1, (15, count, 12)).astype(np.float32):
         (a, reward, *_, info), (b, expected, *_, expected_info) = ours.step(action), theirs.step(action)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import TimeLimit
 from numpy.testing import assert_allclose, assert_array_equal
+from tasks.agreement import assert_close
 from tasks.juggler import LIMIT, Juggler, MuJoCoJuggler
 
 import phyz_env
@@ -21,20 +22,6 @@ from phyz_env.tasks import Task
 COUNT = 5
 ACTIONS = np.random.default_rng(0).uniform(-0.6, 1, (20, COUNT, 2)).astype(np.float32)
 BONUS = 1.0
-
-
-def assert_close(ours, expected):
-    if isinstance(expected, dict):
-        assert ours.keys() == expected.keys()
-        for key in expected:
-            assert_close(ours[key], expected[key])
-    elif isinstance(expected, tuple) or getattr(expected, "dtype", None) == np.dtype(object):
-        for one, other in zip(ours, expected, strict=True):
-            assert_close(one, other)
-    elif expected is None:
-        assert ours is None
-    else:
-        assert_allclose(np.asarray(ours, float), np.asarray(expected, float), rtol=1e-3, atol=1e-3, strict=True)
 
 
 @pytest.mark.loop_cap

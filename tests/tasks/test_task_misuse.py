@@ -17,7 +17,7 @@ KEPT, RNG = [], np.random.default_rng(0)
 class Counter: count = 0
 class Base(Task):
     xml_file = "pendulum"
-    memory = {{"goal": 2}}
+    memory, tables = {{"goal": 2}}, {{"clips": np.zeros((9000, 2))}}
     weight: float = 1.0
     history, rng = [], np.random.default_rng(0)
     def reset(self, world): KEPT[:] = [world.random.uniform()]
@@ -49,8 +49,24 @@ ON_THE_LINE = [
     ("reward", "return np.array([x, x], dtype=np.float32)", "np.stack"),
     ("reward", "y = np.zeros(2); y[0] = x", "np.stack"),
     ("reward", "y = np.zeros(2); y += x", r"x = x \+ y"),
-    ("reward", "return world.qpos[world.qpos > 0]", "index cannot be traced"),
-    ("reward", "return np.arange(3)[x]", "np.where|Python number"),
+    ("reward", "return world.qpos[world.qpos > 0]", "condition cannot be an index"),
+    ("reward", "return np.arange(3)[x]", "declare .*in tables"),
+    ("reward", "return [1, 2][x]", "np.stack"),
+    ("reward", "return world.qpos[x:]", r"np.arange\(n\)"),
+    ("reward", "return world.tables['clip']", "declares no table 'clip'; did you mean 'clips'"),
+    ("reward", "return np.sum(world.tables['clips'])", "at most 16384 values of a table"),
+    ("reward", "return world.tables['clips'][20000]", "IndexError"),
+    ("reward", "return world.persistent['goal']", r"use world.memory\['goal'\]"),
+    ("reward", "return world.xpos", r"use world.body\(name\).xpos"),
+    ("reward", "return world.site_xpos", r"use world.site\(name\).xpos"),
+    ("reward", "return world.sensordata", r"use world.sensor\(name\)"),
+    ("reward", "return world.body_mass", "use world.model.body_mass"),
+    ("reward", "return world.efc_force", "cannot read that field of MjData"),
+    ("reward", "return world.body('pole').mass", r"use world.model.body\(name\).mass"),
+    ("reward", "return world.geom('bob').pos", r"use world.geom\(name\).xpos, or world.model.geom"),
+    ("update", "world.tables['clips'][x, 0] = 1", "read-only"),
+    ("update", "world.memory['goal'][x][...] = 1", r"x\[i, j\] for"),
+    ("update", "world.repeat(lambda: None, lambda: x > 0)", "only in reset"),
     ("reward", "return world.data.qpos", "as in world.qpos"),
     ("reward", "return x * np.nan", "NaN"),
     ("reward", "return world.qpos[5]", "IndexError"),
@@ -75,7 +91,9 @@ ON_THE_LINE = [
     ("reset", "world.body('pole').mocap_pos = 0", "mocap="),
     ("reset", "world.model.opt.timestep = 1", "cannot change the model"),
     ("reset", "world.model.body('pole').mass[0] = 1", "read-only"),
-    ("reset", "world.random.integers(3)", "np.floor"),
+    ("reset", "world.random.randint(3)", "did you mean 'integers'"),
+    ("reset", "world.random.integers(3, 3)", "whole bounds"),
+    ("reset", "world.random.choice(3, p=[1, 2])", "3 weights"),
     ("reset", "world.random.uniform(size=10**6)", "at most 16384"),
 ]
 ON_THE_METHOD = [
@@ -97,7 +115,10 @@ ON_THE_METHOD = [
     ("update", "self.filters[1].count += 1", "changes self.filters"),
     ("is_done", "return x > 0", "did you mean 'terminated'"),
     ("get_info", "return 1", "did you mean 'info'"),
-    ("truncated", "return x > 0", "only max_episode_steps"),
+    ("is_truncated", "return x > 0", "did you mean 'truncated'"),
+    ("truncated", "return x", "one condition"),
+    ("tables", "return {'clip': [1, np.inf]}", r"'clip': .* finite .* \[1\]"),
+    ("persistent", "return {'goal': 2}", "in both memory and persistent"),
     ("terminate", "return x > 0", "did you mean 'terminated'"),
     ("memory", "return {'goal': 0.0}", "'goal': a shape must be"),
     ("action_space", "return Box(-1, 1, (2,))", "2 actions need a method control"),

@@ -11,6 +11,7 @@ import phyz_env
 from phyz_env.tasks import Task
 
 MATRIX = np.arange(8.0).reshape(2, 4) - 3
+SKEWED = np.array([[0, 9, 1], [0, 1, 9], [9, 1, 0.0]])  # It needs pivoting.
 
 KEEP_NAN = [
     "y", "np.clip(y, -1, 1)", "np.minimum(y, 0)", "np.maximum(x, y)", "np.max(y)", "np.sign(y)", "np.tanh(y)",
@@ -28,6 +29,13 @@ def in_place(x):
     filled = np.zeros_like(x)
     filled[2] = x[0]
     return np.hstack([alias, total, kept, filled])
+
+
+def scattered(x):
+    y = x * MATRIX
+    y[:, x.argmax()] = [7, 8]
+    y[1, np.argsort(x, stable=True)[:2]] += x[:2]
+    return y
 
 
 EXPRESSIONS = [
@@ -56,6 +64,16 @@ EXPRESSIONS = [
     "np.concatenate([x > 0, x < 1], dtype=np.float32) + (x[0] > 0)", "copy.deepcopy(x)",
     "np.floor(np.rint(x * 7) * 41 / 41)", "np.ceil(np.rint(x * 7) * 61 / 61)", "np.rint(x * 7) * 47 / 47 % 1",
     "np.floor(np.rint(x * 7) * 41 / (np.sign(x + 9) * 41))", "np.mean(np.tile(x[0] > 0, 41)) == 1",
+    "np.argmax(x)", "x.argmin()", "np.argmin(x * MATRIX, axis=1)", "np.argmax(x * MATRIX, 0, keepdims=True)",
+    "np.argmax(x > 0)", "np.sort(x)", "np.sort(x * MATRIX, axis=0)", "np.sort(np.hstack([x, -x, x[:3] / 2]))",
+    "np.argsort(np.hstack([x, x[:3]]), kind='stable')", "np.std(x)", "np.var(x * MATRIX, axis=1, ddof=1)",
+    "np.interp(x, [-2, -1, 0, 1.5, 2], [3, 1, 4, 1, 5])", "np.interp(x[0], [-1, 0, 1, 2], x, left=7, right=8)",
+    "np.searchsorted([-2, -1, 0, 0, 2], x)", "np.searchsorted(np.sort(x), 0, 'right')", "(x * 2).astype(int)",
+    "np.einsum('ij,j->i', MATRIX, x)", "np.einsum('i,i', x, x)", "np.einsum('i,kj->jik', x, MATRIX)",
+    "np.linalg.solve(SKEWED + np.outer(x, x)[:3, :3] / 9, x[1:])", "np.linalg.inv(SKEWED * (x[0] + 4))",
+    "x[np.argmax(x)]", "x[np.argsort(x)]", "(x > 0)[np.argmin(abs(x))]", "np.take(x * MATRIX, x.argmax(), axis=1)",
+    "(x * MATRIX)[(x[0] > 0) * 1, x.argmax() - 4]", "(x * MATRIX)[:, None, np.argsort(x, stable=True)[:2]]",
+    "(x * MATRIX)[[1, 0], [x.argmin(), 2]]", "np.swapaxes(x * MATRIX, 0, 1)", "scattered(x)",
     *(f"np.isnan({text})".replace("y", "np.sqrt(x)") for text in KEEP_NAN),
 ]  # fmt: skip
 
@@ -92,3 +110,13 @@ def test_an_expression(text, results):
     with np.errstate(invalid="ignore"):
         expected = np.array([eval(text, globals() | {"x": x}) for x in inputs], np.float32)
     assert_allclose(info[text], expected, rtol=2e-5, atol=5e-6, strict=True)
+
+
+def test_the_references_arrays_compute_the_same(results):
+    inputs, info = results
+    reference = phyz_env.ReferenceEnv(task=Calculator)
+    reference.reset()
+    for k in (0, 1, 100, 101):
+        with np.errstate(invalid="ignore"):
+            for text, values in reference.step(inputs[k])[4].items():
+                assert_allclose(info[text][k], values, rtol=2e-5, atol=5e-6, strict=True, err_msg=text)

@@ -15,6 +15,7 @@ from phyz_env._env.attributes.varied_values import VariedValues
 from phyz_env._env.buffers import WorldBuffers
 from phyz_env._program.randomisation.variation import FIELDS
 from phyz_env._tasks.base import Task, switches
+from phyz_env._tasks.goals import goal_methods
 
 _MOST_STEPS = 2**31 - 1
 
@@ -27,23 +28,26 @@ class Attributes:
     ) -> None:
         self._buffers, self._streams, self.varied = buffers, streams, varied
         self.parameters = Parameters(buffers, task, varied.model)
-        self._extra = ExtraState(buffers)
+        self._methods = goal_methods(task)
+        self.extra = ExtraState(buffers)
         self._switches = {f"_{name}": value for name, value in switches(task).items()}
         self.shared = shared | self._switches
         self._settable = ["np_random", "_elapsed_steps", *(f"_{name}" for name in self.parameters.names())]
-        self._settable += [*self._extra.shapes, *varied.shapes]
-        for name in self._extra.kept:
+        self._settable += [*self.extra.shapes, *varied.shapes]
+        for name in self.extra.kept:
             if self.names().count(name) > 1 or name in (*FIELDS, "act", "mocap_pos", "mocap_quat", "spec", "render"):
                 raise ValueError(f"the task's memory {name!r} has the name of an attribute of the env: rename it")
 
     def names(self) -> list[str]:
-        return [*self.shared, *self._settable, "np_random_seed", "state_vector", "set_state"]
+        return [*self.shared, *self._settable, "np_random_seed", "state_vector", "set_state", *self._methods]
 
     def call(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         self._check_known(name)
         buffers = self._buffers
         if name == "set_state":
             return (self._set_state(*args, **kwargs),) * buffers.count  # type: ignore[func-returns-value]
+        if name in self._methods:
+            return self.parameters.call(name, args, kwargs)
         if name == "state_vector":
             return tuple(np.hstack(buffers.world_state.download(), dtype=np.float64))
         if name == "_elapsed_steps":
@@ -52,8 +56,8 @@ class Attributes:
             return self._streams.generators()
         if name == "np_random_seed":
             return tuple(self._streams.seeds)
-        if name in self._extra.shapes:
-            return self._extra.get(name)
+        if name in self.extra.shapes:
+            return self.extra.get(name)
         if name in self.varied.shapes:
             return self.varied.get(name)
         return (self.shared[name],) * buffers.count if name in self.shared else self.parameters.get(name[1:])
@@ -68,7 +72,7 @@ class Attributes:
         if name in self.varied.shapes:
             self.varied.set(name, values, mask)
             return
-        axes = len(self._extra.shapes[name]) if name in self._extra.shapes else self.parameters.is_range(name[1:])
+        axes = len(self.extra.shapes[name]) if name in self.extra.shapes else self.parameters.is_range(name[1:])
         values = spread(values, axes, self._buffers.count)
         if mask is not None:
             values = merged(values, self.call(name, (), {}), mask)
@@ -76,8 +80,8 @@ class Attributes:
             self._streams.assign(values)
         elif name == "_elapsed_steps":
             self._set_elapsed_steps([whole_number(value, name, 0) for value in values])
-        elif name in self._extra.shapes:
-            self._extra.set(name, values, mask)
+        elif name in self.extra.shapes:
+            self.extra.set(name, values, mask)
         else:
             self.parameters.set(name[1:], values)
 

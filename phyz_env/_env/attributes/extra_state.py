@@ -10,7 +10,7 @@ from phyz_env._env.buffers import WorldBuffers
 from phyz_env._physics.integrators import ACT_CARRY
 from phyz_env._physics.smooth.delay import HISTORY
 from phyz_env._program.buffers import DIVERGED_STATE
-from phyz_env._program.task_stages import KEPT
+from phyz_env._program.task_stages import MEMORY, PERSISTENT
 
 _ENTRY_SHAPES = {"act": (-1,), HISTORY: (-1,), "mocap_pos": (-1, 3), "mocap_quat": (-1, 4)}
 
@@ -23,7 +23,7 @@ class ExtraState:
             for name, shape in _ENTRY_SHAPES.items()
             if name in fields
         }
-        self.kept = {name.removeprefix(KEPT): name for name in fields if name.startswith(KEPT)}
+        self.kept = {name.partition(" ")[2]: name for name in fields if name.startswith((MEMORY, PERSISTENT))}
         self.shapes |= {name: fields[field].shape for name, field in self.kept.items()}
 
     def get(self, name: str) -> tuple[NDArray[np.float64], ...]:
@@ -31,6 +31,12 @@ class ExtraState:
         values = stored.astype(np.float64).reshape(-1, *self.shapes[name])
         values.flags.writeable = False  # Changing a copy in place would go unnoticed.
         return tuple(values)
+
+    def clear_persistent(self, seeds: Sequence[int | None], mask: NDArray[np.bool_] | None) -> None:
+        """In the worlds that a reset seeds."""
+        for field in (field for field in self.kept.values() if field.startswith(PERSISTENT)):
+            seeded = np.array([seed is not None for seed in seeds]) & (True if mask is None else mask)
+            self._buffers.write(field, self._buffers.read(field) * ~seeded[:, None])
 
     def set(self, name: str, values: Sequence[Any], mask: NDArray[np.bool_] | None) -> None:
         """`values` has every world's. Those outside `mask` are what the worlds hold already."""

@@ -1,6 +1,7 @@
 """A task's numeric keywords, of which every world holds its own values."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from phyz_env._physics.model import Model
 from phyz_env._program.task_stages import PARAMETER
 from phyz_env._tasks.base import Task, parameters, task_id
 from phyz_env._tasks.building import derived_from
-from phyz_env._tasks.world import ReadOnlyModel
+from phyz_env._tasks.goals import call_with
+from phyz_env._tasks.world.model_view import model_view
 
 
 def _stored(values: NDArray[np.float64]) -> NDArray[np.float32]:
@@ -22,7 +24,7 @@ def _stored(values: NDArray[np.float64]) -> NDArray[np.float32]:
 
 class Parameters:
     def __init__(self, buffers: WorldBuffers, task: Task, model: Model) -> None:
-        self._buffers, self._task, self._model = buffers, task, ReadOnlyModel(model.nominal.compiled)
+        self._buffers, self._task, self._model = buffers, task, model_view(model.compiled)
         self._initial = parameters(task)
         self.exact: dict[str, NDArray[np.float64]] = {}
         self._checked = {name: (np.array(x), np.array(x)) for name, x in self._initial.items()}
@@ -47,6 +49,16 @@ class Parameters:
         if reason := self.why_fixed(name, array):
             raise ValueError(reason)
         self._write(name, array)
+
+    def call(self, name: str, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        """Each world's result of a method of the task. It is called once for each distinct set of parameters."""
+
+        @cache
+        def result(*values: Any) -> Any:
+            return call_with(self._task, dict(zip(self._initial, values, strict=True)), name, args, keywords)
+
+        columns = list(map(self.get, self._initial))
+        return tuple(map(result, *columns)) if columns else (result(),) * self._buffers.count
 
     def why_fixed(self, name: str, values: NDArray[np.float64]) -> str:
         """Why the worlds cannot take these values, or "". Those between two that passed are not tried again."""

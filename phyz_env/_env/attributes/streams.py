@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from phyz_env._env.buffers import WorldBuffers
 from phyz_env._program.randomisation.draws import DRAW_STREAM
-from phyz_env._program.seeding import Words, seeded_streams, set_stream, stream_of
+from phyz_env._program.seeding import Words, draw_stream, seeded_streams, set_stream, stream_of
 
 _UNKNOWN_SEED = -1  # Gymnasium's mark for a generator that was assigned
 
@@ -44,8 +44,8 @@ class Streams:
         self.seeds = [_UNKNOWN_SEED] * len(generators)
 
     def _start(self, streams: Words, worlds: list[int] | None = None) -> None:
-        """Also seeds the stream of `vary`'s draws. It has the same increment, and starts at an unrelated state."""
-        for name, words in (("stream", streams), (DRAW_STREAM, streams[:, [3, 2, 1, 0, 4, 5, 6, 7]])):
+        """Also seeds the stream of `vary`'s draws."""
+        for name, words in (("stream", streams), (DRAW_STREAM, draw_stream(streams))):
             if name in self._buffers.program.state:
                 if worlds is not None:
                     words, chosen = self._buffers.read(name), words

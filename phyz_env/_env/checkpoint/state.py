@@ -11,12 +11,17 @@ from phyz_env._env.checkpoint.format import Checkpoint, stored_seeds
 from phyz_env._env.core import Core, PendingStep
 from phyz_env._gpu import runtime
 from phyz_env._migrations import ADDED_FIELDS
+from phyz_env._program.constants import INDEX
 from phyz_env._program.randomisation.draws import RECOMPUTED
 from phyz_env._tasks.base import task_name
+from phyz_env._tasks.declarations import replacing_table
+from phyz_env._tasks.errors import is_built_in
 from phyz_env.compute._moments import START
 from phyz_env.compute._rows import Part
 
 _TRANSIENT = ("partial", "faults", "requested")  # They hold nothing between steps, and not every adapter has them.
+_LAG = "field lag"  # Only a task that reads earlier poses has it, which an edit to the reward may change.
+_TABLE = "table "  # begins the name, among the model's numbers, of a table that `set_table` has replaced
 _FIELD, _RESULT, _EXACT, _NOISE = "field ", "field latest ", "exact ", "noise"
 _LOW = "field low"
 _FINAL_POSE = "field final "  # Only an env that observes frames keeps it.
@@ -28,6 +33,7 @@ def capture(core: Core, owners: Mapping[str, Any]) -> Checkpoint:
         "num_envs": core.config.count,
         "keywords": core.saved_keywords,
         "task": task_name(core.config.task),
+        "observe": core.buffers.program.observe_digest,
         "kernel": match.kernel_of(core.buffers),
         "seeds": stored_seeds(core.streams.seeds),
         "generators": generator_states(owners),
@@ -37,7 +43,9 @@ def capture(core: Core, owners: Mapping[str, Any]) -> Checkpoint:
     worlds |= {_EXACT + name: values for name, values in core.attributes.parameters.exact.items()}
     if core.collector is not None:
         worlds[_NOISE] = core.collector.noise()
-    return Checkpoint(header, match.model_numbers(core.config.model), worlds)
+    declared = core.buffers.program.task_tables
+    tables = {_TABLE + name: x for name, x in core.buffers.tables.items() if not np.array_equal(x, declared[name])}
+    return Checkpoint(header, match.model_numbers(core.config.model) | tables, worlds)
 
 
 def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> Callable[[], None]:
@@ -48,7 +56,7 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
     checkpoint.check_count(count)
     corrected = match.check_model(checkpoint, core.config.model)
     for name in checkpoint.worlds.keys() - fields.keys():
-        if name.startswith(_FIELD) and not name.startswith((_RESULT, _FINAL_POSE)):
+        if name.startswith(_FIELD) and not name.startswith((_RESULT, _FINAL_POSE, _LAG)):
             checkpoint.refuse(f"does not fit this env, which has no {name!r}")
 
     def saved(name: str, like: Any) -> NDArray[Any]:
@@ -57,12 +65,17 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
     rows: dict[Part, NDArray[Any]] = {}
     for name, part in fields.items():
         zeros = np.broadcast_to(np.zeros((), part.tensor.dtype), (count, part.width))
-        optional = name.startswith((_FINAL_POSE, *ADDED_FIELDS)) or (name.startswith(_RESULT) and " info " in name)
+        optional = name.startswith((_FINAL_POSE, _LAG, *ADDED_FIELDS)) or (
+            name.startswith(_RESULT) and " info " in name
+        )
         stale = name == _LOW and "jnt_limited" in corrected  # Only hinges without limits have low-order words.
         rows[part] = zeros if stale or (optional and name not in checkpoint.worlds) else saved(name, zeros)
     exact = {name: saved(_EXACT + name, values) for name, values in parameters.exact.items()}
     for name, values in exact.items():
         match.check_parameter(checkpoint, parameters.why_fixed(name, values))
+    tables = _tables(checkpoint, core.buffers.program.task_tables)
+    digest = core.buffers.program.observe_digest
+    edited = checkpoint.header.get("observe", digest) != digest and not is_built_in(core.config.task)
     noise = checkpoint.array("worlds", _NOISE, (count, 3), np.uint32) if _NOISE in checkpoint.worlds else None
     seeds, restore_generators = checkpoint.seeds, generator_restorer(owners, checkpoint)
     core.varied_values.admit_stored({name.removeprefix(_FIELD): rows[part] for name, part in fields.items()})
@@ -81,7 +94,9 @@ def restorer(core: Core, owners: Mapping[str, Any], checkpoint: Checkpoint) -> C
             _rows(part, whole, count)[:] = values
             part.tensor.write(whole)
         core.buffers.outdate_constants()
-        runtime.submit(core.device, core.refresher.after_restore())
+        for name, table in tables.items():
+            core.stepper.set_table(name, table)
+        runtime.submit(core.device, core.refresher.after_upload(None) if edited else core.refresher.after_restore())
         if noise is not None:
             core.rollout_collector().set_noise(noise)
         parameters.exact, core.streams.seeds = exact, seeds
@@ -143,9 +158,22 @@ def action_spaces(envs: Any) -> dict[str, Any]:
     return {"action_space": envs.action_space, "single_action_space": envs.single_action_space}
 
 
+def _tables(checkpoint: Checkpoint, declared: Mapping[str, NDArray[np.float32]]) -> dict[str, NDArray[np.float32]]:
+    """The tables that the checkpoint's env had been given, and the declared ones in place of the others."""
+    tables = dict(declared)
+    for key in (key for key in checkpoint.model if key.startswith(_TABLE)):
+        try:
+            tables[key.removeprefix(_TABLE)] = replacing_table(
+                declared, key.removeprefix(_TABLE), checkpoint.model[key]
+            )
+        except (TypeError, ValueError) as error:
+            checkpoint.refuse(f"does not fit this env: {error}")
+    return tables
+
+
 def _fields(core: Core) -> dict[str, Part]:
     """The fields to save. Constants computed from varied values are left out, since their layout may change."""
-    left_out = (*_TRANSIENT, *RECOMPUTED)
+    left_out = (*_TRANSIENT, *RECOMPUTED, INDEX)
     return {_FIELD + name: part for name, part in core.buffers.contents.parts.items() if name not in left_out}
 
 

@@ -9,11 +9,14 @@ import numpy as np
 from phyz_env._physics.data.cfrc import cfrc_ext
 from phyz_env._physics.data.sensors import Forces, Sensors
 from phyz_env._physics.data.solution import Solution
+from phyz_env._physics.smooth.coefficients import joint_armature, tendon_armature
 from phyz_env._physics.smooth.frames import Objects
 from phyz_env._physics.smooth.kinematics import Kinematics
+from phyz_env._physics.smooth.rne import inertial_forces, link_inertias
+from phyz_env._physics.smooth.tendon_inertia import added_inertia, drift
 from phyz_env._physics.smooth.tendons import tendon_paths
 from phyz_env._physics.smooth.tree import Skeleton
-from phyz_env._physics.spatial import join, point_motion
+from phyz_env._physics.spatial import join, point_motion, symmetric
 from phyz_env._trace.graph import Vector, anchored
 from phyz_env._trace.ops import vector, zeros
 
@@ -100,6 +103,31 @@ class Data:
             arm = self.objects.centre(root, self._skeleton.tree_of(link)) - kinematics.poses[link].position
             rows.append(join(motion[:3], point_motion(motion, arm)))
         return vector(rows)
+
+    @cached_property
+    def qacc(self) -> Vector:
+        return self._kinematics.from_links(self.solution().qacc_link())
+
+    @cached_property
+    def qfrc_bias(self) -> Vector:
+        kinematics = self._kinematics
+        forces = inertial_forces(kinematics, link_inertias(self._skeleton), kinematics.to_links(self.lagging.velocity))
+        bias, armature = kinematics.from_links(kinematics.joint_forces(forces)), tendon_armature(self.model)
+        for tendon in np.flatnonzero(armature).tolist():
+            bias = bias + tendon_paths(kinematics)[tendon].row * (armature[tendon] * drift(self.objects, tendon))
+        return bias
+
+    @cached_property
+    def mass_matrix(self) -> Vector:
+        """Each column is the momentum that a unit velocity of one joint gives."""
+        kinematics, inertias, columns = self._kinematics, link_inertias(self._skeleton), []
+        of_tendons = added_inertia(kinematics)
+        for unit in np.eye(self.model.nv).astype(object):
+            motions = kinematics.motions(rates := kinematics.to_links(unit))
+            momenta = (inertia @ motions[link] for link, inertia in enumerate(inertias))
+            column = kinematics.joint_forces(momenta) + of_tendons @ rates
+            columns.append(kinematics.from_links(column) + unit * joint_armature(self.model))
+        return symmetric(vector(columns).T)
 
     @cached_property
     def qfrc_constraint(self) -> Vector:

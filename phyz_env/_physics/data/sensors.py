@@ -11,7 +11,7 @@ from phyz_env._physics.collision.ray import MISSED, SHAPES, geom_distance
 from phyz_env._physics.data.contact_sensors import FIELDS, UNSORTED, ContactSensors
 from phyz_env._physics.data.solution import Solution
 from phyz_env._physics.data.zones import MOST_TRIANGLES, site_triangles
-from phyz_env._physics.model import MESH, TENDON_TRANSMISSION, Model, enabled
+from phyz_env._physics.model import MESH, RK4, TENDON_TRANSMISSION, Model, enabled
 from phyz_env._physics.smooth.actuation import only_motors
 from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL, SITE, Object, Objects
 from phyz_env._physics.smooth.tendons import tendon_path
@@ -87,14 +87,14 @@ class Sensors:
 
     def read(self, k: int) -> Vector:
         m = self._model
-        kind = mujoco.mjtSensor(m.sensor_type[k]).name.removeprefix("mjSENS_").lower()
+        kind = _kind(m, k)
         obstacle = _obstacle(m, k, kind) if kind in self._readers else f"{kind} sensors are not simulated"
         if obstacle:
             raise ValueError(f"sensor {m.names['sensor'][k] or k!r} cannot be read: {obstacle}")
-        if self._kept and (kind in _OF_FORCES or (kind in _OF_ACTUATOR_FORCES and not only_motors(m))):
+        if needs_solver(m, k):
             self.needs_forces = True
-            return self._kept(k)
-        self.needs_forces |= kind in _OF_FORCES
+            if self._kept:
+                return self._kept(k)
         values, cutoff = self._readers[kind](k), float(m.sensor_cutoff[k])
         if cutoff <= 0 or kind == "contact":
             return values
@@ -188,6 +188,16 @@ class Sensors:
             distances.append(geom_distance(m, geom, *ray))
         nearest = reduce(minimum, distances, MISSED)
         return vector([where(nearest < MISSED, nearest, -1.0)])
+
+
+def needs_solver(m: Model, sensor: int) -> bool:
+    """Whether a sensor needs a whole evaluation of the dynamics. Under RK4, those of forces are kept from the first."""
+    kind = _kind(m, sensor)
+    return kind in _OF_FORCES or (kind in _OF_ACTUATOR_FORCES and m.integrator == RK4 and not only_motors(m))
+
+
+def _kind(m: Model, sensor: int) -> str:
+    return str(mujoco.mjtSensor(m.sensor_type[sensor]).name.removeprefix("mjSENS_").lower())
 
 
 def _seen_from(m: Model, site: int) -> list[int]:

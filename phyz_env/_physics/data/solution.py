@@ -1,7 +1,8 @@
 """What a task can read of the constraint solver's result, whichever engine found it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from types import SimpleNamespace
+from typing import Any, Protocol, cast
 
 from phyz_env._physics.collision.pairs import Contact, Pair
 from phyz_env._physics.smooth.kinematics import Kinematics
@@ -40,3 +41,6 @@ class Solution(Protocol):
 
     def tendon_force(self, tendon: int) -> Scalar:
         """What a tendon's limits, friction loss and equalities push with."""
+
+
+UNSOLVED = cast(Solution, SimpleNamespace(contacts=()))  # for a state of which only poses and velocities are read

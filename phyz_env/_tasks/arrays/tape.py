@@ -1,5 +1,6 @@
 """Records what a task's method reads from the world and computes, so that two calls can be compared."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -38,6 +39,9 @@ class Tape:
         if self._earlier is not None and self._earlier._entries[place : place + 1] != [entry]:
             raise ValueError(_DIFFERS)
         return place
+
+    def digest(self) -> str:
+        return hashlib.sha256("\n".join(self._entries).encode()).hexdigest()[:16]
 
 
 def note(*facts: Any) -> int:

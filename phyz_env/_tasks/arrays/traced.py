@@ -3,30 +3,45 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial, reduce
-from typing import Any, NoReturn
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn, cast
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from phyz_env._tasks.arrays import counts, ufuncs
+from phyz_env._tasks.arrays.indexing import Computed, coordinates, element, set_element
+from phyz_env._tasks.arrays.plain import Plain, is_plain
 from phyz_env._tasks.arrays.tape import note
 from phyz_env._trace.graph import Node, Scalar, Vector
 
 USE_MEMORY = "keep what must last in world.memory, declared as memory = {name: shape}"
 STACK_FIRST = "make a list of traced values into an array with np.stack or np.hstack, not np.array"
 
-_scopes: ContextVar[tuple[object, ...]] = ContextVar("scopes", default=())
+MOST_VALUES = 16_384  # in a draw, an observation, or a world's memory: the kernel has a statement for each
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # The package's `__init__` fills it.
+
+
+@dataclass(eq=False)
+class _Scope:
+    carried: Sequence[Vector]
+
+
+_scopes: ContextVar[tuple[_Scope, ...]] = ContextVar("scopes", default=())
 
 
 @contextmanager
-def scope() -> Iterator[None]:
-    """Limits the traced values made inside to this block, since the kernel may not have computed them elsewhere."""
-    token = _scopes.set((*_scopes.get(), object()))
+def scope(carried: Sequence[Vector] = ()) -> Iterator[None]:
+    """Limits the traced values made inside to this block, since the kernel may not have computed them elsewhere.
+
+    Of the arrays from outside, it may change only those that its loop has `carried`.
+    """
+    token = _scopes.set((*_scopes.get(), _Scope(carried)))
     try:
         yield
     finally:
@@ -40,41 +55,66 @@ def in_scope() -> bool:
 def unwrap(value: Any) -> Vector:
     """The scalars of a traced array, a numpy array, a number, or nested lists of those."""
     if isinstance(value, Traced):
-        if value._scope not in _scopes.get():
-            raise ValueError(f"this traced value comes from another call; {USE_MEMORY}")
-        note("use", value._place)
+        value._use()
         return value._values
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = value.tolist()
     if isinstance(value, list | tuple) and value:
-        return _uniform(np.stack([unwrap(item) for item in value]))
-    note(constants := _map(ufuncs.constant, np.asarray(value, object)))
+        return uniform(np.stack([unwrap(item) for item in value]))
+    note(constants := each(ufuncs.constant, np.asarray(value, object)))
     return constants
 
 
 def numbers(value: Any) -> Vector:
-    """As `unwrap`, with 0 and 1 for conditions."""
-    return _map(ufuncs.as_number, unwrap(value))
+    """As `unwrap`, with 0 and 1 for conditions. On numbers it gives a copy in float64."""
+    if not is_plain():
+        return each(ufuncs.as_number, unwrap(value))
+    if (values := np.array(value)).dtype.kind not in "biuf":
+        raise TypeError(f"expected numbers, got {value!r}")
+    return values.astype(float)
+
+
+def one_condition(value: Any, whose: str, *, strict: bool = False) -> Scalar:
+    """Unless it is `strict`, a number counts as true if it is not 0."""
+    values = np.asarray(value) if is_plain() else unwrap(value)
+    if values.size != 1 or (strict and not ufuncs.is_condition(values.flat[0])):
+        raise TypeError(f"{whose} must return one condition, such as x > 0 or np.any(x > 0), but gave {value!r}")
+    return ufuncs.as_condition(values.flat[0])
+
+
+def wrap(values: Vector) -> Any:
+    """An array for the task that shares its scalars with `values`."""
+    return values.view(Plain) if is_plain() else Traced(values)
+
+
+def array(value: Any) -> Any:
+    """Makes constants and lists into an array for the task, which traced values can index."""
+    return value if isinstance(value, Traced | Plain) else wrap(numbers(value))
 
 
 def read_only(values: Any) -> Any:
-    array = _map(_scalar, np.array(values, object))
-    array.flags.writeable = False
-    return Traced(array)
+    copy = np.array(values, float) if is_plain() else each(_scalar, np.array(values, object))
+    copy.flags.writeable = False
+    return wrap(copy)
+
+
+def is_constant(value: Any) -> bool:
+    """Whether it is the same in all worlds and steps."""
+    return all(map(is_constant, value)) if isinstance(value, list | tuple) else not isinstance(value, Traced | Plain)
 
 
 def _scalar(x: Scalar) -> Scalar:
     return x if isinstance(x, Node) else ufuncs.constant(x)
 
 
-def _map(function: Callable[..., Scalar], *arrays: Vector) -> Vector:
+def each(function: Callable[..., Scalar], *arrays: Vector) -> Vector:
     together = np.broadcast(*arrays)
     return np.fromiter((function(*each) for each in together), object, together.size).reshape(together.shape)
 
 
-def _uniform(values: Vector) -> Vector:
+def uniform(values: Vector) -> Vector:
     """Converts conditions to numbers in an array that has both, as numpy does."""
-    return _map(ufuncs.as_number, values) if len(set(map(ufuncs.is_condition, values.flat))) > 1 else values
+    return each(ufuncs.as_number, values) if len(set(map(ufuncs.is_condition, values.flat))) > 1 else values
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -87,16 +127,25 @@ class Traced(NDArrayOperatorsMixin):
     __slots__ = ("_place", "_scope", "_values")
 
     def __init__(self, values: Any) -> None:
+        self._values: Vector = values if isinstance(values, np.ndarray) else each(_scalar, np.array(values, object))
+        self._begin()
+
+    def _begin(self) -> None:
         if not in_scope():
             raise ValueError("a world can be used only inside the method that received it")
-        self._values: Vector = values if isinstance(values, np.ndarray) else _map(_scalar, np.array(values, object))
-        self._scope, self._place = _scopes.get()[-1], note("array", self._values.shape)
+        self._scope, self._place = _scopes.get()[-1], note("array", self.shape)
+
+    def _use(self) -> None:
+        if self._scope not in _scopes.get():
+            raise ValueError(f"this traced value comes from another call; {USE_MEMORY}")
+        note("use", self._place)
 
     shape = property(lambda self: self._values.shape)
-    ndim = property(lambda self: self._values.ndim)
-    size = property(lambda self: self._values.size)
+    ndim = property(lambda self: len(self.shape))
+    size = property(lambda self: math.prod(self.shape))
     T = property(np.transpose)
     sum, mean, prod, min, max, any, all = map(_method, (np.sum, np.mean, np.prod, np.min, np.max, np.any, np.all))
+    argmin, argmax, std, var = map(_method, (np.argmin, np.argmax, np.std, np.var))
     clip, dot, ravel, squeeze, copy = map(_method, (np.clip, np.dot, np.ravel, np.squeeze, np.copy))
 
     def reshape(self, *shape: Any) -> Traced:
@@ -106,10 +155,12 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(unwrap(self).flatten())
 
     def astype(self, dtype: Any) -> Traced:
-        if np.dtype(dtype).kind not in "fb":
-            raise TypeError(f"traced values are floats or bools, not {np.dtype(dtype)}; np.floor gives whole numbers")
-        note("astype", np.dtype(dtype).kind)
-        return Traced(_map(ufuncs.as_number if np.dtype(dtype).kind == "f" else ufuncs.as_condition, unwrap(self)))
+        """An integer type rounds towards 0. The values stay floats."""
+        if (kind := np.dtype(dtype).kind) not in "fbiu":
+            raise TypeError(f"traced values are floats or bools, not {np.dtype(dtype)}")
+        note("astype", kind)
+        result: Any = Traced(each(ufuncs.as_condition if kind == "b" else ufuncs.as_number, unwrap(self)))
+        return cast(Traced, np.where(result < 0, np.ceil(result), np.floor(result)) if kind in "iu" else result)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """An array of objects. That of `np.asarray` is read-only, since a change to it would not reach this one."""
@@ -129,25 +180,41 @@ class Traced(NDArrayOperatorsMixin):
         return f"<traced array of shape {self.shape}>"
 
     def __len__(self) -> int:
-        return len(self._values)
+        if not self.ndim:
+            raise TypeError("len() of a single traced value")
+        return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Traced]:
         return (self[k] for k in range(len(self)))
 
     def __getitem__(self, index: Any) -> Traced:
-        return Traced(unwrap(self)[_fixed(index)])
+        values, parts = unwrap(self), index_parts(index)
+        if not any(isinstance(part, Computed) for part in parts):
+            return Traced(values[tuple(parts)])
+        logical = values.size and ufuncs.is_condition(values.flat[0])
+        picked, values = coordinates(self.shape, parts), each(ufuncs.as_number, values) if logical else values
+        found: Vector = np.fromiter((element(values, at) for at in picked.reshape(-1, self.ndim)), object)
+        found = (each(ufuncs.as_condition, found) if logical else found).reshape(picked.shape[:-1])
+        found.flags.writeable = False  # A change to it would not reach this array, as that to a row of numpy's does.
+        return Picked(found)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        target = unwrap(self)
-        if not target.flags.writeable or self._scope is not _scopes.get()[-1]:
+        target, parts, innermost = unwrap(self), index_parts(index), _scopes.get()[-1]
+        in_reach = self._scope is innermost or any(np.may_share_memory(target, x) for x in innermost.carried)
+        if not (target.flags.writeable and in_reach):
             raise ValueError(
-                "this array is read-only here; change a copy(), or write x = x + y for x += y. "
-                "Only reset, control and update can change the world"
+                "this array is read-only here; change a copy(), or write x = x + y for x += y and x[i, j] for x[i][j]"
+                ". Only reset, control and update can change the world"
             )
         logical = target.size and ufuncs.is_condition(target.flat[0])
-        values = _map(ufuncs.as_condition if logical else ufuncs.as_number, unwrap(value))
-        place = np.arange(target.size).reshape(target.shape)[_fixed(index)]
-        target.flat[np.ravel(place)] = _fitted(values, np.shape(place)).ravel()
+        values = each(ufuncs.as_condition if logical else ufuncs.as_number, unwrap(value))
+        if any(isinstance(part, Computed) for part in parts):
+            picked = coordinates(self.shape, parts)
+            for at, new in zip(picked.reshape(-1, self.ndim), _fitted(values, picked.shape[:-1]).flat, strict=True):
+                set_element(target, at, new)
+        else:
+            place = np.arange(target.size).reshape(target.shape)[tuple(parts)]
+            target.flat[np.ravel(place)] = _fitted(values, np.shape(place)).ravel()
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
@@ -161,7 +228,13 @@ class Traced(NDArrayOperatorsMixin):
             "and np.stack or np.hstack to put traced values in an array"
         )
 
-    __int__ = __index__ = __float__
+    __int__ = __float__
+
+    def __index__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value is not a Python number, so it can index only traced arrays: "
+            "join a list with np.stack, and declare a numpy array in tables"
+        )
 
     def __round__(self, digits: int = 0) -> Any:
         return np.round(self, digits)
@@ -170,7 +243,8 @@ class Traced(NDArrayOperatorsMixin):
         """numpy's functions look for methods of their own name on the items of an array of objects."""
         if name in ufuncs.NAMES:
             return partial(getattr(np, name), self)
-        raise AttributeError(f"a traced array has no attribute {name!r}")
+        hint = "; world.sensor(name) is the array itself" * (name == "data")
+        raise AttributeError(f"a traced array has no attribute {name!r}{hint}")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, out: Any = None, **keywords: Any) -> Any:
         if method != "__call__" or keywords or ufunc.__name__ not in (*ufuncs.NAMES, "matmul"):
@@ -179,7 +253,7 @@ class Traced(NDArrayOperatorsMixin):
         if ufunc is np.matmul:
             result = Traced(np.matmul(*map(numbers, args)))
         else:
-            result = Traced(_map(partial(counts.apply, ufunc), *map(unwrap, args)))
+            result = Traced(each(partial(counts.apply, ufunc), *map(unwrap, args)))
         if out is None or (out[0] is args[0] and isinstance(out[0], Traced) and not out[0].ndim):
             return result  # As with numpy's scalars, += makes a new one.
         if not isinstance(out[0], Traced):
@@ -188,28 +262,58 @@ class Traced(NDArrayOperatorsMixin):
         return out[0]
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: dict[str, Any]) -> Any:
-        if function not in _FUNCTIONS:
+        if function not in FUNCTIONS:
             _refuse(function.__name__)
         for name in keywords.keys() & {"out", "where", "initial"}:
             _refuse(f"{function.__name__} with {name}=")
         note(function.__name__, args, list(keywords.items()))
         dtype = keywords.pop("dtype", None)
-        result = _FUNCTIONS[function](*args, **keywords)
+        result = FUNCTIONS[function](*args, **keywords)
         return result if dtype is None else result.astype(dtype)
 
 
+class Picked(Traced):
+    """What a traced index picks. `x[i] += y` works, since Python assigns the new sum to `x[i]`."""
+
+    __slots__ = ()
+
+    def __iadd__(self, other: Any) -> Any:
+        return self + other
+
+    def __isub__(self, other: Any) -> Any:
+        return self - other
+
+    def __imul__(self, other: Any) -> Any:
+        return self * other
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self / other
+
+
 def _refuse(name: str) -> NoReturn:
-    known = sorted({*ufuncs.NAMES, *(function.__name__ for function in _FUNCTIONS)})
+    known = sorted({*ufuncs.NAMES, *(function.__name__ for function in FUNCTIONS)})
     raise TypeError(f"np.{name} does not work on traced values; build it from these: {', '.join(known)}")
 
 
-def _fixed(index: Any) -> Any:
-    for part in index if isinstance(index, tuple) else (index,):
-        inner = part if isinstance(part, list) else [part]
-        if any(isinstance(x, Traced) for x in inner):
-            raise TypeError("an index cannot be traced: choose with np.where(condition, a, b)")
+def index_parts(index: Any) -> list[Any]:
+    """The parts of an index. Those that are traced, or are floats, become `Computed`."""
     note("index", index)
-    return index
+    parts = index if isinstance(index, tuple) else (index,)
+    return [_computed(part) if _is_computed(part) else part for part in parts]
+
+
+def _is_computed(part: Any) -> bool:
+    if isinstance(part, slice) and not is_constant([part.start, part.stop, part.step]):
+        raise TypeError("a slice cannot be traced, since its length must be fixed: write x[start + np.arange(n)]")
+    if isinstance(part, list):
+        return any(map(_is_computed, part))
+    return isinstance(part, Traced | float) or (isinstance(part, np.ndarray) and part.dtype.kind in "fO")
+
+
+def _computed(part: Any) -> Computed:
+    if any(map(ufuncs.is_condition, (values := unwrap(part)).flat)):
+        raise TypeError("a traced condition cannot be an index: choose with np.where(condition, a, b)")
+    return Computed(values)
 
 
 def _fitted(values: Vector, shape: tuple[int, ...]) -> Vector:
@@ -217,87 +321,3 @@ def _fitted(values: Vector, shape: tuple[int, ...]) -> Vector:
         return np.broadcast_to(values.reshape(()) if values.size == 1 else values, shape)
     except ValueError:
         raise ValueError(f"cannot put values of shape {values.shape} in a place of shape {shape}") from None
-
-
-def _reduction(ufunc: np.ufunc, start: Scalar = None) -> Callable[..., Any]:
-    def over(a: Any, axis: Any = None, *, keepdims: bool = False) -> Traced:
-        values = unwrap(a)
-        axes = normalize_axis_tuple(range(values.ndim) if axis is None else axis, values.ndim)
-        kept = [size for k, size in enumerate(values.shape) if k not in axes]
-        rows = np.moveaxis(values, axes, range(-len(axes), 0)).reshape(math.prod(kept), -1)
-        step, first = partial(ufuncs.apply, ufunc), () if start is None else (start,)
-        totals = np.fromiter((reduce(step, row, *first) for row in rows), object).reshape(kept)
-        return Traced(np.expand_dims(totals, axes) if keepdims else totals)
-
-    return over
-
-
-def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = np.sum(a, axis, keepdims=keepdims)
-    return total / (a.size // total.size)
-
-
-def _norm(x: Any, ord: Any = None, axis: int | None = None, keepdims: bool = False) -> Any:
-    if ord is None:
-        return np.sqrt(np.sum(np.square(x), axis, keepdims=keepdims))
-    if ord not in (1, 2, math.inf) or not (isinstance(axis, int) or x.ndim == 1):
-        raise ValueError("np.linalg.norm of traced values takes an ord of 1, 2 or inf, and only along one axis")
-    if ord == 2:
-        return _norm(x, None, axis, keepdims)
-    return (np.sum if ord == 1 else np.max)(np.abs(x), axis, keepdims=keepdims)
-
-
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for bound, limit in ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)):
-        a = a if bound is None else limit(a, bound)
-    return a
-
-
-def _where(condition: Any, *choices: Any) -> Traced:
-    if len(choices) != 2:
-        raise TypeError("np.where of traced values takes a condition and two choices")
-    return Traced(_uniform(_map(ufuncs.select, *map(unwrap, (condition, *choices)))))
-
-
-def _filled(value: float) -> Callable[..., Traced]:
-    return lambda a, shape=None: Traced(np.full(a.shape if shape is None else shape, value, object))
-
-
-def _moved(function: Any, a: Any, *args: Any, **keywords: Any) -> Any:
-    result = function(unwrap(a), *args, **keywords)
-    return [Traced(part) for part in result] if isinstance(result, list) else Traced(result)
-
-
-def _joined(function: Any, arrays: Any, axis: Any = ...) -> Traced:
-    return Traced(_uniform(function([unwrap(a) for a in arrays], *(() if axis is ... else (axis,)))))
-
-
-def _algebra(function: Any, count: int, *args: Any, **keywords: Any) -> Traced:
-    """For functions that only add and multiply their first arguments."""
-    return Traced(function(*map(numbers, args[:count]), *args[count:], **keywords))
-
-
-_MOVES = (np.reshape, np.ravel, np.transpose, np.squeeze, np.expand_dims, np.atleast_1d, np.broadcast_to, np.copy)
-_FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{f: partial(_moved, f) for f in (*_MOVES, np.roll, np.flip, np.tile, np.repeat, np.split)},
-    **{f: partial(_joined, f) for f in (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)},
-    **{f: partial(_algebra, f, 2) for f in (np.dot, np.cross, np.outer)},
-    **{f: partial(_algebra, f, 1) for f in (np.cumsum, np.trace)},
-    **dict.fromkeys((np.min, np.amin), _reduction(np.minimum)),
-    **dict.fromkeys((np.max, np.amax), _reduction(np.maximum)),
-    np.sum: _reduction(np.add, 0.0),
-    np.prod: _reduction(np.multiply, 1.0),
-    np.any: _reduction(np.logical_or, np.False_),
-    np.all: _reduction(np.logical_and, np.True_),
-    np.mean: _mean,
-    np.linalg.norm: _norm,
-    np.clip: _clip,
-    np.where: _where,
-    np.round: lambda a, decimals=0: np.rint(a * 10.0**decimals) / 10.0**decimals,
-    np.append: lambda a, values: Traced(_uniform(np.append(unwrap(a), unwrap(values)))),
-    np.zeros_like: _filled(0.0),
-    np.ones_like: _filled(1.0),
-    np.shape: lambda a: a.shape,
-    np.ndim: lambda a: a.ndim,
-    np.size: lambda a: a.size,
-}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from phyz_env._tasks.gymnasium.base import GymnasiumTask, Named, cost, free_camera
-from phyz_env._tasks.world import World
+from phyz_env._tasks.world.world import World
 
 
 def _check_joints(world: World, least: int) -> None:

@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from phyz_env._tasks.arrays.plain import is_plain
 from phyz_env._tasks.arrays.traced import Traced, unwrap
 from phyz_env._tasks.base import ACTION_DTYPE, Task
-from phyz_env._tasks.world import World
+from phyz_env._tasks.world.world import World
 from phyz_env._trace.ops import clip
 
 Range = tuple[float, float]
@@ -48,7 +49,7 @@ def add_noise(world: World, scale: float, *, normal_velocity: bool) -> None:
 
 def clipped(values: Any, low: Any, high: Any) -> Any:
     """`np.clip` without its NaN tests. The kernel already checks the physics' values for NaN."""
-    return Traced(clip(unwrap(values), unwrap(low), unwrap(high)))
+    return np.clip(values, low, high) if is_plain() else Traced(clip(unwrap(values), unwrap(low), unwrap(high)))
 
 
 def cost(values: Any, weight: float) -> Any:

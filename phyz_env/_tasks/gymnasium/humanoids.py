@@ -8,7 +8,7 @@ import numpy as np
 
 from phyz_env._tasks.gymnasium.base import Named, Range, clipped, cost, free_camera, inside
 from phyz_env._tasks.gymnasium.runners import Locomotion, ground_position
-from phyz_env._tasks.world import World
+from phyz_env._tasks.world.world import World
 
 
 class _Humanoid(Locomotion):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from phyz_env._tasks.gymnasium.base import GymnasiumTask, Named, add_noise, clipped, free_camera
-from phyz_env._tasks.world import World
+from phyz_env._tasks.world.world import World
 
 
 class InvertedPendulum(GymnasiumTask):

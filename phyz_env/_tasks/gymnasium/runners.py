@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from phyz_env._tasks.gymnasium.base import GymnasiumTask, Named, Range, add_noise, clipped, cost, free_camera, inside
-from phyz_env._tasks.world import World
+from phyz_env._tasks.world.world import World
 
 
 class Locomotion(GymnasiumTask):

@@ -6,14 +6,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from phyz_env._checks import suggestion
-from phyz_env._physics.data.contact_sensors import ContactSensors
 from phyz_env._physics.model import BALL, FREE
-from phyz_env._physics.smooth.frames import BODY, GEOM, SITE, Object, Objects
-from phyz_env._tasks.access import Access
+from phyz_env._physics.smooth.frames import BODY, GEOM, SITE
 from phyz_env._tasks.arrays.tape import note
 from phyz_env._tasks.arrays.traced import read_only
-from phyz_env._trace.ops import vector
+from phyz_env._tasks.world import hints
+from phyz_env._tasks.world.access import Access, Knows
+from phyz_env._tasks.world.readings import LINK, FrameId, Readings
 
 
 class View:
@@ -43,7 +42,9 @@ class View:
 
     def _unknown(self, name: str) -> NoReturn:
         known = [name for name in dir(type(self)) if not name.startswith("_")]
-        raise AttributeError(f"a {type(self).__name__.lower()} has no {name!r}{suggestion(name, known)}")
+        kind = type(self).__name__.lower()
+        hint = hints.for_world(name, known) if kind == "world" else hints.for_element(kind, name, known)
+        raise AttributeError(f"a {kind} has no {name!r}{hint}")
 
 
 class Element(View):
@@ -58,39 +59,40 @@ class Frame(Element):
 
     @property
     def xpos(self) -> Any:
-        objects, thing = self._object()
-        tree = objects.tree(thing)
-        return read_only(objects.kinematics.in_world(tree, objects.pose(thing, tree).position))
+        return read_only(self._pose().xpos(self._frame()))
 
     @property
     def xmat(self) -> Any:
-        objects, thing = self._object()
-        return read_only(objects.rotation(thing))
+        return read_only(self._pose().xmat(self._frame()))
 
     @property
     def xquat(self) -> Any:
-        objects, thing = self._object()
-        return read_only(objects.quaternion(thing))
+        return read_only(self._pose().xquat(self._frame()))
 
     @property
     def linvel(self) -> Any:
         """The linear velocity of the point `xpos`."""
-        self._access.results("linvel")
-        objects, thing = self._object()
-        return read_only(objects.velocity(thing)[1])
+        return read_only(self._access.read("linvel", Knows.VELOCITIES).velocity(self._frame())[1])
 
     @property
     def angvel(self) -> Any:
-        self._access.results("angvel")
-        objects, thing = self._object()
-        return read_only(objects.velocity(thing)[0])
+        return read_only(self._access.read("angvel", Knows.VELOCITIES).velocity(self._frame())[0])
 
-    def _object(self) -> tuple[Objects, Object]:
+    @property
+    def jacp(self) -> Any:
+        """Of shape (3, nv): `jacp @ qvel` is `linvel`."""
+        return read_only(self._pose().jacobian(self._frame())[1])
+
+    @property
+    def jacr(self) -> Any:
+        """Of shape (3, nv): `jacr @ qvel` is `angvel`."""
+        return read_only(self._pose().jacobian(self._frame())[0])
+
+    def _pose(self) -> Readings:
+        return self._access.poses(self._frame().body)
+
+    def _frame(self) -> FrameId:
         raise NotImplementedError
-
-    def _find(self, kind: int, index: int, body: int) -> tuple[Objects, Object]:
-        objects = self._access.poses(body).objects
-        return objects, objects.find(kind, index)
 
 
 class Solid(Frame):
@@ -105,27 +107,25 @@ class Solid(Frame):
     def _contacts(self, other: Solid | None) -> Any:
         if not isinstance(other, Solid | None):
             raise TypeError(f"the other side of a contact must be world.geom(name) or world.body(name), got {other!r}")
-        data = self._access.results("a contact")
+        readings = self._access.read("a contact", Knows.FORCES)
         self._access.solver_reads.add("contacts")
-        sides = (range(self._access.model.ngeom) if other is None else other._geoms(), self._geoms())
         note(type(other), other and other._name)
-        if sides not in (known := self._access.contacts):
-            known[sides] = ContactSensors(data.objects, data.solution().contacts).between(*sides)
-        return read_only(known[sides])
+        others = range(self._access.model.ngeom) if other is None else other._geoms()
+        return read_only(readings.contacts(others, self._geoms()))
 
     def _geoms(self) -> frozenset[int]:
         raise NotImplementedError
 
 
 class Site(Frame):
-    def _object(self) -> tuple[Objects, Object]:
-        return self._find(SITE, self._index, self._access.model.site_bodyid[self._index])
+    def _frame(self) -> FrameId:
+        return FrameId(SITE, self._index, self._access.model.site_bodyid[self._index])
 
 
 class Geom(Solid):
-    def _object(self) -> tuple[Objects, Object]:
+    def _frame(self) -> FrameId:
         first = min(self._geoms())
-        return self._find(GEOM, first, self._access.model.geom_bodyid[first])
+        return FrameId(GEOM, first, self._access.model.geom_bodyid[first])
 
     def _geoms(self) -> frozenset[int]:
         return frozenset(np.flatnonzero(self._access.model.geom_index == self._index).tolist())
@@ -158,8 +158,8 @@ class Body(Solid):
             raise ValueError(f'body {m.names["body"][self._index]!r} has no {name}, since it lacks mocap="true"')
         return self._access.get(name)[m.body_mocapid[self._index]]
 
-    def _object(self) -> tuple[Objects, Object]:
-        return self._find(BODY, self._index, self._index)
+    def _frame(self) -> FrameId:
+        return FrameId(BODY, self._index, self._index)
 
     def _geoms(self) -> frozenset[int]:
         return frozenset(np.flatnonzero(self._access.model.geom_bodyid == self._index).tolist())
@@ -180,9 +180,8 @@ class Link(Solid):
             raise AttributeError(f"link {self._name!r} has no {name}: it is fixed to body {body!r}, which has its mass")
         super()._unknown(name)
 
-    def _object(self) -> tuple[Objects, Object]:
-        link = self._access.model.urdf_links[self._name]
-        return self._access.poses(link.body).objects, Object(link.body, vector(link.position), vector(link.quaternion))
+    def _frame(self) -> FrameId:
+        return FrameId(LINK, self._name, self._access.model.urdf_links[self._name].body)
 
     def _geoms(self) -> frozenset[int]:
         return frozenset(self._access.model.urdf_links[self._name].geoms)
@@ -214,4 +213,4 @@ class Actuator(Element):
 
     @property
     def force(self) -> Any:
-        return read_only(self._access.results("an actuator's force").actuator_force[[self._index]])
+        return read_only(self._access.read("an actuator's force", Knows.FORCES).field("actuator_force")[[self._index]])

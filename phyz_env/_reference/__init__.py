@@ -1,0 +1,1 @@
+"""Runs a task on plain numpy, with MuJoCo as the physics."""

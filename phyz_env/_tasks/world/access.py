@@ -1,0 +1,99 @@
+"""What one call of a task's method may read and change."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any, Protocol, Self
+
+from phyz_env._physics.model import Model
+from phyz_env._tasks.arrays.traced import wrap
+from phyz_env._tasks.world.readings import Readings
+from phyz_env._tasks.world.streams import Stream
+from phyz_env._trace.graph import Scalar, Vector
+
+Named = dict[str, Vector]
+
+KEPT = ("memory", "persistent")  # the kinds of arrays that a task keeps for each world
+MOCAP = {"mocap_pos": 3, "mocap_quat": 4}
+IN_RESET = ("qpos", "qvel", "act", "ctrl", *MOCAP, *KEPT)
+IN_CONTROL = ("qvel", "xfrc_applied", *MOCAP, *KEPT)
+IN_UPDATE = (*MOCAP, *KEPT)
+
+_WRITERS = {"reset": IN_RESET, "control": IN_CONTROL, "update": IN_UPDATE}
+
+
+class Knows(IntEnum):
+    """How much of the physics a method can read, besides the state."""
+
+    POSES = 0
+    VELOCITIES = 1
+    FORCES = 2
+
+
+class Constants(Protocol):
+    """What a world has that no step changes."""
+
+    def index(self) -> Scalar: ...
+
+    def tables(self) -> Collection[str]: ...
+
+    def table(self, name: str) -> Any: ...
+
+    def model(self) -> Any:
+        """The `MjModel`."""
+
+
+@dataclass
+class Access:
+    """`state` and `kept` hold the scalars, which the task changes in place."""
+
+    where: str  # for messages
+    model: Model
+    constants: Constants
+    readings: Callable[[Named], Readings]  # takes `state`, which a reset changes as it goes
+    state: Named
+    kept: dict[str, Named] | None = None
+    writable: Collection[str] = ()
+    knows: Knows = Knows.POSES
+    stream: Stream | None = None
+    previous: Self | None = None
+    solver_reads: set[str] = field(default_factory=set)  # Fields read that need the solver, even after a reset.
+
+    def spare(self) -> Self:
+        """A copy whose changes and draws do not reach this one."""
+        kept = self.kept and {kind: copied(arrays) for kind, arrays in self.kept.items()}
+        return replace(self, state=copied(self.state), kept=kept, stream=self.stream and self.stream.spare())
+
+    def get(self, name: str) -> Any:
+        if name not in self.state:
+            raise AttributeError(f"{name} is not known in {self.where}")
+        return self.shown(self.state[name], name)
+
+    def shown(self, values: Vector, name: str) -> Any:
+        view = values.view()
+        view.flags.writeable = name in self.writable
+        return wrap(view)
+
+    def check_writable(self, name: str) -> None:
+        if name not in self.writable:
+            writers = " or ".join(method for method, names in _WRITERS.items() if name in names)
+            hint = f"; change it in {writers}{', or by what control returns' * (name == 'ctrl')}" * bool(writers)
+            raise AttributeError(f"{name} cannot be changed in {self.where}{hint}")
+
+    def poses(self, body: int) -> Readings:
+        if self.knows == Knows.POSES and self.model.body_mocapid[self.model.body_rootid[body]] >= 0:
+            raise ValueError(f"the pose of what a mocap body carries is not known in {self.where}; use mocap_pos")
+        return self.read("a pose", Knows.POSES)
+
+    def read(self, what: str, needs: Knows) -> Readings:
+        if self.knows < needs:
+            has = "and poses" if self.knows == Knows.POSES else "with poses and velocities"
+            raise ValueError(
+                f"{what} is not known in {self.where}, which has only the state {has}; "
+                "update can keep it in world.memory for the next step"
+            )
+        return self.readings(self.state)
+
+
+def copied(arrays: Named) -> Named:
+    return {name: values.copy() for name, values in arrays.items()}
