@@ -92,6 +92,12 @@ def checked_config(named: Mapping[str, Any], others: Mapping[str, Any]) -> EnvCo
     validity = Validity(model, checked_variation(named["vary"], model, joint_actuation=joints))
     keywords["vary"] = deepcopy(named["vary"])
     final_poses = bool(autoreset == AutoresetMode.SAME_STEP and rendering and rendering.observed)
-    options = Options(max_contacts, joints, clip_actions, variation=validity.variation, final_poses=final_poses)
+    options = Options(
+        max_contacts=max_contacts,
+        joint_actuation=joints,
+        clip_actions=clip_actions,
+        variation=validity.variation,
+        final_poses=final_poses,
+    )
     episodes = autoreset, frame_skip, time_limit
     return EnvConfig(task, count, *episodes, dtype, rendering, source, edits, model, validity, options, keywords)

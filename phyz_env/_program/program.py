@@ -66,7 +66,7 @@ _LOCKSTEP_OPERATIONS = 5000
 _LOCKSTEP_WORKGROUP, _FREE_WORKGROUP = 256, 32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     max_contacts: int | None = None
     least_room: int = 0  # for a team's contacts
