@@ -29,8 +29,8 @@ SIMULATED = frozenset((*ARRAY_FIELDS, *SENSOR_FIELDS)) | _named(
 REFUSED = _named(
     {
         "jnt_": "springyield",
-        "geom_": "surfacevel adhesion",
-        "pair_": "solreffriction adhesion",
+        "geom_": "surfacevel",
+        "pair_": "solreffriction",
         "tendon_": "springyield",
     }
 )
@@ -84,7 +84,7 @@ NO_EFFECT = _named(
         "noslip_tolerance",
         "body_": "user",
         "jnt_": "group user",
-        "geom_": "group castshadow user",
+        "geom_": "castshadow user",
         "site_": "matid group user rgba",
         "mesh_": "normaladr normalnum texcoordadr texcoordnum normal texcoord facenormal facetexcoord scale pathadr",
         "tendon_": "matid group width user rgba",

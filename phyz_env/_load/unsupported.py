@@ -12,6 +12,7 @@ from phyz_env._physics.collision.mesh import hull_vertex_count
 from phyz_env._physics.collision.mixing import FRICTION_RULES, surfaces
 from phyz_env._physics.collision.narrowphase import NARROW_PHASES
 from phyz_env._physics.collision.pairs import colliding_geoms
+from phyz_env._physics.collision.selection import listed_gaps
 from phyz_env._physics.constraint import equality
 from phyz_env._physics.constraint.capstan import frictional_tendons
 from phyz_env._physics.model import (
@@ -21,6 +22,7 @@ from phyz_env._physics.model import (
     DC_MOTOR_DYNAMICS,
     EULER,
     HFIELD,
+    IMPLICIT,
     IMPLICIT_FAST,
     MESH,
     MUSCLE,
@@ -49,7 +51,7 @@ _SMOOTH_FLAGS = "spring damper gravity clampctrl actuation eulerdamp"
 
 # Fields that must be zero, by the kind of element that has them.
 _MUST_BE_ZERO = {"joint": {"jnt_springyield": "springyield"}, "tendon": {"tendon_springyield": "springyield"}}
-_COLLIDING_MUST_BE_ZERO = {"geom_adhesion": "adhesion", "geom_surfacevel": "surfacevel"}
+_COLLIDING_MUST_BE_ZERO = {"geom_surfacevel": "surfacevel"}
 
 # A feature, the kind of element that has it, and which elements do.
 Finding = tuple[str, str, Any]
@@ -101,8 +103,8 @@ def _settings(m: Any) -> Iterator[str]:
         yield f"{m.nv} degrees of freedom: a model needs 1 to {MAX_DOFS}"
     if not 0 < option.timestep < np.inf:
         yield f"timestep {option.timestep}: it must be positive"
-    if option.integrator not in (EULER, RK4, IMPLICIT_FAST):
-        yield f"the integrator {_label(mujoco.mjtIntegrator, option.integrator)}: use Euler, implicitfast or RK4"
+    if option.integrator not in (EULER, RK4, IMPLICIT, IMPLICIT_FAST):
+        yield f"the integrator {_label(mujoco.mjtIntegrator, option.integrator)}: use implicitfast or another"
     for name, choices in (("cone", 2), ("fricmix", len(FRICTION_RULES)), ("solmix", 2)):
         if getattr(option, name) not in range(choices):
             yield f"option {name}"
@@ -188,7 +190,6 @@ def _mixed_form(solref: Any) -> Any:
 def _constraints(m: Any) -> Iterator[Finding]:
     for kind in set(m.eq_type.tolist()) - set(equality.KINDS):
         yield f"{_label(mujoco.mjtEq, kind)} equalities", "equality", m.eq_type == kind
-    yield "adhesion", "pair", m.pair_adhesion != 0
     yield "solreffriction", "pair", _nonzero(m.pair_solreffriction)
     yield "negative gap", "pair", m.pair_gap < 0
     yield "negative frictionloss", "joint", _marked(m.njnt, m.dof_jntid[m.dof_frictionloss < 0])
@@ -246,7 +247,7 @@ def _terrain(m: Any) -> Iterator[Finding]:
         yield f"height fields of over {MAX_HEIGHTS} samples in all", "hfield", np.ones(m.nhfield, bool)
     pairs = colliding_geoms(m)
     fields, geoms = pairs[m.geom_type[pairs[:, 0]] == HFIELD].T
-    reaches = m.geom_rbound[geoms] + surfaces(m, np.c_[fields, geoms]).margin
+    reaches = m.geom_rbound[geoms] + surfaces(m, np.c_[fields, geoms]).margin + listed_gaps(m, np.c_[fields, geoms])
     wide = [
         HeightField(m, field).cells_under(reach) > WIDEST_PATCH for field, reach in zip(fields, reaches, strict=True)
     ]

@@ -2,7 +2,7 @@
 
 With B the rate at which forces fall with the velocity, the acceleration is a - inverse(M + h B) h B a. The
 articulated-body recursion solves that where B is diagonal. Any other tree has its matrix assembled, and eliminated from
-the leaves. All of it is along the links' axes.
+the leaves. All of it is along the links' axes. The integrator `implicit` adds more to B, in team/implicit.wgsl.
 """
 
 from collections import defaultdict
@@ -14,6 +14,7 @@ from phyz_env._physics.model import (
     CRANK_TRANSMISSION,
     EULER,
     FREE,
+    IMPLICIT,
     IMPLICIT_FAST,
     SITE_TRANSMISSION,
     TENDON_TRANSMISSION,
@@ -50,7 +51,7 @@ def damped_acceleration(
 def damping_matrix(kinematics: Kinematics, inertias: list[Vector], v: Vector, actuation: Actuation | None) -> Vector:
     """h B. It is symmetric but for the lone bodies."""
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
-    if m.integrator != IMPLICIT_FAST:
+    if m.integrator not in (IMPLICIT, IMPLICIT_FAST):
         return _on_joints(kinematics, _euler_damping(m, v))
     rates = kinematics.to_links(v)
     fluid, lone = fluid_damping(kinematics, kinematics.motions(rates)), lone_bodies(skeleton)
@@ -64,10 +65,21 @@ def damping_matrix(kinematics: Kinematics, inertias: list[Vector], v: Vector, ac
     for root, dofs in _trees(skeleton).items():
         if root in lone:
             B[np.ix_(dofs, dofs[3:])] += _gyroscopic(inertias[root], rates[dofs[3:]])
-        else:  # MuJoCo keeps only the diagonal for a body whose mass matrix is one.
+        elif m.integrator == IMPLICIT_FAST:  # MuJoCo keeps only the diagonal for a body whose mass matrix is one.
             for dof in (dof for dof in dofs if m.dof_simplenum[dof]):
                 B[dof, :dof] = B[:dof, dof] = 0.0
     return B * m.timestep
+
+
+def skew_damping(kinematics: Kinematics, v: Vector) -> Vector:
+    """What the symmetric h B lacks below its diagonal, and has too much of above. Only `implicit` keeps this."""
+    skeleton = kinematics.skeleton
+    matrix = zeros(skeleton.model.nv, skeleton.model.nv)
+    for j, fluid in enumerate(fluid_damping(kinematics, kinematics.motions(kinematics.to_links(v)))):
+        if any(not same(a, b) for a, b in zip(fluid.flat, fluid.T.flat, strict=True)):
+            jacobian = vector(kinematics.to_links(kinematics.row(j, unit)) for unit in np.eye(6).astype(object))
+            matrix += jacobian.T @ (fluid - fluid.T) @ jacobian
+    return np.tril(matrix, -1) * (skeleton.model.timestep / 2)
 
 
 def lone_bodies(skeleton: Skeleton) -> dict[int, list[int]]:

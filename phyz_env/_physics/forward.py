@@ -19,11 +19,11 @@ from phyz_env._trace.variables import Variables, variable, when
 
 
 class ThreadEngine(Engine):
+    shaders = ("physics/collision/collide", "physics/forward")  # besides those of the narrow phases
+
     def __init__(self, model: Model, max_contacts: int | None = None, *, joint_actuation: bool = False) -> None:
         super().__init__(model, joint_actuation=joint_actuation)
         self.collision = Collision(self.skeleton, max_contacts)
-        own = ("physics/collision/pair", "physics/collision/collide", "physics/forward")
-        self.shaders = (*self.collision.narrow_phases.shaders, *own)
         self.solution = self.solver = Solver(self.collision)
         self.integrator = integrator_of(model, Variables)
         self._readings: dict[int, Variables] = {}

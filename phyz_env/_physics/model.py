@@ -14,7 +14,7 @@ from phyz_env._text import decoded
 
 FREE, BALL, SLIDE, HINGE = range(4)
 PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)
-EULER, RK4, IMPLICIT_FAST = 0, 1, 3
+EULER, RK4, IMPLICIT, IMPLICIT_FAST = range(4)
 JOINT_TRANSMISSIONS, IN_PARENT_TRANSMISSION, TENDON_TRANSMISSION, SITE_TRANSMISSION = (0, 1), 1, 3, 4
 CRANK_TRANSMISSION, BODY_TRANSMISSION = 2, 5
 ELLIPTIC = 1
@@ -33,7 +33,8 @@ _ARRAYS = {
     "jnt_": "type qposadr dofadr pos axis stiffness limited range margin solref solimp actfrclimited actfrcrange "
     "actgravcomp stiffnesspoly",
     "dof_": "bodyid jntid armature damping dampingpoly invweight0 simplenum frictionloss solref solimp",
-    "geom_": "type bodyid dataid contype conaffinity condim pos quat size friction margin solref solimp priority fluid",
+    "geom_": "type bodyid dataid contype conaffinity condim pos quat size friction margin solref solimp priority "
+    "fluid adhesion",
     "hfield_": "nrow ncol size adr data",
     "site_": "bodyid pos quat",
     "tendon_": "adr num stiffness damping lengthspring actfrclimited actfrcrange limited range margin "
@@ -44,7 +45,7 @@ _ARRAYS = {
     "gaintype biastype biasprm dyntype dynprm actadr actlimited actrange actearly lengthrange acc0 actnum "
     "ctrladr ctrlnum ctrlspec delay history damping dampingpoly armature cranklength",
     "key_": "qpos qvel act ctrl mpos mquat",
-    "pair_": "geom1 geom2 dim friction margin solref solimp",
+    "pair_": "geom1 geom2 dim friction margin solref solimp adhesion",
     "eq_": "type objtype obj1id obj2id active0 data solref solimp",
 }
 ARRAY_FIELDS = tuple(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())
@@ -54,7 +55,8 @@ _NAME_TABLES = {"joint": "jnt", "keyframe": "key", "camera": "cam", "equality": 
 # Only sensors read these, so nothing in them is a reason to refuse a model.
 _SENSED = (
     "sensor_type sensor_datatype sensor_objtype sensor_objid sensor_reftype sensor_refid sensor_intprm sensor_dim "
-    "sensor_cutoff sensor_delay sensor_interval site_type site_size geom_matid geom_rgba mat_rgba geom_gap pair_gap"
+    "sensor_cutoff sensor_delay sensor_interval site_type site_size geom_matid geom_rgba mat_rgba geom_gap pair_gap "
+    "geom_group"
 )
 SENSOR_FIELDS = tuple(_SENSED.split())
 
@@ -101,7 +103,8 @@ class Model:
         fields["geom_index"], fields["urdf_links"] = _frozen(np.cumsum(firsts) - 1), urdf_links(source)
         fields["magnetic"] = _frozen(source.opt.magnetic)
         fields["hulls"] = colliding_hulls(source)
-        fields["digest"] = hashlib.sha256(pickle.dumps(fields)).hexdigest()
+        drawn = source.mesh_vert, source.mesh_face, source.site_dataid  # Sensors read these from `compiled`.
+        fields["digest"] = hashlib.sha256(pickle.dumps((fields, drawn))).hexdigest()
         self.__dict__.update(fields, compiled=source, cells={})
 
     @property

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from phyz_env._assets import shader
 from phyz_env._observations import entries
+from phyz_env._physics.collision.narrowphase import NarrowPhases
 from phyz_env._physics.data.data import Data
+from phyz_env._physics.data.distances import measured_in
 from phyz_env._physics.forward import ThreadEngine
 from phyz_env._physics.integrators import CARRIES
 from phyz_env._physics.model import Model
@@ -176,16 +178,17 @@ def _with_threads(trace: Trace, stages: "_Stages", engine: ThreadEngine, options
     trace.stage(stages.store_partial)
     stages.record_report(trace)
     trace.stage(engine.sense)
+    phases = _narrow_phases(trace, engine.model, engine.collision.narrow_phases.types)
     printed = print_trace(trace)
     large = sum(printed.operations[name] for name in names) > _LOCKSTEP_OPERATIONS
     lockstep = large if options.lockstep is None else options.lockstep
-    constants |= {
+    constants |= phases.constants | {
         "WORKGROUP_SIZE": _LOCKSTEP_WORKGROUP if lockstep else _FREE_WORKGROUP,
         "LOCKSTEP": lockstep,
         "SCRATCH_WORDS": printed.scratch_words,
     }
     layout = "lockstep" if lockstep else "free"
-    shaders = (*engine.shaders, f"env/layout_{layout}", "env/thread_step")
+    shaders = (*phases.shaders, *engine.shaders, f"env/layout_{layout}", "env/thread_step")
     return _Physics(layout, shaders, constants, printed.text, engine.collision.capacity, printed.scratch_words)
 
 
@@ -195,6 +198,7 @@ def _with_teams(
     assert options.team
     stages.record_report(trace)
     stages.needs_forces |= engine.actuates_after_reset(trace)
+    phases = _narrow_phases(trace, engine.model, ()) if measured_in(trace).phases else None
     printed, handover = print_trace(trace), engine.handover
     team = build_team_kernel(
         engine,
@@ -204,10 +208,20 @@ def _with_teams(
         shared | {"FIRST_VARIED": stages.draws.first_row},
     )
     constants = handover.constants() | {"ROW_WORDS": handover.words, "MAX_CONTACTS": team.max_contacts}
+    constants |= phases.constants if phases else {}
+    shaders = (*(phases.shaders if phases else ()), "env/team_step")
     words = handover.words + printed.scratch_words
     contacts = engine.contacts_are_read * handover.solutions * team.max_contacts * CONTACT_WORDS
     sizes = team.max_contacts, words + contacts
-    return _Physics("team", ("env/team_step",), constants, printed.text, *sizes, team, words if contacts else 0)
+    return _Physics("team", shaders, constants, printed.text, *sizes, team, words if contacts else 0)
+
+
+def _narrow_phases(trace: Trace, model: Model, colliding: Collection[tuple[int, int]]) -> NarrowPhases:
+    """Those of some colliding types of geom and of the distances that the task reads. Reserves their private words."""
+    measured = measured_in(trace)
+    phases = NarrowPhases(colliding, model.hulls | measured.hulls, measured.phases)
+    trace.private_words += phases.private_words
+    return phases
 
 
 class _Stages:

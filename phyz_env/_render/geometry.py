@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._physics.collision.triangles import successors
+
 _LEAF = 1 << 31
 _PADDING = 1e-5  # of a mesh's size, around each box
 _SMOOTH = 0.8  # MuJoCo shades a corner flat if the cosine between its normal and the face's is less.
@@ -59,15 +61,8 @@ class Geometry:
         entries[starts[leaf, None] + np.arange(triangles.shape[1])] = triangles
         centre, half = boxes[~leaf, :3], boxes[~leaf, 3:] + _PADDING * boxes[0, 3:].max()
         entries[starts[~leaf], :3], entries[starts[~leaf] + 1, :3] = _bits(centre - half), _bits(centre + half)
-        first, second = children[:, 0], children[:, 1]
-        entries[starts[~leaf] + 1, 3] = addresses[first[~leaf]]
-        following = np.zeros(len(faces), np.int64)
-        parents = np.flatnonzero(~leaf[:1])
-        while len(parents):
-            following[first[parents]], following[second[parents]] = addresses[second[parents]], following[parents]
-            below = children[parents].ravel()
-            parents = below[~leaf[below]]
-        entries[starts, 3] = following
+        entries[starts[~leaf] + 1, 3] = addresses[children[~leaf, 0]]
+        entries[starts, 3] = np.append(addresses, 0)[successors(children)]
         self._append(entries)
         self._addresses[key] = int(addresses[0])
         return self._addresses[key]

@@ -107,6 +107,14 @@ class Table:
         )
 
 
+def spare_table(name: str, length: int, width: int, *, fold: bool = True) -> Table:
+    """A cold table that no other has the name of, for code that may be traced more than once."""
+    trace = active_trace()
+    if trace is not None:
+        trace.count += 1
+    return Table(f"{name}{trace.count if trace else 0}", length, width, fold=fold, cold=True)
+
+
 def lookup(values: Sequence[Scalar], index: Scalar, first: int = 0) -> Scalar:
     """values[index - first]: a constant, a few selects, or a load from the model's table."""
     trace = active_trace()

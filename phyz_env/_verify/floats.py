@@ -12,6 +12,7 @@ from phyz_env._trace.graph import Vector
 from phyz_env._trace.ops import vector
 
 _MAX_NEWTON_STEPS = 100  # as in forward.wgsl
+_IN_GAP = 1  # as the `exclude` of a contact
 
 
 class FloatWorld:
@@ -57,7 +58,8 @@ class FloatWorld:
         d.mocap_pos.flat, d.mocap_quat.flat = collision.skeleton.mocap_pos.get(), collision.skeleton.mocap_quat.get()
         mujoco.mj_fwdPosition(m, d)
         numbers = {pair.geoms: k for k, pair in enumerate(collision.pairs)}
-        listed = sorted(((numbers[tuple(c.geom)], c) for c in d.contact if not c.exclude), key=lambda entry: entry[0])
+        found = ((numbers[tuple(c.geom)], c) for c in d.contact if c.exclude <= _IN_GAP)
+        listed = sorted(((k, c) for k, c in found if not c.exclude or collision.pairs[k].gap), key=lambda x: x[0])
         collision.contact_index.clear_contact_index()
         for slot, (number, c) in enumerate(listed):
             collision.contact_index.count_contact(number)

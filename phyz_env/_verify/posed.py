@@ -28,9 +28,7 @@ def searched_pairs(m: Any) -> set[tuple[int, int]]:
 
 
 def pair_kernel(device: Device, phases: NarrowPhases) -> Kernel:
-    shaders = map(
-        shader, [*phases.shaders, "env/loop_guard", "physics/collision/pair", "physics/collision/posed_pairs"]
-    )
+    shaders = map(shader, [*phases.shaders, "env/loop_guard", "physics/collision/posed_pairs"])
     return device.kernel("".join([print_constants(phases.constants), *shaders]))
 
 

@@ -162,7 +162,10 @@ SIMULATED = {
         "Every `condim`": geom(*(f'priority="1" condim="{condim}"' for condim in (1, 3, 4, 6))),
         "pyramidal and elliptic cones": option('cone="pyramidal"', 'cone="elliptic"'),
         "`impratio`": option('impratio="10"'),
-        **{f"`{name}`": geom(f'{name}="1"') for name in ("margin", "gap", "priority", "contype", "conaffinity")},
+        **{
+            f"`{name}`": geom(f'{name}="1"')
+            for name in ("margin", "gap", "adhesion", "priority", "contype", "conaffinity")
+        },
         "`solref` in both forms": geom('solref="0.1 2"', 'solref="-100 -10"'),
         "`solimp`": geom('solimp="0.5 0.6 0.1 0.3 3"'),
         "`fricmix`": [{"option": f'fricmix="{rule}"', "geom": 'priority="1"'} for rule in ("max", "geometric", "min")],
@@ -180,7 +183,7 @@ SIMULATED = {
     },
     "Integrators": {
         "`Euler`, with implicit joint damping": joint('damping="1"'),
-        **{f"`{name}`": option(f'integrator="{name}"') for name in ("implicitfast", "RK4")},
+        **{f"`{name}`": option(f'integrator="{name}"') for name in ("implicit", "implicitfast", "RK4")},
     },
     "Flags": {
         **{f"`{name}`": [{"flag": f'{name}="disable"'}] for name in FLAGS.split()},
@@ -215,11 +218,11 @@ REFUSALS = {
         "height field on a plane or on another": ["plane-hfield", "hfield-hfield"],
     },
     "Contacts": {
-        **{f"`{name}`": [name] for name in ("adhesion", "surfacevel", "solreffriction")},
+        **{f"`{name}`": [name] for name in ("surfacevel", "solreffriction")},
         "`solref` that mixes the forms": ["one positive number"],
     },
     "Other constraints": {"Flex equalities": ["flex equalities"], "`primalnoslip`": ["flag primalnoslip"]},
-    "Integrators": {f"`{name}`": [f"integrator {name}"] for name in ("implicit", "discrete")},
+    "Integrators": {"`discrete`": ["integrator discrete"]},
     "Flags": {"Any other change that is not listed below": ["flag override", "flag sleep"]},
 }
 CASES = {"simulated": SIMULATED, "refused": REFUSALS}

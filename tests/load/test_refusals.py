@@ -64,7 +64,6 @@ def free_body(geom, count=1):
 
 
 REFUSED = [
-    ("option", 'integrator="implicit"', "integrator implicit"),
     ("option", 'integrator="discrete"', "integrator discrete"),
     ("option", 'density="-1"', "negative option density"),
     ("option", 'impratio="0"', "impratio"),
@@ -83,7 +82,6 @@ REFUSED = [
     ("joint", 'range="0 1" solreflimit="-100 1"', "one positive number: joint 'elbow'"),
     ("geom", 'gap="-0.01"', "negative gap: geom 'hand'"),
     ("geom", 'surfacevel="1 0 0 0 0 0"', "surfacevel: geom 'hand'"),
-    ("geom", 'adhesion="1"', "adhesion: geom 'hand'"),
     ("geom", 'solref="1 -10" priority="1"', "one positive number: geom 'floor', 'hand'"),
     ("rest", TERRAIN.format(300, 0.1), "over 256 cells of a height field across: geom 'hand'"),
     ("rest", TERRAIN.format(2900, 100), "over 8388608 samples in all: hfield 'hills'"),
@@ -147,12 +145,12 @@ def test_accepted(model, part, text):
 
 
 def test_the_env_lists_every_feature_at_once_with_the_file(model):
-    path = model(flag='sleep="enable"', joint='damping="-1"', world=free_body('size="1" adhesion="1"', 6))
+    path = model(flag='sleep="enable"', joint='damping="-1"', world=free_body('size="1" surfacevel="1 0 0 0 0 0"', 6))
     with pytest.raises(UnsupportedModelError) as caught:
         PhyzVectorEnv(path)
     assert str(caught.value).splitlines() == [
         f"{path} uses what phyz-env does not simulate:",
         '  - flag sleep="enable"',
         "  - negative damping: joint 'elbow'",
-        "  - adhesion: geom #2, #3, #4, #5 and 2 more",
+        "  - surfacevel: geom #2, #3, #4, #5 and 2 more",
     ]

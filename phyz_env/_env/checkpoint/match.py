@@ -29,7 +29,7 @@ from phyz_env._tasks.base import Task, keyword_defaults, switches, task_id, task
 _TOLERANCE, _NEGLIGIBLE = 1e-6, 1e-12
 # MuJoCo computes these from other fields, and may do so differently in another version.
 _DERIVED = ("invweight0", "simplenum", "length0", "acc0", "body_iquat")
-_COLOURS = ("rgba", "matid")
+_COLOURS = ("rgba", "matid", "group")
 
 
 def keywords_of(config: EnvConfig) -> dict[str, Any]:

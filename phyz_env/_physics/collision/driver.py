@@ -57,10 +57,10 @@ class Collision:
             {(types[a], types[b]) for a, b in (p.geoms for p in pairs)}, skeleton.model.hulls
         )
         self._words = max(1, -(-len(pairs) // 32))
-        self.private_words = self.narrow_phases.private_words + (0 if self._unrolled else self._words)
+        self.private_words = 0 if self._unrolled else self._words
 
     def constants(self) -> dict[str, int | bool]:
-        return self.narrow_phases.constants | {
+        return {
             "CANDIDATE_WORDS": self._words,
             "MAX_CONTACTS": max(1, self.capacity),
             "KEY_BITS": self.key_bits,

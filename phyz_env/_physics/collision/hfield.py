@@ -1,14 +1,16 @@
 """Height fields: their sizes, and their layout in the model's table, for hfield.wgsl and for rays."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._physics.collision.mesh import PRISM, add_hull, float_words
-from phyz_env._trace.graph import U32, Scalar, Trace, active_trace, pure
-from phyz_env._trace.ops import from_bits
+from phyz_env._trace.graph import U32, Scalar, Trace, Vector, active_trace, pure
+from phyz_env._trace.ops import from_bits, vector
+from phyz_env._trace.variables import lookup
 
 WIDEST_PATCH = 256  # cells along one side of what a geom covers
 _HEADER_WORDS = 6
@@ -51,10 +53,32 @@ class HeightField:
             known[self._index] = self.add_to(trace.table, known[_PRISM])
         return known[self._index]
 
-    def height(self, column: Scalar, row: Scalar) -> Scalar:
-        """At a sample, which is given by two whole floats."""
-        at, trace = row * float(self.cells[0] + 1) + column, active_trace()
+    def sample(self, index: int) -> float:
+        return float(self._data[index]) * float(self._scale)
+
+
+class Terrain(NamedTuple):
+    """A height field that is chosen at run time."""
+
+    half_size: Vector
+    cells: Vector
+    top: Scalar
+    base: Scalar
+    height: Callable[[Scalar, Scalar], Scalar]  # at a sample, whose column and row are whole floats
+    most_cells: int  # that a line can cross, on any of the fields
+
+
+def terrain_among(fields: Sequence[HeightField], k: Scalar) -> Terrain:
+    columns = np.array([[*field.half_size, *field.cells, field.top(), field.base] for field in fields]).T.tolist()
+    half_size, cells, (top, base) = vector(lookup(column, k) for column in columns).reshape(3, 2)
+    if trace := active_trace():
+        first = lookup([np.uint32(field.address(trace) + _HEADER_WORDS) for field in fields], k)
+        last = lookup([np.uint32((field.cells + 1).prod() - 1) for field in fields], k)
+
+    def height(column: Scalar, row: Scalar) -> Scalar:
+        at = row * (cells[0] + 1.0) + column
         if trace is None:
-            return float(self._data[int(at)]) * self._scale
-        word = pure("min", U32, pure("u32", U32, at), np.uint32(len(self._data) - 1))
-        return from_bits(pure("table_word", U32, word + (self.address(trace) + _HEADER_WORDS)))
+            return fields[k].sample(int(at))
+        return from_bits(pure("table_word", U32, pure("min", U32, pure("u32", U32, at), last) + first))
+
+    return Terrain(half_size, cells, top, base, height, max(int(field.cells.sum()) for field in fields))

@@ -37,7 +37,7 @@ def colliding_hulls(m: Any) -> dict[int, Hull]:
     may_collide = (m.geom_contype | m.geom_conaffinity) != 0
     may_collide[m.pair_geom1] = may_collide[m.pair_geom2] = True
     meshes = np.unique(m.geom_dataid[may_collide & (m.geom_type == _MESH)]).tolist()
-    return {mesh: _mesh(m, mesh) for mesh in meshes if hull_vertex_count(m, mesh)}
+    return {mesh: mesh_hull(m, mesh) for mesh in meshes if hull_vertex_count(m, mesh)}
 
 
 def add_hull(table: list[int], hull: Hull) -> int:
@@ -87,7 +87,7 @@ CUBE = _cube()  # from -1 to 1, for every box
 PRISM = _prism()  # In place of each vector it has an index into `prism`, in prism.wgsl.
 
 
-def _mesh(m: Any, mesh: int) -> Hull:
+def mesh_hull(m: Any, mesh: int) -> Hull:
     count, graph = hull_vertex_count(m, mesh), m.mesh_graph[m.mesh_graphadr[mesh] + 2 :]
     ids, edges = graph[count : 2 * count], graph[2 * count :]
     neighbours = [[int(k) for k in itertools.takewhile(lambda k: k >= 0, edges[first:])] for first in graph[:count]]

@@ -71,6 +71,22 @@ def surfaces(m: Any, pairs: NDArray[np.intp]) -> Surfaces:
     return result._replace(friction=np.maximum(result.friction, _LEAST_FRICTION))
 
 
+def gaps(m: Any, pairs: NDArray[np.intp]) -> NDArray[np.float64]:
+    return _unless_explicit(m, pairs, m.pair_gap, m.geom_gap[pairs].sum(axis=1))
+
+
+def adhesions(m: Any, pairs: NDArray[np.intp]) -> NDArray[np.float64]:
+    """The two geoms' add up, unless one has the higher priority."""
+    priority = m.geom_priority[pairs]
+    added = (m.geom_adhesion[pairs] * (priority >= priority[:, ::-1])).sum(axis=1)
+    return _unless_explicit(m, pairs, m.pair_adhesion, added)
+
+
+def _unless_explicit(m: Any, pairs: NDArray[np.intp], own: NDArray[Any], mixed: NDArray[Any]) -> NDArray[np.float64]:
+    explicit = explicit_numbers(m, pairs)
+    return np.where(explicit >= 0, np.append(own, 0.0)[explicit], mixed)
+
+
 def _averaged(solrefs: NDArray[Any], solimps: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     direct = (solrefs[..., :1] <= 0).any(axis=1)
     return np.where(direct, solrefs.min(axis=1), solrefs.mean(axis=1)), solimps.mean(axis=1)

@@ -10,7 +10,7 @@ from phyz_env._physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, HFIELD, M
 from phyz_env._trace.graph import Trace
 
 PLANE_CAPSULE, CAPSULE_CAPSULE, PLANE_CYLINDER, CAPSULE_CYLINDER = range(4)  # as in collide.wgsl
-PLANE_SOLID, CAPSULE_BOX, BOX_BOX, CONVEX, TERRAIN = range(4, 9)  # as in manifold.wgsl
+PLANE_SOLID, CAPSULE_BOX, BOX_BOX, CONVEX, TERRAIN, NEAREST = range(4, 10)  # as in manifold.wgsl
 MOST_TERRAIN_CONTACTS = 50  # MuJoCo's limit for one pair
 _GATHERED = 128  # contacts that a pair with a height field can hold before it chooses among them
 _LEAST_CORNERS, _MOST_CORNERS = 48, 256  # of a face that can be clipped whole. The search needs room for the first.
@@ -48,6 +48,13 @@ def narrow_phase(m: Any, a: int, b: int) -> tuple[int, int]:
     return NARROW_PHASES[m.geom_type[a], m.geom_type[b]]
 
 
+def distance_phase(first: int, second: int, has_site: bool) -> int:
+    """For the distance of two types of shape. MuJoCo takes the convex search for two boxes, and for any site."""
+    phase = NARROW_PHASES[first, second][0]
+    searched = phase in (BOX_BOX, CONVEX) or (first == CAPSULE and (second == CYLINDER or (second == BOX and has_site)))
+    return NEAREST if searched else phase
+
+
 def add_shapes(trace: Trace, m: Any, geoms: list[int]) -> dict[int, int]:
     """Appends the geoms' hulls and height fields to the trace's table, and gives each geom's address there."""
     meshes = {geom: int(m.geom_dataid[geom]) for geom in geoms if m.geom_type[geom] == MESH}
@@ -57,15 +64,25 @@ def add_shapes(trace: Trace, m: Any, geoms: list[int]) -> dict[int, int]:
 
 
 class NarrowPhases:
-    """The part of a kernel that the narrow phases for some pairs of geom types take up."""
+    """The part of a kernel that the narrow phases for some pairs of geom types take up.
 
-    def __init__(self, types: Collection[tuple[int, int]], hulls: Mapping[int, Hull]) -> None:
-        phases = {NARROW_PHASES[pair][0] for pair in types}
+    `measured` are further pairs of types, each with its narrow phase, whose distance a sensor asks for.
+    """
+
+    def __init__(
+        self,
+        types: Collection[tuple[int, int]],
+        hulls: Mapping[int, Hull],
+        measured: Collection[tuple[int, int, int]] = (),
+    ) -> None:
+        self.types, uses = types, {*((a, b, NARROW_PHASES[a, b][0]) for a, b in types), *measured}
+        phases = {phase for *_, phase in uses}
         self.has_solids = any(phase >= PLANE_SOLID for phase in phases)
         self.has_terrain = TERRAIN in phases
-        has_convex = CONVEX in phases or self.has_terrain
+        has_convex = any(phase >= CONVEX for phase in phases)
         solids = (*_SOLID_SHADERS, *(_TERRAIN_SHADERS if self.has_terrain else ["no_hfield"]))
-        names = ("narrow", "cylinder", *(solids if self.has_solids else ["no_manifold"]))
+        names = ("narrow", "cylinder", *(solids if self.has_solids else ["no_manifold"]), "pair")
+        names += ("distance",) * bool(measured)
         self.shaders = tuple(f"physics/collision/{name}" for name in names)
         self.constants: dict[str, int | bool] = {
             "HAS_CYLINDERS": PLANE_CYLINDER in phases or CAPSULE_CYLINDER in phases,
@@ -82,8 +99,9 @@ class NarrowPhases:
                 "HAS_CONVEX": has_convex,
                 "HAS_TERRAIN": self.has_terrain,
                 "HAS_HULLS": self.has_terrain
-                or any(b >= BOX and NARROW_PHASES[a, b][0] in (BOX_BOX, CONVEX) for a, b in types),
-                "HAS_MESHES": any(b == MESH for _, b in types),
+                or any(b >= BOX and phase in (BOX_BOX, CONVEX, NEAREST) for _, b, phase in uses),
+                "HAS_MESHES": any(b == MESH for _, b, _ in uses),
+                "HAS_NEAREST": NEAREST in phases,
                 "POINTS": points,
             }
             # The points, the search's faces and horizon, the manifold, and an allowance for spilled registers.

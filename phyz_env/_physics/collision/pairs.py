@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._physics.collision.mixing import Surfaces, explicit_numbers, explicit_pairs, surfaces
+from phyz_env._physics.collision.mixing import Surfaces, adhesions, explicit_numbers, explicit_pairs, surfaces
 from phyz_env._physics.collision.narrowphase import narrow_phase
+from phyz_env._physics.collision.selection import listed_gaps
 from phyz_env._physics.constraint.impedance import Impedance
 from phyz_env._physics.model import ELLIPTIC, Model, enabled
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
@@ -24,7 +25,9 @@ class Pair:
     tree: int  # positions are measured from this tree's origin
     narrow_phase: int
     most_contacts: int
-    margin: Scalar
+    margin: Scalar  # within which contacts are listed
+    gap: float  # the outer part of that margin, in which they do not push
+    adhesion: float
     condim: int
     scales: tuple[Scalar, ...]  # of the five frictional axes; 0 for those beyond condim
     slope: Scalar  # of an elliptic cone
@@ -84,13 +87,14 @@ def key_bits(pairs: list[Pair]) -> int:
 
 def contact_pairs(skeleton: Skeleton) -> list[Pair]:
     """Pairs with the static world first, in the order of their moving link; then those of two moving links."""
-    geoms = colliding_geoms(skeleton.model)
-    mixed = zip(geoms.tolist(), *surfaces(skeleton.model.nominal, geoms), strict=True)
-    pairs = [_pair(skeleton, a, b, Surfaces(*parameters)) for (a, b), *parameters in mixed]
+    m = skeleton.model.nominal
+    geoms = colliding_geoms(m)
+    mixed = zip(geoms.tolist(), listed_gaps(m, geoms), adhesions(m, geoms), *surfaces(m, geoms), strict=True)
+    pairs = [_pair(skeleton, a, b, gap, adhesion, Surfaces(*rest)) for (a, b), gap, adhesion, *rest in mixed]
     return sorted(pairs, key=lambda pair: max(pair.links) if pair.grounded else len(skeleton.links))
 
 
-def _pair(skeleton: Skeleton, a: int, b: int, surface: Surfaces) -> Pair:
+def _pair(skeleton: Skeleton, a: int, b: int, gap: float, adhesion: float, surface: Surfaces) -> Pair:
     m = skeleton.model.nominal
     links = skeleton.body_link[m.geom_bodyid[a]], skeleton.body_link[m.geom_bodyid[b]]
     inverse_mass = m.body_invweight0[m.geom_bodyid[a], 0] + m.body_invweight0[m.geom_bodyid[b], 0]
@@ -102,7 +106,9 @@ def _pair(skeleton: Skeleton, a: int, b: int, surface: Surfaces) -> Pair:
         links,
         skeleton.tree_of(max(links)),
         *narrow_phase(m, a, b),
-        float(surface.margin),
+        float(surface.margin + gap),
+        float(gap),
+        float(adhesion),
         condim,
         tuple(friction_scales(m, condim, friction)),
         cone_mu(m, friction[0]),

@@ -2,8 +2,8 @@
 
 from functools import reduce
 
-from phyz_env._physics.collision.hfield import HeightField
-from phyz_env._physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, HFIELD, PLANE, SPHERE, Model
+from phyz_env._physics.collision.hfield import Terrain
+from phyz_env._physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, PLANE, SPHERE
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import (
     all_of,
@@ -19,7 +19,6 @@ from phyz_env._trace.ops import (
 )
 from phyz_env._trace.variables import loop, when
 
-SHAPES = (PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX)
 MISSED = 1e30  # as a distance
 
 _PARALLEL = 1e-15
@@ -28,28 +27,26 @@ _ABOVE_TERRAIN = 1e-3  # A ray starts its walk clear of the highest point, whate
 Span = tuple[Scalar, Scalar]  # the distances at which a line enters and leaves; for a miss, the first is the larger
 
 
-def geom_distance(m: Model, geom: int, start: Vector, direction: Vector) -> Scalar:
-    if m.geom_type[geom] == HFIELD:
-        field = HeightField(m, geom)  # From inside, MuJoCo sees the base as a box of its own.
-        base = vector([*field.half_size.tolist(), field.base / 2]), start + vector([0.0, 0.0, field.base / 2])
-        return minimum(_terrain_distance(field, start, direction), ray_distance(BOX, *base, direction))
-    return ray_distance(m.geom_type[geom], vector(m.geom_size[geom]), start, direction)
+def hfield_distance(field: Terrain, start: Vector, direction: Vector) -> Scalar:
+    """From inside, MuJoCo sees the base as a box of its own."""
+    base = vector([*field.half_size, field.base / 2]), start + vector([0.0, 0.0, field.base / 2])
+    return minimum(_terrain_distance(field, start, direction), ray_distance(BOX, *base, direction))
 
 
 def ray_distance(shape: int, size: Vector, start: Vector, direction: Vector) -> Scalar:
     """How far along a unit direction the surface is, from outside or inside."""
     if shape == PLANE:  # It has one face, and ends where it is drawn to.
         distance = start[2] / maximum(-direction[2], _PARALLEL)
-        drawn = all_of(abs(start[k] + direction[k] * distance) <= size[k] for k in (0, 1) if size[k] > 0)
+        drawn = all_of((size[k] <= 0.0) | (abs(start[k] + direction[k] * distance) <= size[k]) for k in (0, 1))
         return where((direction[2] < -_PARALLEL) & (distance >= 0.0) & drawn, distance, MISSED)
     enter, leave = _span(shape, size, start, direction)
     return where((enter <= leave) & (leave >= 0.0), where(enter >= 0.0, enter, leave), MISSED)
 
 
-def _terrain_distance(field: HeightField, start: Vector, direction: Vector) -> Scalar:
+def _terrain_distance(field: Terrain, start: Vector, direction: Vector) -> Scalar:
     """Walks the cells under the ray, until that passes from one side of the surface to the other."""
-    half_size, spacing, last = (vector(x.tolist()) for x in (field.half_size, field.spacing, field.cells - 1.0))
-    half_height = (field.top() + field.base) / 2 + _ABOVE_TERRAIN
+    half_size, spacing, last = field.half_size, field.half_size * 2.0 / field.cells, field.cells - 1.0
+    half_height = (field.top + field.base) / 2 + _ABOVE_TERRAIN
     centre = vector([0.0, 0.0, half_height - field.base])
     enter, leave = _span(BOX, vector([*half_size, half_height]), start - centre, direction)
     first, end = maximum(enter, 0.0), leave
@@ -84,7 +81,7 @@ def _terrain_distance(field: HeightField, start: Vector, direction: Vector) -> S
     def walk() -> Vector:
         cell = clip(nearest_integer(origin + rates * first - 0.5), 0.0, last)
         initial = [*cell, first, MISSED, MISSED]
-        return loop(0, int(field.cells.sum()), cross_cell, initial, lambda x: (x[2] >= MISSED) | (x[4] < MISSED))[4:]
+        return loop(0, field.most_cells, cross_cell, initial, lambda x: (x[2] >= MISSED) | (x[4] < MISSED))[4:]
 
     return when(first <= end, walk, [MISSED])[0]
 

@@ -172,8 +172,8 @@ class ContactRows(Rows):
             velocity = velocity + _along(axes, self._links.motion[slot], position)
             slots.store(slot, row)
             frames[row] = join(position, axes.ravel())
-        weight, target = self._contact_law.impedance(contact).row(contact.depth, velocity)
-        self.D[row], self.aref[row] = self._contact_law.weights(contact, weight), target
+        weights, target = self._contact_law.row(contact, velocity)
+        self.D[row], self.aref[row] = weights, target
         known = (row < earlier_count) & equal(self._key.load(row), contact.key)
         self.jar[row] = where(known, self.jar[row], self.law.first_guess(target))
         self._key.store(contact.key, row)

@@ -19,8 +19,8 @@ Pick: TypeAlias = Callable[[Any], Scalar]  # gives the contact's entry of a list
 class ContactParams:
     """For pairs whose parameters are all constants."""
 
-    def __init__(self, pairs: list[Pair]) -> None:
-        self._pairs = pairs
+    def __init__(self, pairs: list[Pair], m: Model) -> None:
+        self._pairs, self._nominal = pairs, m.nominal
 
     def scales(self, pick: Pick, count: int) -> list[Scalar]:
         """Of the first `count` frictional axes."""
@@ -33,10 +33,15 @@ class ContactParams:
         """The mass of the contact's impedance, divided by its pair's entry of `shares`."""
         return pick([pair.impedance.mass / share for pair, share in zip(self._pairs, shares, strict=True)])
 
+    def invweight(self, pick: Pick) -> Scalar:
+        """That of the two bodies together."""
+        m = self._nominal
+        return pick([float(m.body_invweight0[m.geom_bodyid[[*pair.geoms]], 0].sum()) for pair in self._pairs])
+
 
 class _VariedParams(ContactParams):
     def __init__(self, pairs: list[Pair], m: VariedModel) -> None:
-        super().__init__(pairs)
+        super().__init__(pairs, m)
         self._model, self._condims = m, [float(pair.condim) for pair in pairs]
         geoms = np.array([pair.geoms for pair in pairs])
         self._weights = [part[m.geom_bodyid[geoms], 0].T for part in m.entries("body_invweight0")]
@@ -63,9 +68,11 @@ class _VariedParams(ContactParams):
 
     def mass(self, pick: Pick, shares: list[int]) -> Scalar:
         m, pick = self._model, _remembering(pick)
-        bodies = sum(m.choose(constants, cells, pick) for constants, cells in zip(*self._weights, strict=True))
-        inverse_mass = contact_invweight(m, pick(self._condims), self._friction(pick, 0), bodies)
+        inverse_mass = contact_invweight(m, pick(self._condims), self._friction(pick, 0), self.invweight(pick))
         return row_mass(inverse_mass) * pick([1.0 / share for share in shares])
+
+    def invweight(self, pick: Pick) -> Scalar:
+        return sum(self._model.choose(constants, cells, pick) for constants, cells in zip(*self._weights, strict=True))
 
     def _friction(self, pick: Pick, axis: int) -> Scalar:
         m, (constants, cells) = self._model, (part[axis] for part in self._frictions)
@@ -82,4 +89,4 @@ def _remembering(pick: Pick) -> Pick:
 
 def contact_params(m: Model, pairs: list[Pair]) -> ContactParams:
     varied = pairs and any(name in m.cells for name in ("geom_friction", "pair_friction", "body_invweight0"))
-    return _VariedParams(pairs, m) if varied and isinstance(m, VariedModel) else ContactParams(pairs)
+    return _VariedParams(pairs, m) if varied and isinstance(m, VariedModel) else ContactParams(pairs, m)

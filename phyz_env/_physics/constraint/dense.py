@@ -10,7 +10,7 @@ from phyz_env._physics.constraint.efc import FixedRows, Row, on_dof
 from phyz_env._physics.constraint.equality import active_equalities, equality_rows, row_count
 from phyz_env._physics.constraint.frictionloss import dof_impedance, friction_row, frictionloss_dofs
 from phyz_env._physics.constraint.impedance import Impedance
-from phyz_env._physics.constraint.limit import limit_depth, limit_row, limit_sides
+from phyz_env._physics.constraint.limit import Limit, limit_depth, limit_row, limit_sides
 from phyz_env._physics.model import BALL, Model, enabled
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tendons import Coordinate, tendon_path
@@ -83,7 +83,8 @@ class DenseLimitRows(DenseRows):
         self._balls = np.flatnonzero((m.jnt_type == BALL) & (m.jnt_limited != 0) & on).tolist()
         limited = np.flatnonzero((m.tendon_limited != 0) & on).tolist()
         self._tendons = [(t, side) for t in limited for side in limit_sides(m.tendon_range[t], m.tendon_margin[t])]
-        super().__init__("dense_limit", len(self._balls) + len(self._tendons), ONE_SIDED, m)
+        self.owners: list[Limit] = [*(("joint", j) for j in self._balls), *(("tendon", t) for t, _ in self._tendons)]
+        super().__init__("dense_limit", len(self.owners), ONE_SIDED, m)
 
     def _along_mujocos_axes(self, kinematics: Kinematics, v: Vector) -> Iterator[Row]:
         m = self._model

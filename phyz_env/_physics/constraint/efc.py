@@ -21,6 +21,7 @@ class Row(NamedTuple):
     jacobian: Vector  # along the links' axes; its zeros fold
     mass: Scalar  # the inverse of its `invweight0`
     tendon_shares: tuple[tuple[int, Scalar], ...] = ()  # the tendons that it acts along, and its force's share on each
+    depth: Scalar = 0.0  # of a limit, inside its margin
 
 
 class Rows(ABC):

@@ -1,5 +1,8 @@
 """The limits of hinges and slides, as constraint rows."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from phyz_env._physics.constraint.cones import ONE_SIDED
 from phyz_env._physics.constraint.efc import FixedRows, Row, on_dof
 from phyz_env._physics.constraint.impedance import Impedance
@@ -9,7 +12,14 @@ from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import maximum, vector, where, zeros
 from phyz_env._trace.variables import Table
 
+Limit = tuple[str, int]  # "joint" or "tendon", and its index
+
 _NEARER = 0.0
+
+
+def of_limit(limit: Limit, owners: Iterable[Limit], values: Iterable[Any]) -> list[Any]:
+    """Of some rows' values, those of one limit."""
+    return [value for owner, value in zip(owners, values, strict=True) if owner == limit]
 
 
 def limit_sides(bounds: Vector, margin: float) -> tuple[float, ...]:
@@ -29,7 +39,7 @@ def limit_row(impedance: Impedance, depth: Scalar, rate: Scalar, inwards: Vector
     """`rate` and the Jacobian `inwards` lead into the range."""
     weight, aref = impedance.row(maximum(depth, 0.0), vector([rate]))
     weight, aref = where(depth > 0.0, vector([weight, aref[0]]), 0.0)
-    return Row([weight], aref, where(depth > 0.0, inwards, 0.0), impedance.mass)
+    return Row([weight], aref, where(depth > 0.0, inwards, 0.0), impedance.mass, depth=depth)
 
 
 class LimitRows(FixedRows):
@@ -41,6 +51,7 @@ class LimitRows(FixedRows):
             for side in limit_sides(m.jnt_range[j], m.jnt_margin[j])
         ]
         self.dofs = [int(m.jnt_dofadr[j]) for j, _ in self._sides]
+        self.owners: list[Limit] = [("joint", j) for j, _ in self._sides]
         super().__init__("limit", len(self._sides), ONE_SIDED, m)
         self._direction = Table("limit_direction", len(self._sides), 1, fold=False)  # 0 away from the limit
 

@@ -14,7 +14,7 @@ from phyz_env._physics.constraint.contact import ContactRows, LinkTables
 from phyz_env._physics.constraint.dense import DenseFrictionRows, DenseLimitRows, DenseRows, EqualityRows, force_along
 from phyz_env._physics.constraint.efc import Rows, over_rows
 from phyz_env._physics.constraint.frictionloss import FrictionRows
-from phyz_env._physics.constraint.limit import LimitRows
+from phyz_env._physics.constraint.limit import Limit, LimitRows, of_limit
 from phyz_env._physics.constraint.linesearch import search_line
 from phyz_env._physics.smooth.articulated import Articulated
 from phyz_env._physics.smooth.kinematics import Kinematics
@@ -41,7 +41,8 @@ class Solver:
         self._coupled = ContactRows(collision, self.links, grounded=False)
         self._friction = FrictionRows(skeleton.model)
         self._equalities = EqualityRows(skeleton.model)
-        dense = (self._equalities, DenseLimitRows(skeleton.model), DenseFrictionRows(skeleton.model))
+        self._dense_limits = DenseLimitRows(skeleton.model)
+        dense = (self._equalities, self._dense_limits, DenseFrictionRows(skeleton.model))
         self._dense: list[DenseRows] = [rows for rows in dense if rows]
         self._coupling = Coupling(self._coupled, self._dense, self.links, self._link_count)
         self.contacts = [rows for rows in (self._ground, self._coupled) if rows]
@@ -132,6 +133,10 @@ class Solver:
 
     def capstan_tensions(self, tendon: int) -> list[Scalar]:
         return []  # A model with capstan friction takes the team engine.
+
+    def limit_forces(self, limit: Limit) -> list[Scalar]:
+        kinds = self._limits, self._dense_limits
+        return [rows.force(k)[0] for rows in kinds for k in of_limit(limit, rows.owners, range(len(rows)))]
 
     def tendon_force(self, tendon: int) -> Scalar:
         return sum((force_along(tendon, rows.latest, rows.forces()) for rows in self._dense), 0.0)

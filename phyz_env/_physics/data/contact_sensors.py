@@ -6,26 +6,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phyz_env._physics.collision.pairs import key_bits, mujoco_ranks
 from phyz_env._physics.collision.ray import MISSED
+from phyz_env._physics.collision.selection import Sign, geoms_of, sensor_sign, sign_between
 from phyz_env._physics.data.solution import Contacts
 from phyz_env._physics.data.zones import inside_site, ray_meets_site
-from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL, SITE, Objects
+from phyz_env._physics.smooth.frames import INERTIAL, SITE, Objects
 from phyz_env._physics.smooth.tree import WORLD
 from phyz_env._physics.spatial import cross, join
-from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.graph import F32, Node, Scalar, Vector, pure
 from phyz_env._trace.ops import dot, equal, maximum, norm, sum_of_squares, vector, where, zeros
 from phyz_env._trace.variables import lookup
 
 FIELDS = {"found": 1, "force": 3, "torque": 3, "dist": 1, "pos": 3, "normal": 3, "tangent": 3}  # with their widths
 UNSORTED, NEAREST, STRONGEST, NET = range(4)  # the values of `reduce`
 
-Sign = Callable[[int, int], float]  # of a pair of geoms: 0 to leave it out, -1 to take it the other way round
-
 
 class Reading(NamedTuple):
     """A contact in the world's axes, turned so that the torque and force act on the side its normal points to."""
 
     chosen: Scalar
+    place: Scalar  # rises along MuJoCo's list of contacts
+    in_gap: Scalar
     distance: Scalar
     position: Vector
     normal: Vector
@@ -49,18 +51,19 @@ class ContactSensors:
             meets = ray_meets_site(m, site, start, outwards, c.chosen)
             return total + where(meets, maximum(dot(c.force, c.normal), 0.0), 0.0)
 
-        return self._fold(self._sign((INERTIAL, thing.body), (0, -1)), tree, add, zeros(1))
+        return self._fold(sign_between(geoms_of(m, INERTIAL, thing.body), range(m.ngeom)), tree, add, zeros(1))
 
     def contact(self, sensor: int) -> Vector:
         m = self._model
         wanted, reduction = m.sensor_intprm[sensor, :2].tolist()
         names = [name for k, name in enumerate(FIELDS) if wanted >> k & 1]
         slots = m.sensor_dim[sensor] // sum(FIELDS[name] for name in names)
-        first = m.sensor_objtype[sensor], m.sensor_objid[sensor]
-        sign = self._sign(first, (m.sensor_reftype[sensor], m.sensor_refid[sensor]))
+        sign = sensor_sign(m, sensor)
         trees = (pair.tree for rows in self._lists for pair in rows.pairs if sign(*pair.geoms))
         tree = next(trees, WORLD)
-        fold = partial(self._fold, sign, tree, site=first[1] if first[0] == SITE else None)
+        fold = partial(
+            self._fold, sign, tree, site=m.sensor_objid[sensor] if m.sensor_objtype[sensor] == SITE else None
+        )
         in_world = partial(self._objects.kinematics.in_world, tree)
 
         found = {"found": fold(lambda c, count: count + where(c.chosen, 1.0, 0.0), zeros(1))}
@@ -74,31 +77,31 @@ class ContactSensors:
         return values.ravel()
 
     def between(self, first: Collection[int], second: Collection[int]) -> Vector:
-        """How many contacts two sets of geoms have, and then the force on the second."""
+        """How many contacts two sets of geoms have outside their gap, and then the force on the second."""
 
         def add(c: Reading, total: Vector) -> Vector:
-            return total + where(c.chosen, vector([1.0, *c.force]), 0.0)
+            return total + where(c.chosen, vector([where(c.in_gap, 0.0, 1.0), *c.force]), 0.0)
 
-        return self._fold(_sign_between(first, second), WORLD, add, zeros(4))
-
-    def _sign(self, first: tuple[int, int], second: tuple[int, int]) -> Sign:
-        """The normal points from the first object to the second."""
-        m = self._model
-
-        def matches(kind: int, index: int, geom: int) -> bool:
-            body = m.geom_bodyid[geom]
-            while kind == BODY and body > index:
-                body = m.body_parentid[body]
-            return bool({GEOM: geom, INERTIAL: body, BODY: body}.get(kind, index) == index)
-
-        return _sign_between(*({geom for geom in range(m.ngeom) if matches(*side, geom)} for side in (first, second)))
+        return self._fold(sign_between(first, second), WORLD, add, zeros(4))
 
     def _fold(
-        self, sign: Sign, tree: int, add: Callable[[Reading, Vector], Any], values: Vector, site: int | None = None
+        self,
+        sign: Sign,
+        tree: int,
+        add: Callable[[Reading, Vector], Any],
+        values: Vector,
+        site: int | None = None,
+        ordered: bool = False,
     ) -> Vector:
-        """Runs `values = add(reading, values)` over the contacts, with positions measured from a tree's origin."""
+        """Runs `values = add(reading, values)` over the contacts, with positions measured from a tree's origin.
+
+        Readings have their `place` only if they are to be `ordered`.
+        """
         m, origins = self._model, self._objects.kinematics.origins
         zone = None if site is None else self._objects.pose(self._objects.find(SITE, site), tree)
+
+        pairs = [pair for rows in self._lists for pair in rows.pairs]
+        room = 1 << key_bits(pairs)  # for the contacts of one pair
 
         def visit(rows: Contacts, signs: list[float], row: Scalar, values: Vector) -> Any:
             contact, torque, force = rows.wrench(row)
@@ -114,17 +117,21 @@ class ContactSensors:
                 chosen = inside_site(m, site, (position - zone.position) @ zone.rotation, chosen)
             distance = rows.of_pair(contact, [pair.margin for pair in rows.pairs]) - contact.depth
             turned = (x * way for x in (contact.normal, contact.tangent, torque, force))
-            return add(Reading(chosen, distance, position, *turned), values)
+            place = 0.0
+            if ordered:
+                ranks = dict(zip((pair.geoms for pair in pairs), mujoco_ranks(m, pairs).tolist(), strict=True))
+                within = contact.key & (room - 1)
+                place = rows.of_pair(contact, [float(ranks[pair.geoms] * room) for pair in rows.pairs])
+                place += pure("f32", F32, within) if isinstance(within, Node) else within
+            gaps = [pair.gap for pair in rows.pairs]
+            in_gap = any(gaps) and contact.depth <= rows.of_pair(contact, gaps)
+            return add(Reading(chosen, place, in_gap, distance, position, *turned), values)
 
         for rows in self._lists:
             signs = [sign(*pair.geoms) for pair in rows.pairs]
             if any(signs):
                 values = rows.each(partial(visit, rows, signs), values)
         return values
-
-
-def _sign_between(first: Collection[int], second: Collection[int]) -> Sign:
-    return lambda a, b: 1.0 if a in first and b in second else -1.0 if b in first and a in second else 0.0
 
 
 def _net(fold: Callable[..., Vector], in_world: Callable[[Vector], Vector]) -> dict[str, Vector]:
@@ -151,7 +158,9 @@ def _sorted(
 
     def insert(c: Reading, kept: Vector) -> Vector:
         axes = vector([c.normal, c.tangent, cross(c.normal, c.tangent)])
-        rank = where(c.chosen, c.distance if reduction == NEAREST else -sum_of_squares(c.force), MISSED)
+        strength = sum_of_squares(c.force)  # Those without force follow in MuJoCo's order.
+        weakness = where(strength > 0.0, -strength, c.place)
+        rank = where(c.chosen, {UNSORTED: c.place, NEAREST: c.distance, STRONGEST: weakness}[reduction], MISSED)
         held = join(vector([rank]), axes @ c.force, axes @ c.torque, vector([c.distance]), c.position, *axes[:2])
         rows = []
         for row in kept.reshape(slots, -1):
@@ -160,6 +169,6 @@ def _sorted(
             held = where(before, row, held)
         return join(*rows)
 
-    kept = fold(insert, np.tile(join(vector([MISSED]), zeros(ends[-1] - 1)), slots))
+    kept = fold(insert, np.tile(join(vector([MISSED]), zeros(ends[-1] - 1)), slots), ordered=reduction != NEAREST)
     entries = (dict(zip(names, np.split(row, ends[:-1])[1:], strict=True)) for row in kept.reshape(slots, -1))
     return [entry | {"pos": in_world(entry["pos"])} for entry in entries]

@@ -1,29 +1,45 @@
 """A model's sensors, with the values that `sensordata` has after `mj_step`."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from phyz_env._physics.collision.ray import MISSED, SHAPES, geom_distance
-from phyz_env._physics.data.contact_sensors import FIELDS, UNSORTED, ContactSensors
+from phyz_env._physics.constraint.dense import DenseLimitRows
+from phyz_env._physics.constraint.efc import Row
+from phyz_env._physics.constraint.limit import Limit, LimitRows, of_limit
+from phyz_env._physics.data.contact_sensors import FIELDS, ContactSensors
+from phyz_env._physics.data.distances import Distances, distance_obstacle
+from phyz_env._physics.data.energy import kinetic_energy, potential_energy
+from phyz_env._physics.data.rays import RayScene, ray_obstacle, visible_geoms
 from phyz_env._physics.data.solution import Solution
 from phyz_env._physics.data.zones import MOST_TRIANGLES, site_triangles
 from phyz_env._physics.model import MESH, RK4, TENDON_TRANSMISSION, Model, enabled
 from phyz_env._physics.smooth.actuation import only_motors
-from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL, SITE, Object, Objects
+from phyz_env._physics.smooth.frames import BODY, INERTIAL, SITE, Object, Objects
 from phyz_env._physics.smooth.tendons import tendon_path
 from phyz_env._physics.smooth.transmissions import transmission
 from phyz_env._physics.spatial import conjugate, cross, join, quaternion_product, unit_quaternion
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import clip, maximum, minimum, vector, where, zeros
+from phyz_env._trace.ops import clip, dot, maximum, minimum, vector, where, zeros
 
 _ANGULAR, _LINEAR = 0, 1
-_OF_FORCES = ("accelerometer", "frameangacc", "framelinacc", "force", "torque", "touch", "contact")
+_OF_FORCES = (
+    "accelerometer",
+    "frameangacc",
+    "framelinacc",
+    "force",
+    "torque",
+    "touch",
+    "contact",
+    "jointlimitfrc",
+    "tendonlimitfrc",
+)
+_OF_DISTANCE = ("geomdist", "geomnormal", "geomfromto")
 _OF_ACTUATOR_FORCES = ("actuatorfrc", "jointactfrc", "tendonactfrc")
-_FIRST_FIELD = 1  # a rangefinder's dist, and a contact sensor's found
+_FIRST_FIELD = 1  # a rangefinder's dist
 
 
 class Forces(NamedTuple):
@@ -44,6 +60,7 @@ class Sensors:
         m = self._model = objects.model
         self._objects, self._solution, self._forces, self._kept = objects, solution, forces, kept
         self.needs_forces = False  # whether any sensor that was read needs the solver to have run
+        self._ranges: dict[int, Scalar] = {}
         contacts, kinematics, v = ContactSensors(objects, solution.contacts), objects.kinematics, objects.v
 
         def of_target(read: Callable[[int], Vector]) -> Callable[[int], Vector]:
@@ -66,7 +83,11 @@ class Sensors:
             "subtreeangmom": self._subtree_momentum,
             "force": partial(self._load, _LINEAR),
             "torque": partial(self._load, _ANGULAR),
-            "rangefinder": self._range,
+            **{
+                f"{kind}limit{reading}": partial(self._limit, kind, reading)
+                for kind in ("joint", "tendon")
+                for reading in ("pos", "vel", "frc")
+            },
             "touch": contacts.touch,
         }
         self._readers: dict[str, Callable[[int], Vector]] = {
@@ -83,6 +104,12 @@ class Sensors:
             "accelerometer": lambda k: self._in_own_frame(k, self._acceleration(_LINEAR, k)),
             "magnetometer": lambda k: self._in_own_frame(k, vector(m.magnetic)),
             "contact": contacts.contact,
+            "rangefinder": self._range,
+            "geomdist": lambda k: self._distances.distance(k),
+            "geomnormal": lambda k: self._distances.normal(k),
+            "geomfromto": lambda k: self._distances.fromto(k),
+            "e_potential": lambda _: vector([potential_energy(objects)]),
+            "e_kinetic": lambda _: vector([kinetic_energy(objects)]),
         }
 
     def read(self, k: int) -> Vector:
@@ -96,7 +123,7 @@ class Sensors:
             if self._kept:
                 return self._kept(k)
         values, cutoff = self._readers[kind](k), float(m.sensor_cutoff[k])
-        if cutoff <= 0 or kind == "contact":
+        if cutoff <= 0 or kind in ("contact", "geomfromto"):
             return values
         if m.sensor_datatype[k] == mujoco.mjtDataType.mjDATATYPE_POSITIVE:
             return minimum(values, cutoff)
@@ -179,15 +206,41 @@ class Sensors:
             total = total + join(torque - cross(outside_arm, outside[3:]), linear * mass) - outside
         return total.reshape(2, 3)[part] @ pose.rotation
 
-    def _range(self, site: int) -> Vector:
-        m, objects, thing = self._model, self._objects, self._objects.find(SITE, site)
-        eye, distances = objects.pose(thing, objects.tree(thing)), []
-        for geom in _seen_from(m, site):
-            pose = objects.pose(objects.find(GEOM, geom), objects.tree(thing))
-            ray = (x @ pose.rotation for x in (eye.position - pose.position, eye.rotation[:, 2]))
-            distances.append(geom_distance(m, geom, *ray))
-        nearest = reduce(minimum, distances, MISSED)
-        return vector([where(nearest < MISSED, nearest, -1.0)])
+    def _range(self, k: int) -> Vector:
+        """The rangefinders on one tree are cast together."""
+        m, objects = self._model, self._objects
+        if k not in self._ranges:
+            tree = objects.tree(self._target(k))
+            alike = np.flatnonzero(m.sensor_type == m.sensor_type[k]).tolist()
+            eyes = {j: self._target(j) for j in alike if not _obstacle(m, j, "rangefinder")}
+            eyes = {j: eye for j, eye in eyes.items() if objects.tree(eye) == tree}
+            poses, bodies = [objects.pose(eye, tree) for eye in eyes.values()], [eye.body for eye in eyes.values()]
+            scene = RayScene(objects, visible_geoms(m, left_out=bodies if len(set(bodies)) == 1 else ()), tree)
+            rays = vector(pose.position for pose in poses), vector(pose.rotation[:, 2] for pose in poses)
+            self._ranges.update(zip(eyes, scene.distances(*rays, list(map(float, bodies))), strict=True))
+        return vector([self._ranges[k]])
+
+    def _limit(self, kind: str, reading: str, index: int) -> Vector:
+        """That of the first row which is within its margin."""
+        rows, rates = of_limit((kind, index), *self._limit_rows), self._objects.kinematics.to_links(self._objects.v)
+        if reading == "frc":
+            values = self._solution.limit_forces((kind, index))
+        else:
+            values = [-row.depth if reading == "pos" else dot(row.jacobian, rates) for row in rows]
+        first: Scalar = 0.0
+        for row, value in reversed(list(zip(rows, values, strict=True))):
+            first = where(row.D[0] > 0.0, value, first)
+        return vector([first])
+
+    @cached_property
+    def _limit_rows(self) -> tuple[list[Limit], list[Row]]:
+        kinds = LimitRows(self._model), DenseLimitRows(self._model)
+        rows = [row for kind in kinds for row in kind.rows(self._objects.kinematics, self._objects.v)]
+        return [owner for kind in kinds for owner in kind.owners], rows
+
+    @cached_property
+    def _distances(self) -> Distances:
+        return Distances(self._objects)
 
 
 def needs_solver(m: Model, sensor: int) -> bool:
@@ -200,14 +253,8 @@ def _kind(m: Model, sensor: int) -> str:
     return str(mujoco.mjtSensor(m.sensor_type[sensor]).name.removeprefix("mjSENS_").lower())
 
 
-def _seen_from(m: Model, site: int) -> list[int]:
-    """The geoms that are not transparent, whether or not they collide, on every body but the site's."""
-    alpha = np.where(m.geom_matid < 0, m.geom_rgba[:, 3], np.append(m.mat_rgba[:, 3], 0)[m.geom_matid])
-    return np.flatnonzero((alpha != 0) & (m.geom_bodyid != m.site_bodyid[site])).tolist()
-
-
 def _obstacle(m: Model, k: int, kind: str) -> str | None:
-    target, (fields, reduction) = m.sensor_objid[k], m.sensor_intprm[k, :2]
+    target, fields = m.sensor_objid[k], m.sensor_intprm[k, 0]
     if not enabled(m, "sensor"):
         return 'the model has the flag sensor="disable"'
     if m.sensor_delay[k] or m.sensor_interval[k, 0]:
@@ -218,15 +265,13 @@ def _obstacle(m: Model, k: int, kind: str) -> str | None:
         return "its site is on the world body"
     if kind == "rangefinder" and fields != _FIRST_FIELD:
         return 'a rangefinder must have data="dist"'
-    if kind == "rangefinder" and not np.isin(m.geom_type[_seen_from(m, target)], SHAPES).all():
-        return "a rangefinder cannot see meshes"
+    if kind == "rangefinder":
+        return ray_obstacle(m, visible_geoms(m))
+    if kind in _OF_DISTANCE:
+        return distance_obstacle(m, k)
     on_mesh = kind in ("touch", "contact") and m.sensor_objtype[k] == SITE and m.site_type[target] == MESH
     if on_mesh and len(site_triangles(m, target)) > MOST_TRIANGLES:
         return f"the mesh of its site has over {MOST_TRIANGLES} triangles"
     if kind == "contact" and fields >> len(FIELDS):
         return f"a contact sensor's data must be among {', '.join(FIELDS)}"
-    if kind == "contact" and reduction == UNSORTED and fields != _FIRST_FIELD:
-        return 'contacts are not in the order that MuJoCo finds them, so it needs a reduce other than "none"'
-    if kind == "contact" and (m.geom_gap.any() or m.pair_gap.any()):
-        return "contacts within a gap are not listed"
     return None

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any, Protocol, cast
 
 from phyz_env._physics.collision.pairs import Contact, Pair
+from phyz_env._physics.constraint.limit import Limit
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._trace.graph import Scalar, Vector
 
@@ -38,6 +39,9 @@ class Solution(Protocol):
 
     def capstan_tensions(self, tendon: int) -> list[Scalar]:
         """What capstan friction adds to the tension of each stretch of a tendon. Without it, the list is empty."""
+
+    def limit_forces(self, limit: Limit) -> list[Scalar]:
+        """The force of each row of a limit that has a sensor of it."""
 
     def tendon_force(self, tendon: int) -> Scalar:
         """What a tendon's limits, friction loss and equalities push with."""

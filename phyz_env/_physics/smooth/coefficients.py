@@ -50,6 +50,11 @@ def tangent(coefficients: Vector, x: Scalar) -> Scalar:
     return coefficients[0] + x * (2.0 * coefficients[1] + x * (3.0 * coefficients[2]))
 
 
+def potential(coefficients: Vector, x: Scalar) -> Scalar:
+    """The force's integral from 0 to x."""
+    return x * x * (coefficients[0] / 2 + x * (coefficients[1] / 3 + x * (coefficients[2] / 4)))
+
+
 def _rows(linear: Any, higher: Any) -> Vector:
     return np.column_stack([linear, higher]).astype(object)
 

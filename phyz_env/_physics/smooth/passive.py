@@ -10,6 +10,7 @@ from phyz_env._physics.model import BALL, FREE, TENDON_TRANSMISSION, Model, enab
 from phyz_env._physics.smooth.coefficients import (
     joint_dampers,
     joint_springs,
+    potential,
     secant,
     tangent,
     tendon_dampers,
@@ -33,15 +34,20 @@ from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import clip, inverse_sqrt, maximum, norm, sqrt, vector, where, zeros
 
 
-def _joint_spring(m: Model, q: Vector, joint: int, coefficients: Vector) -> Vector:
-    """The force that holds a joint away from its spring's rest, along its degrees of freedom."""
+def _stretches(m: Model, q: Vector, joint: int) -> list[tuple[Vector, Scalar]]:
+    """For each of a joint's springs: how far it is from rest, along the degrees of freedom, and the size of that."""
     kind, at = m.jnt_type[joint], m.jnt_qposadr[joint]
     end = at + {FREE: 3, BALL: 0}.get(kind, 1)
     straight = q[at:end] - m.qpos_spring[at:end]
     if kind not in (FREE, BALL):
-        return vector(straight * secant(coefficients, straight[0]))
+        return [(straight, straight[0])]
     turn = quaternion_product(conjugate(m.qpos_spring[end : end + 4]), unit_quaternion(q[end : end + 4]))
-    return join(*(x * secant(coefficients, norm(x)) for x in (straight, rotation_vector(turn))))
+    return [(x, norm(x)) for x in (straight, rotation_vector(turn))]
+
+
+def _joint_spring(m: Model, q: Vector, joint: int, coefficients: Vector) -> Vector:
+    """The force that holds a joint away from its spring's rest."""
+    return join(*(x * secant(coefficients, size) for x, size in _stretches(m, q, joint)))
 
 
 def joint_damping(m: Model, v: Vector) -> Vector:
@@ -96,7 +102,18 @@ def tendon_shares(kinematics: Kinematics, v: Vector) -> list[Vector]:
     return [path.row * tension.force for path, tension in zip(paths, tensions, strict=True)]
 
 
-def _any_passive(m: Model) -> bool:
+def spring_energy(kinematics: Kinematics) -> Scalar:
+    m, total = kinematics.skeleton.model, 0.0
+    for j, coefficients in enumerate(joint_springs(m)):
+        total += sum(potential(coefficients, size) for _, size in _stretches(m, kinematics.q, j))
+    for path, rest, coefficients in zip(
+        tendon_paths(kinematics), m.tendon_lengthspring, tendon_springs(m), strict=True
+    ):
+        total += potential(coefficients, path.length - clip(path.length, *rest))
+    return total
+
+
+def any_passive(m: Model) -> bool:
     """Switching off both springs and dampers switches off every passive force."""
     return enabled(m, "spring") or enabled(m, "damper")
 
@@ -122,7 +139,7 @@ def gravity_compensation(kinematics: Kinematics, *, by_actuators: bool) -> Vecto
 
 
 def _has_gravcomp(m: Model) -> bool:
-    return (m.body_gravcomp > 0).any() and _any_passive(m)  # MuJoCo ignores negative values by themselves.
+    return (m.body_gravcomp > 0).any() and any_passive(m)  # MuJoCo ignores negative values by themselves.
 
 
 class _Box:
@@ -146,7 +163,7 @@ class _Box:
 def _drags(kinematics: Kinematics, motions: dict[int, Vector]) -> Iterator[tuple[int, Transform, _Box | Ellipsoid]]:
     """Each shape that the fluid sees, with its link and its frame in that."""
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
-    if not ((m.density > 0 or m.viscosity > 0) and _any_passive(m)):
+    if not ((m.density > 0 or m.viscosity > 0) and any_passive(m)):
         return
     for b, link in enumerate(skeleton.body_link):
         if link == WORLD or (m.nominal.body_mass[b] < 1e-15 and not m.varies("body_mass")[b]):

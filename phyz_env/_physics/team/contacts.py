@@ -41,7 +41,7 @@ class TeamContacts:
         self._model, self._pairs, self._signs, self._epsilon = m, pairs, signs, epsilon
         self._law = ContactLaw(m, pairs, key_bits(pairs))
         cone = self.cone = self._law.cone
-        self.are_curved = cone.curved
+        self.are_curved, self.adhere = cone.curved, self._law.adheres
         self._size = 6 if cone.width > 3 else 3
         self._upper = np.triu_indices(self._size)
         widths = {"fixed": cone.weight_count + cone.width, "jar": cone.width, "force": self._size}
@@ -58,6 +58,7 @@ class TeamContacts:
     def record_making(self, trace: Trace) -> None:
         """In float32."""
         trace.stage(self._make, "contact_make", c=U32, angular="vec3f", linear="vec3f", earlier=U32, known=BOOL)
+        trace.stage(self._adhesion, "contact_adhesion", c=U32)
 
     def record_solving(self, trace: Trace) -> None:
         """In the solver's precision."""
@@ -74,20 +75,22 @@ class TeamContacts:
         if not self._pairs:
             return
         m, law = self._model.nominal, self._law
-        normal, tangent = (_parts(pure("vec4f", "vec4f", _quad(c, k)), 4) for k in (_NORMAL, _TANGENT))
-        contact = Contact(pure("u32", U32, normal[3]), tangent[3], zeros(3), normal[:3], tangent[:3])
+        contact = _contact(c)
         scales, sign = law.scales(contact), law.of_pair(contact, self._signs)
         velocity = along(contact_axes(contact.normal, contact.tangent, scales), angular, linear) * sign
-        weight, aref = law.impedance(contact).row(contact.depth, velocity)
+        weights, aref = law.row(contact, velocity)
         invweights = [float(m.body_invweight0[m.geom_bodyid[[*pair.geoms]], 0].sum()) for pair in self._pairs]
         # A cone's frictional axes are stretched, which makes their aref larger and hides more force in an error.
         stretch = max(m.impratio, 1.0) ** 0.5 if isinstance(self.cone, Cone) else 1.0
-        slack = slack_of(join(aref[:1], aref[1:] / stretch), weight * law.of_pair(contact, invweights) * stretch)
+        slack = slack_of(join(aref[:1], aref[1:] / stretch), weights[0] * law.of_pair(contact, invweights) * stretch)
         sticking = join(-1.0 - abs(aref[:1]), zeros(len(aref) - 1))
         at = where(known, vector(pure("f32", F32, x) for x in self.load(earlier, "model")[:-1]), sticking)
-        self.store(c, "fixed", [sign * slack, *law.weights(contact, weight), *scales], "vec4f")
+        self.store(c, "fixed", [sign * slack, *weights, *scales], "vec4f")
         self.store(c, "jar", -aref, "vec4f")
         self.store(c, "change", at + aref, "vec4f")
+
+    def _adhesion(self, c: Node) -> Scalar:
+        return self._law.adhesion(_contact(c)) if self.adhere else 0.0
 
     def _switches(self, c: Node, angular: Node, linear: Node) -> Scalar:
         sign, slack, weights, axes, _ = self.fixed(c)
@@ -139,6 +142,12 @@ class TeamContacts:
         for k in range(0, len(padded) - 3, 4):
             quad = pure("Quad", "Quad", pure(given_as, given_as, *padded[k : k + 4]))
             call("set_contact", None, c, _unsigned(which * -(-width // 4) + first + k // 4), quad)
+
+
+def _contact(c: Node) -> Contact:
+    """In float32, and without its position."""
+    normal, tangent = (_parts(pure("vec4f", "vec4f", _quad(c, k)), 4) for k in (_NORMAL, _TANGENT))
+    return Contact(pure("u32", U32, normal[3]), tangent[3], zeros(3), normal[:3], tangent[:3])
 
 
 def _unsigned(index: Scalar) -> Scalar:

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from phyz_env._physics.collision.pairs import Contact, Pair, key_bits
+from phyz_env._physics.collision.mixing import adhesions
+from phyz_env._physics.collision.pairs import Contact, Pair, colliding_geoms, key_bits
 from phyz_env._physics.constraint.capstan import frictional_tendons
+from phyz_env._physics.constraint.limit import Limit, of_limit
 from phyz_env._physics.data.data import Data, State
 from phyz_env._physics.data.solution import Contacts
 from phyz_env._physics.engine import Engine
-from phyz_env._physics.model import SITE_WRAP, Model
+from phyz_env._physics.model import IMPLICIT, SITE_WRAP, Model
 from phyz_env._physics.smooth.coefficients import tendon_armature
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.team.collision import TeamCollision
@@ -26,7 +28,9 @@ from phyz_env._trace.variables import Place, Variables, lookup, loop
 
 def needs_team(m: Model) -> bool:
     """Whether the model has a feature that the thread engine lacks."""
-    return bool(m.noslip_iterations > 0 or frictional_tendons(m) or np.any(tendon_armature(m)))
+    adheres = (m.geom_adhesion.any() or m.pair_adhesion.any()) and adhesions(m, colliding_geoms(m)).any()
+    in_tendons = frictional_tendons(m) or np.any(tendon_armature(m))
+    return bool(m.noslip_iterations > 0 or m.integrator == IMPLICIT or adheres or in_tendons)
 
 
 def _words(start: str) -> Place:
@@ -96,6 +100,9 @@ class _StoredSolution:
 
     def tendon_force(self, tendon: int) -> Scalar:
         return self["tendon_force"][tendon]
+
+    def limit_forces(self, limit: Limit) -> list[Scalar]:
+        return of_limit(limit, self._handover.sensed_limits, self["limit_force"])
 
 
 class TeamEngine(Engine):

@@ -2,8 +2,11 @@
 
 from enum import IntEnum
 
+import mujoco
+
 from phyz_env._physics.constraint.capstan import frictional_tendons, frictional_wraps
-from phyz_env._physics.constraint.dense import EqualityRows
+from phyz_env._physics.constraint.dense import DenseLimitRows, EqualityRows
+from phyz_env._physics.constraint.limit import LimitRows
 from phyz_env._physics.model import RK4, Model
 
 JOB, FAULTS, CONTACT_COUNTS, _HEADER_WORDS = 0, 1, 2, 4
@@ -46,6 +49,10 @@ class Handover:
         for tendon in frictional_tendons(m):
             self.stretches.add(str(tendon), len(frictional_wraps(m, tendon)) + 1)
         sizes["capstan_tension"] = self.stretches.words
+        types = {"joint": mujoco.mjtSensor.mjSENS_JOINTLIMITFRC, "tendon": mujoco.mjtSensor.mjSENS_TENDONLIMITFRC}
+        limits = (*LimitRows(m).owners, *DenseLimitRows(m).owners)
+        self.sensed_limits = [(kind, k) for kind, k in limits if k in m.sensor_objid[m.sensor_type == int(types[kind])]]
+        sizes["limit_force"] = len(self.sensed_limits)  # one for each row
         if self.solutions > 1:
             sizes |= {"offset": m.nq, "velocity": m.nv, "applied_force": m.nv, "actuator_force": m.nactuator}
         for name, width in sizes.items():

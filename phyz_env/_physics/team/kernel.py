@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from phyz_env._assets import shader
 from phyz_env._physics.collision.narrowphase import CONVEX
 from phyz_env._physics.collision.room import possible_contacts, resting_contacts
-from phyz_env._physics.model import RK4, Model
+from phyz_env._physics.model import IMPLICIT, RK4, Model
+from phyz_env._physics.smooth.passive import any_passive
 from phyz_env._physics.team.contacts import TeamContacts
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.memory import QUADS, WORDS, Memory
@@ -82,6 +83,8 @@ def build_team_kernel(
     capstans = made[0].capstans
     tables |= made[0].tendon_inertia.tables() | capstans.tables()
     tables["fixed_first_tile"] = _first_tiles(engine.topology.dof_root, [*rows.sparse_dofs, *capstans.dofs], tiles)
+    paths = engine.topology.paths() if m.integrator == IMPLICIT else []
+    tables |= _add_implicit_arrays(memory, paths, len(engine.skeleton.links)) if paths else {}
     with trace.recording():
         contacts.record_making(trace)
         for name, values in tables.items():
@@ -118,6 +121,10 @@ def build_team_kernel(
         "STAGES": 4 if m.integrator == RK4 else 1,
         "HAS_ISLANDS": has_islands,
         "HAS_DAMPING": made[0].has_damping,
+        "HAS_ADHESION": contacts.adhere,
+        "HAS_ATTRACTION": contacts.adhere and any_passive(m),
+        "IS_IMPLICIT": bool(paths),
+        "LONGEST_PATH": max(map(len, paths), default=0),
         "HAS_NOSLIP": bool(noslip),
         "HAS_ADDED_INERTIA": len(made[0].tendon_inertia) > 0,
         "HAS_TENDON_PIECES": made[0].tendons.has_pieces,
@@ -143,12 +150,10 @@ def build_team_kernel(
         "env/numeric",
         "env/loop_guard",
         *collision.narrow_phases.shaders,
-        "physics/collision/pair",
     ]
-    optional = "hfield" if has_hfield else "no_hfield", "noslip" if noslip else "no_noslip"
-    names += [
-        f"physics/team/{name}" for name in (*_SHADERS, *optional, "capstan" if capstans.tendons else "no_capstan")
-    ]
+    features = {"hfield": has_hfield, "noslip": noslip, "capstan": capstans.tendons, "implicit": paths}
+    optional = (name if present else f"no_{name}" for name, present in features.items())
+    names += [f"physics/team/{name}" for name in (*_SHADERS, *optional)]
     reals = {"EPSILON": epsilon, "TIMESTEP": m.timestep}
     parts = [
         f"alias Real = {real};",
@@ -183,6 +188,15 @@ def _add_solver_arrays(memory: Memory, nv: int, tiles: int, lanes: int) -> None:
     memory.add("mass_search", WORDS, nv, "linesearch")
     for name in ("qacc", "search", "right_side", "armature"):
         memory.add(name, WORDS, 4 * tiles)
+
+
+def _add_implicit_arrays(memory: Memory, paths: list[list[int]], links: int) -> dict[str, NDArray[np.uint32]]:
+    """Gives the tables that lay them out."""
+    starts = np.cumsum([0, *map(len, paths)]).astype(np.uint32)
+    memory.add("link_motions", QUADS, 2 * links)
+    memory.add("lower", WORDS, int(starts[-1]))
+    memory.add("upper", WORDS, int(starts[-1]))
+    return {"path_start": starts, "path_dof": np.concatenate(paths).astype(np.uint32)}
 
 
 def _first_tiles(dof_root: list[int], sparse_dofs: list[list[int]], tiles: int) -> NDArray[np.uint32]:

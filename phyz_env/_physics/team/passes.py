@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from phyz_env._physics.derivative import damping_matrix, lone_bodies, lone_body_change
+from phyz_env._physics.derivative import damping_matrix, lone_bodies, lone_body_change, skew_damping
 from phyz_env._physics.integrators import CARRIES, Carry, Point, integrator_of
-from phyz_env._physics.model import IMPLICIT_FAST, TENDON_TRANSMISSION, Model
+from phyz_env._physics.model import IMPLICIT, IMPLICIT_FAST, TENDON_TRANSMISSION, Model
 from phyz_env._physics.smooth.actuation import Actuation
 from phyz_env._physics.smooth.coefficients import joint_armature
 from phyz_env._physics.smooth.delay import HISTORY
@@ -72,7 +72,7 @@ class TeamPasses:
         self._lone = lone_bodies(skeleton)
         self._damped = [i for i in range(m.nv) if nonzero(self._damping[i])]
         self._damped = sorted(set(self._damped).difference(*self._lone.values()))
-        self.has_damping = bool(self._damped)
+        self.has_damping = bool(self._damped) or m.integrator == IMPLICIT
         self.rows = TeamRows(kinematics, now.v, memory)
         self.capstans = TeamCapstans(kinematics, skeleton, now.v, memory)
         self._kept = memory.add("kept", WORDS, 0)
@@ -178,7 +178,7 @@ class TeamPasses:
                 on_tendon = m.actuator_trntype[k] == TENDON_TRANSMISSION
                 yield [force, *self._keep(() if on_tendon else transmission.row)]
         yield from map(self._keep, tendon_tensions(m, tendon_paths(kinematics), self._now.v))
-        if self._model.integrator == IMPLICIT_FAST:
+        if self._model.integrator in (IMPLICIT, IMPLICIT_FAST):
             yield from (self._keep(x.flat) for x in fluid_damping(kinematics, kinematics.motions(self._rates)))
         yield from (self._keep([tension]) for tension in self.tendon_inertia.tensions)
         yield from self.tendon_inertia.store()
@@ -211,6 +211,9 @@ class TeamPasses:
             row, columns = self._damping[i], nonzero(self._damping[i])
             entries = [word_store("damping", _ROW_STRIDE * i + j, row[j]) for j in columns if j <= i]
             yield [word_store("right_side", i, row[columns] @ self._qacc[columns]), *entries]
+        if self._model.integrator == IMPLICIT:
+            for i, row in enumerate(skew_damping(self._kinematics, self._now.v)):
+                yield [word_store("skew", _ROW_STRIDE * i + j, row[j]) for j in nonzero(row)]
 
     def _report_solution(self) -> Iterator[Element]:
         fields = self._handover.solution
@@ -219,6 +222,7 @@ class TeamPasses:
             "qacc": self._qacc,
             "equality_force": self.rows.forces()[: len(fields["equality_force"])],
             "capstan_tension": self.capstans.added_tensions(),
+            "limit_force": self.rows.limit_forces(self._handover.sensed_limits),
             "tendon_force": [self.rows.tendon_force(tendon) for tendon in range(self._model.ntendon)],
         }
         for name, entries in values.items():

@@ -1,6 +1,6 @@
 """The constraints on one number each, for rows.wgsl: their tables, the stores that fill them, and their laws."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from phyz_env._physics.constraint.cones import EQUAL, FRICTION, ONE_SIDED, Law
 from phyz_env._physics.constraint.dense import DenseFrictionRows, DenseLimitRows, EqualityRows, force_along
 from phyz_env._physics.constraint.efc import Row
 from phyz_env._physics.constraint.frictionloss import FrictionRows
-from phyz_env._physics.constraint.limit import LimitRows
+from phyz_env._physics.constraint.limit import Limit, LimitRows
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.spatial import symmetric
 from phyz_env._physics.team.memory import QUADS, WORDS, Memory
@@ -51,7 +51,7 @@ class TeamRows:
         m = kinematics.skeleton.model
         limits, friction = LimitRows(m), FrictionRows(m)
         self._nv, self._limits, second_limits = m.nv, dict[int, Row](), []
-        for dof, row in zip(limits.dofs, limits.rows(kinematics, v), strict=True):
+        for dof, row in zip(limits.dofs, joint_limits := limits.rows(kinematics, v), strict=True):
             if self._limits.setdefault(dof, row) is not row:
                 second_limits.append(row)
         self._frictions = dict(zip(friction.dofs, friction.rows(kinematics, v), strict=True))
@@ -59,6 +59,9 @@ class TeamRows:
             kind(m).rows(kinematics, v) for kind in (EqualityRows, DenseLimitRows, DenseFrictionRows)
         )
         self._sparse = [*equalities, *second_limits, *dense_limits, *dense_friction]
+        self._owned = list(
+            zip([*limits.owners, *DenseLimitRows(m).owners], [*joint_limits, *dense_limits], strict=True)
+        )
         self.sparse_dofs = [nonzero(row.jacobian) for row in self._sparse]
         self._starts = np.cumsum([0, *map(len, self.sparse_dofs)])
         self.are_curved = bool(self._frictions or dense_friction)
@@ -117,6 +120,12 @@ class TeamRows:
     def forces(self) -> list[Scalar]:
         """Of the sparse rows, which start with the equalities'."""
         return [pure("f32", F32, entry("sparse_force", "Real", r)) for r in range(len(self._sparse))]
+
+    def limit_forces(self, limits: Collection[Limit]) -> list[Scalar]:
+        """Of the rows of these limits."""
+        slots = {id(row): slot for slot, row in (*self._limits.items(), *enumerate(self._sparse, self._first_sparse))}
+        chosen = (slots[id(row)] for limit, row in self._owned if limit in limits)
+        return [pure("f32", F32, entry("limit_force", "Real", slot)) for slot in chosen]
 
     def tendon_force(self, tendon: int) -> Scalar:
         return force_along(tendon, self._sparse, self.forces())

@@ -29,13 +29,20 @@ class Topology:
         self.trees = {WORLD: 0} | {root: k for k, root in enumerate(dict.fromkeys(x.tree for x in links), 1)}
         self.dof_link = [j for j, link in enumerate(links) for _ in link.dofs]
         self.dof_root = [links[links[j].tree].dofs[0][0] for j in self.dof_link]
+        self._parents = [i - 1 if k else self.last_dof[x.parent] for x in links for k, (i, _) in enumerate(x.dofs)]
+
+    def paths(self) -> list[list[int]]:
+        """For each dof, those from its root down to it."""
+        paths: list[list[int]] = []
+        for i, parent in enumerate(self._parents):
+            paths.append([*(paths[parent] if parent >= 0 else ()), i])
+        return paths
 
     def tables(self) -> dict[str, Any]:
         links, last_link = self._links, list(range(len(self._links)))
         for j, link in reversed(list(enumerate(links))):
             if link.parent != WORLD:
                 last_link[link.parent] = max(last_link[link.parent], last_link[j])
-        parents = [i - 1 if k else self.last_dof[link.parent] for link in links for k, (i, _) in enumerate(link.dofs)]
         whole = {
             "link_first_dof": np.cumsum([0, *(len(link.dofs) for link in links)]),
             "dof_link": self.dof_link,
@@ -46,7 +53,7 @@ class Topology:
             "link_tree": [0, *(self.trees[link.tree] for link in links)],  # from the world on
             "dof_tree": [self.trees[links[j].tree] for j in self.dof_link],
         }
-        signed = {"parent_link": [link.parent for link in links], "dof_parent": parents}
+        signed = {"parent_link": [link.parent for link in links], "dof_parent": self._parents}
         return {name: np.array(x, np.uint32) for name, x in whole.items()} | {
             name: np.array(x, float) for name, x in signed.items()
         }

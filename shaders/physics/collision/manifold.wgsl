@@ -6,6 +6,7 @@ const CAPSULE_BOX = 5u;
 const BOX_BOX = 6u;
 const CONVEX = 7u;
 const TERRAIN = 8u;
+const NEAREST = 9u;  // as CONVEX, with only the one contact where the two are nearest
 
 fn solid_of(shape: Shape, form: Form, origin: vec3f) -> Solid {
     let frame = mat3x3f(shape.side, cross(shape.axis, shape.side), shape.axis);
@@ -24,7 +25,7 @@ fn find_manifold(phase: u32, a: Solid, b: Solid, margin: f32) {
     } else if HAS_CONVEX && phase >= CONVEX {
         overlay = convex_convex(a, b, margin);
     }
-    if (HAS_BOX_BOX || HAS_CONVEX) && overlay.base.corners != 0u {
+    if (HAS_BOX_BOX || HAS_CONVEX) && overlay.base.corners != 0u && !(HAS_NEAREST && phase == NEAREST) {
         // The overlay's contacts replace the single one, unless it has none.
         let single = manifold_count;
         manifold_count = 0u;

@@ -111,6 +111,27 @@ fn side_moved(i: u32, dof: Dof, side: Side) -> i32 {
     return i32(u32(side.late) - i < count) - i32(u32(side.early) - i < count);
 }
 
+// Adhesion is a constant pull along the normal, which the contact's own force then makes up for. On the later link.
+fn attraction(c: u32) -> Spatial {
+    return Spatial(Vec(), contact(c, CONTACT_NORMAL).xyz * (-contact_sign(c) * Real(contact_adhesion(c))));
+}
+
+fn add_attractions() {
+    for (var i = lane; i < NV; i += LANES) {
+        let dof = dof_at(i);
+        var pull = Spatial();
+        for (var c = 0u; c < contact_count; c++) {
+            let side = late_side(c);
+            let sign = side_moved(i, dof, side);
+            if sign != 0 {
+                let point = select(side.point, contact(c, CONTACT_EARLY).xyz, sign < 0);
+                pull = add_scaled(pull, force_from(attraction(c), point), Real(sign));
+            }
+        }
+        set_imbalance(i, imbalance(i) - power_of(pull, dof.axis));
+    }
+}
+
 // The force with which a contact at a point resists a motion, both about the origin.
 fn resistance(c: u32, point: Vec, motion: Spatial) -> Spatial {
     let there = motion_at(motion, point);

@@ -151,8 +151,9 @@ fn sweep(count: u32) -> bool {
         let change = Spatial(force_change(0u).xyz, force_change(1u).xyz);
         if any(change.angular != Vec()) || any(change.linear != Vec()) {
             changed = true;
+            let of_row = detached(is_row);
             for (var i = lane; i < NV; i += LANES) {
-                if is_row {
+                if of_row {
                     set_search(i, search(i) + row_effect(which, i) * change.linear.x);
                 } else {
                     set_search(i, search(i) + contact_effect(which, change, i));

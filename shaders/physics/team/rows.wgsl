@@ -100,6 +100,11 @@ fn move_rows(share: Real, taken: bool) {
     }
 }
 
+fn limit_force(slot: u32) -> Real {
+    let row = rows(slot);
+    return limit_response(row.x, 0.0, row.w, row.y).x;
+}
+
 fn sparse_force(r: u32) -> Real {
     let row = rows(FIRST_SPARSE + r);
     return sparse_response(r, row, row.w, row.y).x;

@@ -103,10 +103,12 @@ fn solve(rounds: u32) {
     var swept = false;
     var share = Real(1.0);
     for (var steps = 1u; ; steps++) {
-        for (var c = lane; !swept && c < contact_count; c += LANES) {
-            contact_move(c, share, taken);
+        if !swept {
+            for (var c = lane; c < contact_count; c += LANES) {
+                contact_move(c, share, taken);
+            }
+            move_capstans(share, taken);
         }
-        move_capstans(share, taken);
         sync();
         let sweeps = HAS_NOSLIP && solved && !swept && begin_noslip();
         if solved && !sweeps && !HAS_DAMPING {
@@ -118,6 +120,10 @@ fn solve(rounds: u32) {
             add_damping();
         }
         sync_solver();
+        if IS_IMPLICIT && solved && !sweeps {
+            solve_implicit();
+            break;
+        }
         solve_hessian(rounds);
         if sweeps {
             noslip();

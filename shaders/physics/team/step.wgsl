@@ -70,7 +70,10 @@ fn store_solution() {
         let at = in_row(settings.contacts_at + (snapshot * MAX_CONTACTS + c) * CONTACT_WORDS);
         let normal = contact(c, CONTACT_NORMAL);
         let tangent = contact(c, CONTACT_TANGENT);
-        let force = add_scaled(Spatial(), contact_force(c), contact_sign(c));
+        var force = add_scaled(Spatial(), contact_force(c), contact_sign(c));
+        if HAS_ADHESION {
+            force = add_scaled(force, attraction(c), contact_sign(c));
+        }
         scratch[at] = u32(normal.w);
         scratch[at + 1u] = bitcast<u32>(f32(tangent.w));
         store_vector(at + 2u, contact(c, CONTACT_LATE).xyz);
@@ -107,6 +110,7 @@ fn evaluate() {
     make_contacts(earlier_count);
     sync();
     move_links();
+    keep_link_motions();
     find_tendon_velocities();
     sync();
     actuate_and_constrain();
@@ -118,6 +122,10 @@ fn evaluate() {
     find_forces();
     sync();
     sum_subtrees();
+    differentiate_bias();
+    if HAS_ATTRACTION {
+        add_attractions();
+    }
     solve(rounds);
 }
 

@@ -14,8 +14,9 @@ from scipy.spatial.transform import Rotation
 from phyz_env._physics.collision import driver
 from phyz_env._physics.collision.bounds import bounding_radius
 from phyz_env._physics.collision.broadphase import CANDIDATES
+from phyz_env._physics.collision.hfield import HeightField, terrain_among
 from phyz_env._physics.collision.narrowphase import NARROW_PHASES, NarrowPhases
-from phyz_env._physics.collision.ray import MISSED, geom_distance
+from phyz_env._physics.collision.ray import MISSED, hfield_distance
 from phyz_env._physics.forward import ThreadEngine
 from phyz_env._physics.model import HFIELD, Model
 from phyz_env._trace.ops import vector, zeros
@@ -143,7 +144,7 @@ def test_rays_meet_the_top_the_sides_and_the_foot(ground):
         towards = np.eye(3)[k % 3] * rng.choice([-1, 1]) if k < 100 else rng.uniform(-0.5, 0.5, 3) * [1, 1, 0.2] - start
         direction = towards / np.linalg.norm(towards)
         expected = mujoco.mj_rayHfield(m, d, 0, start, direction)
-        ours = geom_distance(model, 0, vector(start), vector(direction))
+        ours = hfield_distance(terrain_among([HeightField(model, 0)], 0), vector(start), vector(direction))
         assert (ours if ours < MISSED else -1) == pytest.approx(expected, abs=1e-9), (start, direction)
         hits += expected >= 0
     assert 200 < hits < 390

@@ -40,8 +40,8 @@ def with_noslip(text, options=""):
 @pytest.mark.parametrize(
     "text",
     [
-        pytest.param(with_noslip(text_of("rubbing", {})), id="friction loss", marks=slow),
-        pytest.param(with_noslip(text_of("surfaces", {}), 'cone="elliptic"'), id="cones"),
+        pytest.param(with_noslip(text_of("rubbing", {})), id="friction loss"),
+        pytest.param(with_noslip(text_of("surfaces", {}), 'cone="elliptic"'), id="cones", marks=slow),
         pytest.param(with_noslip(text_of("surfaces", {})), id="pyramids", marks=slow),
         pytest.param(with_noslip(text_of("surfaces", {}), 'integrator="RK4"'), id="RK4", marks=slow),
         pytest.param(with_noslip(text_of("fingers", {})), id="stiff pyramids", marks=slow),
@@ -53,6 +53,7 @@ def test_steps(text):
     assert_within_bounds(report, {kind for kind, count in report.kinds.items() if count})
 
 
+@slow
 def test_the_forces_that_a_task_reads_are_those_after_the_last_sweep():
     m = mujoco.MjModel.from_xml_string(with_noslip(STACK))
     converge(m)

@@ -28,19 +28,21 @@ ROBOT = """
         <geom name="thigh" size="0.05" pos="0 0 -0.05"/>
         <site name="cuff" euler="30 0 0" pos="0 0.01 0" type="cylinder" size="0.05 0.08"/>
         <body name="foot" pos="0 0.05 -0.15" euler="10 0 0">
-          <joint name="ankle" type="ball" pos="0 0 0.03" damping="0.01"/>
+          <joint name="ankle" type="ball" pos="0 0 0.03" damping="0.01" stiffness="0.1 0.2 0.3" armature="0.001"/>
           <geom name="foot" size="0.04" pos="0.02 0 0"/>
           <site name="sole" type="ellipsoid" size="0.05 0.04 0.03" pos="0.02 0 -0.02"/>
           <body name="toe" pos="0.08 0 0"><geom size="0.03"/><site name="nail" size="0.03" pos="0 0 -0.01"/></body>
         </body>
       </body>
     </body>
-    <body name="ball" pos="0 0.05 0.5"><freejoint/><geom name="ball" size="0.1" margin="0.005"/></body>
+    <body name="ball" pos="0 0.05 0.5"><freejoint/><geom name="ball" size="0.1" margin="0.005" gap="0.2"/></body>
     <body name="shelf" pos="0 -2 1"><geom size="0.1" contype="0" conaffinity="0"/><site name="shelf"/></body>
   </worldbody>
-  <tendon><spatial name="cord"><site site="imu"/><site site="sole"/></spatial></tendon>
+  <tendon>
+    <spatial name="cord" stiffness="20 5 30" springlength="0.2 0.25"><site site="imu"/><site site="sole"/></spatial>
+  </tendon>
   <actuator>
-    <position name="servo" joint="hip" kp="5" gear="2"/>
+    <position name="servo" joint="hip" kp="5" gear="2" armature="0.002"/>
     <motor name="winch" tendon="cord" gear="3"/>
   </actuator>
   <sensor>{sensors}</sensor>
@@ -68,6 +70,8 @@ OF_MOTION = [
     *each("actuatorpos actuatorvel", "actuator", "servo winch"),
     *each("subtreecom subtreelinvel subtreeangmom", "body", "world trunk foot"),
     *each("gyro velocimeter magnetometer rangefinder", "site", "imu sole mast"),
+    "<e_potential/>",
+    "<e_kinetic/>",
     '<gyro site="sole" cutoff="0.5"/>',
     '<rangefinder site="imu" cutoff="0.1"/>',
     '<framezaxis objtype="site" objname="imu" reftype="site" refname="flag"/>',
@@ -81,6 +85,8 @@ OF_FORCES = [
     '<tendonactuatorfrc tendon="cord"/>',
     '<touch site="imu" cutoff="20"/>',
     '<contact num="3"/>',
+    f'<contact num="4" {ALL_DATA}/>',
+    f'<contact geom1="ball" {ALL_DATA}/>',
     '<contact geom1="ball" geom2="floor"/>',
     f'<contact subtree1="trunk" body2="world" num="3" reduce="mindist" {ALL_DATA}/>',
     f'<contact body2="ball" num="2" reduce="mindist" {ALL_DATA}/>',
@@ -202,6 +208,15 @@ def test_in_the_kernel_after_steps_and_after_a_reset(integrator):
             assert np.percentile(abs(a - b).max(axis=1) / (1 + abs(b).max(axis=1)), 99) <= 1e-3, text
 
 
+def test_kinetic_energy_counts_a_tendons_armature():
+    cord = '<tendon><fixed armature="3"><joint joint="pitch" coef="2"/></fixed></tendon>'
+    m = small(["<e_kinetic/>"], rest=cord).compiled
+    d = mujoco.MjData(m)
+    d.qvel = [1, 2]
+    mujoco.mj_forward(m, d)
+    assert FloatWorld(m).step([0, 0], [1.0, 2.0], [0]).sensor(0)[0] == pytest.approx(d.sensordata[0])
+
+
 def ring(resolution):
     mesh = f'<mesh name="ring" builtin="supertorus" params="{resolution} 0.4 1 1" scale=".2 .2 .2" refpos=".2 .1 0"/>'
     return {"world": '<site name="ring" type="mesh" mesh="ring" euler="10 5 0"/>', "rest": f"<asset>{mesh}</asset>"}
@@ -228,12 +243,6 @@ def test_a_site_that_is_a_mesh_with_a_hole(layout):
     np.testing.assert_allclose(envs.step(np.zeros((len(q), 0)))[0], expected, rtol=1e-4)
 
 
-MESH = {
-    "world": '<geom type="mesh" mesh="m" contype="0" conaffinity="0"/>',
-    "rest": '<asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>',
-}
-
-
 @pytest.mark.parametrize(
     ("sensor", "parts", "cause"),
     [
@@ -243,12 +252,11 @@ MESH = {
         ('framepos objtype="camera" objname="camera"', {}, "cameras"),
         ('force site="post"', {"world": '<site name="post"/>'}, "world body"),
         ('rangefinder site="tip" data="dist normal"', {}, 'data="dist"'),
-        ('rangefinder site="tip"', MESH, "meshes"),
-        ('contact data="force"', {}, "reduce"),
+        ('distance body1="rod" site2="ring"', ring(8), "only for a geom"),
         ('contact data="dist linvel" reduce="mindist"', {}, "data must be among"),
         ('touch site="ring"', ring(80), "over 10000 triangles"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_an_unsupported_sensor_is_an_error_only_when_read(sensor, parts, cause):
     model = small([f'<{sensor} name="probe"/>'], **parts)
