@@ -18,6 +18,7 @@ from phyz_env._physics.constraint.capstan import frictional_tendons
 from phyz_env._physics.model import (
     AFFINE,
     ARRAY_FIELDS,
+    BODY_TRANSMISSION,
     DC_MOTOR,
     DC_MOTOR_DYNAMICS,
     EULER,
@@ -30,7 +31,6 @@ from phyz_env._physics.model import (
     PID,
     PID_DYNAMICS,
     RK4,
-    SITE_TRANSMISSION,
     SITE_WRAP,
     SPOOL_WRAP,
     element_name,
@@ -160,7 +160,7 @@ def _negative(linear: Any, higher: Any) -> Any:
 def _actuators(m: Any) -> Iterator[Finding]:
     known = np.ones(m.nactuator, bool)
     for field, enum, supported, feature in (
-        ("trntype", mujoco.mjtTrn, range(SITE_TRANSMISSION + 1), "transmissions"),
+        ("trntype", mujoco.mjtTrn, range(BODY_TRANSMISSION + 1), "transmissions"),
         ("dyntype", mujoco.mjtDyn, range(PID_DYNAMICS + 1), "dynamics (dyntype)"),
         ("gaintype", mujoco.mjtGain, (*range(DC_MOTOR + 1), PID), "gain (gaintype)"),
         ("biastype", mujoco.mjtBias, range(DC_MOTOR + 1), "bias (biastype)"),
@@ -174,6 +174,8 @@ def _actuators(m: Any) -> Iterator[Finding]:
     motor = (dynamics == DC_MOTOR_DYNAMICS) & (gain == DC_MOTOR) & (bias == DC_MOTOR)
     pid = np.isin(dynamics, (0, PID_DYNAMICS)) & (gain == PID) & (bias == AFFINE)
     yield "a mix of dcmotor or pid with other types", "actuator", known & ~(general | motor | pid)
+    adheres = m.actuator_trntype == BODY_TRANSMISSION
+    yield "a body transmission with a bias, or a gain that is not fixed", "actuator", adheres & (gain + bias > 0)
     pid_states = np.sum([m.actuator_gainprm[:, 0] > 0, m.actuator_dynprm[:, 1] > 0], axis=0)
     yield "actdim", "actuator", (general | pid) & (m.actuator_actnum != (dynamics != 0) * np.where(pid, pid_states, 1))
     yield "a control that is not one number (input)", "actuator", general & (m.actuator_ctrlnum != 1)

@@ -12,7 +12,7 @@ from phyz_env._load.load import Source
 from phyz_env._load.messages import mujoco_warnings
 from phyz_env._physics.collision.mesh import colliding_hulls
 from phyz_env._physics.collision.narrowphase import NarrowPhases
-from phyz_env._physics.model import IMPLICIT, IMPLICIT_FAST, TENDON_TRANSMISSION
+from phyz_env._physics.model import BODY_TRANSMISSION, IMPLICIT, IMPLICIT_FAST, TENDON_TRANSMISSION
 from phyz_env._tasks.declarations import control_bounds
 from phyz_env._verify.compare import MEDIAN_BOUND, Row, state_errors, step_reference
 from phyz_env._verify.floats import FloatWorld
@@ -62,6 +62,7 @@ def _fed_row(reference: BareReference, cases: list[Case], actions: Any) -> Row:
     m = reference.model
     m.opt.noslip_iterations = m.geom_adhesion = m.pair_adhesion = m.tendon_armature = m.wrap_capstan = 0
     m.actuator_armature[m.actuator_trntype == TENDON_TRANSMISSION] = 0
+    m.actuator_gainprm[m.actuator_trntype == BODY_TRANSMISSION] = 0
     if m.opt.integrator == IMPLICIT:
         m.opt.integrator = IMPLICIT_FAST
     world, (theirs,) = FloatWorld(reference.model), step_reference(reference, cases, actions)

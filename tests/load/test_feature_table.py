@@ -139,6 +139,7 @@ SIMULATED = {
             for case in of_each_joint("", actuator("motor", f'{name}="any"'))
         ],
         "`tendon`": rest(tendon("") + actuator("motor", 'tendon="cord"')),
+        "`body` (adhesion)": rest(actuator("adhesion", 'body="arm" ctrlrange="0 1"')),
         "slider-cranks": rest(actuator("motor", 'cranksite="tip" slidersite="anchor" cranklength="1"')),
         "`site` with or without `refsite`": rest(
             actuator("motor", 'site="tip"'), actuator("motor", 'site="tip" refsite="anchor"')
@@ -209,7 +210,7 @@ REFUSALS = {
         "user types": ["user dynamics", "user gain", "user bias"],
         "`general` that mixes `pid` or `dcmotor` with other types": ["a mix of"],
     },
-    "Transmissions": {"`body` (adhesion)": ["body transmissions"]},
+    "Transmissions": {"`body` with a bias, or a gain that is not fixed": ["a body transmission"]},
     "Fluid": {
         "Negative density or viscosity": ["negative option density", "negative option viscosity"],
     },

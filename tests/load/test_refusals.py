@@ -106,7 +106,7 @@ REFUSED = [
     ("rest", actuator("motor", 'joint="elbow" damping="1 -1"'), "negative damping: actuator 'drive'"),
     ("rest", actuator("motor", 'joint="elbow" armature="-0.001"'), "negative armature: actuator 'drive'"),
     ("rest", actuator("orientation", 'site="tip" refsite="anchor"'), "so3 gain (gaintype): actuator 'drive'"),
-    ("rest", actuator("adhesion", 'body="arm" ctrlrange="0 1"'), "body transmissions: actuator 'drive'"),
+    ("rest", actuator("general", 'body="arm" biastype="affine"'), "a body transmission with a bias"),
 ]
 
 ACCEPTED = [

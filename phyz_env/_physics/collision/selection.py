@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._physics.collision.mixing import adhesions, gaps
+from phyz_env._physics.model import BODY_TRANSMISSION
 from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL
 
 Sign = Callable[[int, int], float]  # of a pair of geoms: 0 to leave it out, -1 to take it the other way round
@@ -39,6 +40,9 @@ def listed_gaps(m: Any, pairs: NDArray[np.intp]) -> NDArray[np.float64]:
     """Each pair's gap, if adhesion acts across it or a contact sensor counts the contacts in it, and otherwise 0."""
     widths, listed = gaps(m, pairs), adhesions(m, pairs) != 0
     if widths.any():
+        listed |= np.isin(m.geom_bodyid[pairs], m.actuator_trnid[m.actuator_trntype == BODY_TRANSMISSION, 0]).any(
+            axis=1
+        )
         for sensor in np.flatnonzero(m.sensor_type == int(mujoco.mjtSensor.mjSENS_CONTACT)).tolist():
             listed |= np.array(list(map(sensor_sign(m, sensor), *pairs.T.tolist()))) != 0
     return np.where(listed, widths, 0.0)

@@ -16,7 +16,7 @@ from phyz_env._physics.data.energy import kinetic_energy, potential_energy
 from phyz_env._physics.data.rays import RayScene, ray_obstacle, visible_geoms
 from phyz_env._physics.data.solution import Solution
 from phyz_env._physics.data.zones import MOST_TRIANGLES, site_triangles
-from phyz_env._physics.model import MESH, RK4, TENDON_TRANSMISSION, Model, enabled
+from phyz_env._physics.model import BODY_TRANSMISSION, MESH, RK4, TENDON_TRANSMISSION, Model, enabled
 from phyz_env._physics.smooth.actuation import only_motors
 from phyz_env._physics.smooth.frames import BODY, INERTIAL, SITE, Object, Objects
 from phyz_env._physics.smooth.tendons import tendon_path
@@ -263,6 +263,8 @@ def _obstacle(m: Model, k: int, kind: str) -> str | None:
         return "cameras are not simulated"
     if kind in ("force", "torque") and not m.site_bodyid[target]:
         return "its site is on the world body"
+    if kind == "actuatorvel" and m.actuator_trntype[target] == BODY_TRANSMISSION:
+        return "the velocity of an adhesion actuator is not simulated"
     if kind == "rangefinder" and fields != _FIRST_FIELD:
         return 'a rangefinder must have data="dist"'
     if kind == "rangefinder":

@@ -24,6 +24,7 @@ class Kinematics:
         self.q = vector(map(anchored, base, offset))
         self.transforms = [self._transform(link) for link in skeleton.links]  # each link in its parent
         self.found_tendons: dict[int, tuple[Scalar, Vector]] = {}  # lengths and Jacobians that an engine has ready
+        self.found_moments: dict[int, Vector] = {}  # of the adhesion actuators, from an engine that has the contacts
 
     def afresh(self) -> "Kinematics":
         """A copy that works out its poses again, which is cheaper for a GPU than keeping them all in memory."""

@@ -2,6 +2,7 @@
 
 from phyz_env._physics.model import (
     BALL,
+    BODY_TRANSMISSION,
     CRANK_TRANSMISSION,
     FREE,
     IN_PARENT_TRANSMISSION,
@@ -44,6 +45,8 @@ def transmission(kinematics: Kinematics, actuator: int) -> Coordinate:
     if kind == TENDON_TRANSMISSION:
         path = tendon_path(kinematics, target)
         return Coordinate(path.length * gear[0], path.row * gear[0])
+    if kind == BODY_TRANSMISSION:
+        return Coordinate(0.0, kinematics.found_moments.get(actuator, zeros(m.nv)))
     if kind == CRANK_TRANSMISSION:
         path = _slider_crank(kinematics, target, reference, float(m.actuator_cranklength[actuator]))
         return Coordinate(path.length * gear[0], path.row * gear[0])

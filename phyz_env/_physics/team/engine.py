@@ -13,7 +13,7 @@ from phyz_env._physics.constraint.limit import Limit, of_limit
 from phyz_env._physics.data.data import Data, State
 from phyz_env._physics.data.solution import Contacts
 from phyz_env._physics.engine import Engine
-from phyz_env._physics.model import IMPLICIT, SITE_WRAP, Model
+from phyz_env._physics.model import BODY_TRANSMISSION, IMPLICIT, SITE_WRAP, Model
 from phyz_env._physics.smooth.coefficients import tendon_armature
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.team.collision import TeamCollision
@@ -29,6 +29,7 @@ from phyz_env._trace.variables import Place, Variables, lookup, loop
 def needs_team(m: Model) -> bool:
     """Whether the model has a feature that the thread engine lacks."""
     adheres = (m.geom_adhesion.any() or m.pair_adhesion.any()) and adhesions(m, colliding_geoms(m)).any()
+    adheres = adheres or BODY_TRANSMISSION in m.actuator_trntype
     in_tendons = frictional_tendons(m) or np.any(tendon_armature(m))
     return bool(m.noslip_iterations > 0 or m.integrator == IMPLICIT or adheres or in_tendons)
 
@@ -114,8 +115,9 @@ class TeamEngine(Engine):
         pairs = self.collision.pairs
         self._solutions = [_StoredSolution(self.handover, pairs, k) for k in range(self.handover.solutions)]
         self.solution = self._solutions[0]
-        # After a reset, the task's kernel works out the actuators' forces, unless that would take it much code.
-        self._team_actuates = not self.steady_forces and bool((model.wrap_type > SITE_WRAP).any())
+        # After a reset, the task's kernel works out the actuators' forces, unless they need contacts or much code.
+        is_hard = BODY_TRANSMISSION in model.actuator_trntype or bool((model.wrap_type > SITE_WRAP).any())
+        self._team_actuates = is_hard and not self.steady_forces
         self._forces_given: list[Scalar] = []
 
     def actuates_after_reset(self, trace: Trace) -> bool:

@@ -13,6 +13,7 @@ from phyz_env._physics.collision.narrowphase import CONVEX
 from phyz_env._physics.collision.room import possible_contacts, resting_contacts
 from phyz_env._physics.model import IMPLICIT, RK4, Model
 from phyz_env._physics.smooth.passive import any_passive
+from phyz_env._physics.team.adhesion import adhesion_tables
 from phyz_env._physics.team.contacts import TeamContacts
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.memory import QUADS, WORDS, Memory
@@ -85,6 +86,7 @@ def build_team_kernel(
     tables["fixed_first_tile"] = _first_tiles(engine.topology.dof_root, [*rows.sparse_dofs, *capstans.dofs], tiles)
     paths = engine.topology.paths() if m.integrator == IMPLICIT else []
     tables |= _add_implicit_arrays(memory, paths, len(engine.skeleton.links)) if paths else {}
+    tables |= (adhesion := adhesion_tables(m, collision.pairs))
     with trace.recording():
         contacts.record_making(trace)
         for name, values in tables.items():
@@ -154,6 +156,7 @@ def build_team_kernel(
     features = {"hfield": has_hfield, "noslip": noslip, "capstan": capstans.tendons, "implicit": paths}
     optional = (name if present else f"no_{name}" for name, present in features.items())
     names += [f"physics/team/{name}" for name in (*_SHADERS, *optional)]
+    names += ["physics/team/adhesion"] * bool(adhesion)
     reals = {"EPSILON": epsilon, "TIMESTEP": m.timestep}
     parts = [
         f"alias Real = {real};",

@@ -11,7 +11,7 @@ import numpy as np
 
 from phyz_env._physics.derivative import damping_matrix, lone_bodies, lone_body_change, skew_damping
 from phyz_env._physics.integrators import CARRIES, Carry, Point, integrator_of
-from phyz_env._physics.model import IMPLICIT, IMPLICIT_FAST, TENDON_TRANSMISSION, Model
+from phyz_env._physics.model import BODY_TRANSMISSION, IMPLICIT, IMPLICIT_FAST, TENDON_TRANSMISSION, Model
 from phyz_env._physics.smooth.actuation import Actuation
 from phyz_env._physics.smooth.coefficients import joint_armature
 from phyz_env._physics.smooth.delay import HISTORY
@@ -28,6 +28,7 @@ from phyz_env._physics.smooth.passive import (
 from phyz_env._physics.smooth.rne import inertial_forces, link_inertias, packed_inertia, unpacked_inertia
 from phyz_env._physics.smooth.tendons import tendon_paths
 from phyz_env._physics.smooth.tree import Skeleton
+from phyz_env._physics.team.adhesion import adhesion_moments
 from phyz_env._physics.team.capstan import TeamCapstans
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.memory import WORDS, Memory, SharedVariables, word_store
@@ -62,6 +63,7 @@ class TeamPasses:
         self._kinematics = kinematics = TeamKinematics(skeleton, engine.topology, memory, base, now.q)
         self.tendons = TeamTendons(kinematics, skeleton, memory)
         self.tendon_inertia = TendonInertia(kinematics, now.v, memory)
+        adhesion = adhesion_moments(kinematics, engine.collision.pairs, memory)
         self._rates = kinematics.to_links(now.v)
         self._inertias = [unpacked_inertia(data_of(packed_inertia(x))) for x in link_inertias(skeleton)]
         self._delays, self._stage = engine.delays, pure("present_stage", U32)
@@ -88,6 +90,7 @@ class TeamPasses:
         passes.add_totals("find_tendon_moments", self.tendons.entries)
         passes.add_totals("find_tendon_lengths", self.tendons.lengths)
         self._add_totals("find_tendon_velocities", self._velocity_terms())
+        passes.add("find_adhesion_moments", adhesion)
         self._add("actuate_and_constrain", self._actuate_and_constrain())
         self.has_joint_sums = self._add_totals("sum_at_joints", self._joint_terms())
         self._add("find_forces", self._find_forces())
@@ -175,8 +178,8 @@ class TeamPasses:
         if actuation := self._actuation:
             forces = self._keep_in(self._inputs["actuator_force"], actuation.actuator_force)
             for k, (force, transmission) in enumerate(zip(forces, actuation.transmissions, strict=True)):
-                on_tendon = m.actuator_trntype[k] == TENDON_TRANSMISSION
-                yield [force, *self._keep(() if on_tendon else transmission.row)]
+                is_ready = m.actuator_trntype[k] in (TENDON_TRANSMISSION, BODY_TRANSMISSION)
+                yield [force, *self._keep(() if is_ready else transmission.row)]
         yield from map(self._keep, tendon_tensions(m, tendon_paths(kinematics), self._now.v))
         if self._model.integrator in (IMPLICIT, IMPLICIT_FAST):
             yield from (self._keep(x.flat) for x in fluid_damping(kinematics, kinematics.motions(self._rates)))

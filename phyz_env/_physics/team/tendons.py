@@ -21,7 +21,7 @@ from phyz_env._trace.graph import F32, Node, Scalar, Vector, current_block, pure
 from phyz_env._trace.lanes import Element, Total, datum, entry
 from phyz_env._trace.ops import nonzero, norm, vector, zeros
 
-_STRIDE = 1 << 12  # Two indices share a word, as in tendons.wgsl.
+INDEX_STRIDE = 1 << 12  # Two indices share a word, as in tendons.wgsl.
 
 
 class _TeamPlacement(Placement):
@@ -32,7 +32,7 @@ class _TeamPlacement(Placement):
 
     def pose(self, link: int) -> Transform:
         columns = vector(_own_load("poses", 3 * link + 3 + k) for k in range(3))
-        return Transform(columns.T, _own_load("link_offset", (link + 1) * _STRIDE + self._link + 1))
+        return Transform(columns.T, _own_load("link_offset", (link + 1) * INDEX_STRIDE + self._link + 1))
 
     def constant(self, values: Scalar) -> Scalar:
         return data_of(values)
@@ -89,7 +89,7 @@ class TeamTendons:
             for piece, (start, end) in enumerate(pairwise(segment.anchors), first):
                 for j, sign in joints_between(self._plain, start.link, end.link):
                     for dof, _ in links[j].dofs:
-                        leverage = pure("f32", F32, entry("leverage", "Real", piece * _STRIDE + dof))
+                        leverage = pure("f32", F32, entry("leverage", "Real", piece * INDEX_STRIDE + dof))
                         terms[dof].append(leverage * datum(sign * links[j].sign / segment.divisor))
 
         row = zeros(self._plain.model.nv)

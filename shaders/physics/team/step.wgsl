@@ -112,6 +112,7 @@ fn evaluate() {
     move_links();
     keep_link_motions();
     find_tendon_velocities();
+    find_adhesion_moments();
     sync();
     actuate_and_constrain();
     sync();

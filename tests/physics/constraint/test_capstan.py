@@ -26,10 +26,8 @@ WEIGHTS = """
 """
 
 
-@pytest.mark.parametrize(
-    ("integrator", "friction"),
-    [("Euler", 1), *(pytest.param(*x, marks=pytest.mark.slow) for x in (("implicitfast", 0.1), ("Euler", 3)))],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("integrator", "friction"), [("Euler", 1), ("implicitfast", 0.1), ("Euler", 3)])
 def test_bends_that_hold_and_that_slip_either_way(integrator, friction):
     m = mujoco.MjModel.from_xml_path(str(MODELS / "constraints" / "capstans.xml"))
     m.opt.integrator = getattr(mujoco.mjtIntegrator, f"mjINT_{integrator.upper()}")

@@ -106,7 +106,7 @@ class Pulling(Task):
         return np.concatenate([world.qpos, world.qvel, world.act, world.actuator_force, world.qfrc_actuator])
 
 
-@pytest.mark.parametrize("layout", ["free", "team"])
+@pytest.mark.parametrize("layout", ["free", pytest.param("team", marks=pytest.mark.slow)])
 def test_on_the_adapter(layout):
     m, rng, count = spec_of("muscles").compile(), np.random.default_rng(0), 300
     envs, d = PhyzVectorEnv(m, count, task=Pulling, frame_skip=3, layout=layout), mujoco.MjData(m)

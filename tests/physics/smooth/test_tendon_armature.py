@@ -33,7 +33,8 @@ def assert_forces_match(m, q, v, ctrl, **keywords):
     return worlds
 
 
-@pytest.mark.parametrize("integrator", ["Euler", pytest.param("implicitfast", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("integrator", ["Euler", "implicitfast"])
 def test_motion_and_the_forces_on_the_bodies(integrator):
     m, rng, count = spec_of("winch", integrator).compile(), np.random.default_rng(0), 300
     q, v, ctrl = (rng.normal(0, *x) for x in ((0.3, (count, m.nq)), (3, (count, m.nv)), (1, (count, m.nu))))
