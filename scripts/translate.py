@@ -63,6 +63,15 @@ EVERY_SHAPE = """<mujoco><asset>
         <geom type="ellipsoid" size=".1 .2 .1"/><geom type="capsule" size=".1 .1"/></body>
 </worldbody></mujoco>"""
 
+# The friction that only the team engine has.
+ROPE = """<mujoco><worldbody>
+    <site name="end"/><site name="eye" pos="1 0 1"/>
+    <body pos="1 0 0"><joint type="slide" frictionloss="1"/><geom size=".1"/><site name="load"/></body>
+</worldbody><tendon><spatial stiffness="10">
+    <site site="end"/><site site="eye" capstan="0.3"/><site site="load"/>
+</spatial></tendon></mujoco>"""
+NO_SLIP = ROPE.replace(' capstan="0.3"', "").replace("<mujoco>", '<mujoco><option noslip_iterations="2"/>')
+
 
 class Source(NamedTuple):
     name: str
@@ -107,6 +116,8 @@ def use_variants(device: Device) -> None:
         use_env(device, task="Hopper-v5", vary=vary, layout=layout)
         use_env(device, EVERY_SHAPE, layout=layout)
         use_env(device, EVERY_SHAPE.replace('<geom type="hfield" hfield="hills"/>', ""), layout=layout)
+    use_env(device, ROPE)
+    use_env(device, NO_SLIP)
     use_env(device, EVERY_SHAPE, observe=["rgb", "depth"], width=8, height=8, shadows=True, autoreset_mode="SameStep")
     use_env(device, "pendulum", observe="segmentation", width=8, height=8)
     gpu = device.info

@@ -27,6 +27,12 @@ REVIEWED = {
     "while above >= 0": UP_THE_TREE,
     "while i > stop": UP_THE_TREE,
     "while j > stop": UP_THE_TREE,
+    "while i > index_in(other.w)": UP_THE_TREE,
+    "while j > index_in(other.w)": UP_THE_TREE,
+    "while EPSILON > 1e-10 && link >= 0": UP_THE_TREE,
+    "for (var early = 0u; early <= u32(HAS_MOVING_PAIRS); early++)": "it counts to a bool",
+    "for (var steps = 0u; steps < GJK_STEPS && !overlapping;)": "every pass counts, but for one that tries a guess",
+    "for (var side = Real(-1.0); side < 2.0 && grip.way[b] == 0.0; side += 2.0)": "side is -1 and then 1",
     "for (var k = u32(!last); k <= u32(sensed); k++)": "it counts to a bool",
     "for (var round = 0u; any_lane(round < posts); round++)": "it counts to the largest of the lanes' integers",
     "for (var steps = 1u; ; steps++)": "team/solver.wgsl: it is solved after MAX_NEWTON_STEPS at the latest",
@@ -94,7 +100,8 @@ def test_a_kernel_beyond_the_limits_is_found():
 def test_every_loop_counts_to_a_bound_or_was_reviewed(sources):
     found = {loop for text in {source.text for source in sources} for loop in loops(text)}
     others = [head for head, body in found if not counts(head, body)]
-    assert sorted(others) == sorted([*REVIEWED, *["while low < high"] * 2])  # There are three bisections.
+    repeats = [*["while low < high"] * 2, "for (var early = 0u; early <= u32(HAS_MOVING_PAIRS); early++)"]
+    assert sorted(others) == sorted([*REVIEWED, *repeats])
 
 
 @pytest.mark.parametrize(
