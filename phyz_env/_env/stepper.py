@@ -64,7 +64,7 @@ class Stepper:
         self._least_friction = config.validity.least_friction
         self._options = options_for(config, device, self._least_friction)
         self.steps_per_submission = sizing.steps_per_submission(device, config.model, config.frame_skip, config.count)
-        with _notice_if_slow(config.source.name):
+        with _notice_if_slow(config.source.name, self.device):
             self.program = program = _program(config, self._options)
             sizes = {"the results": program.results.rows, "the state": max(program.state.rows, config.model.nq)}
             check_fits(device, config.count, sizes, WORLDS_PER_BLOCK)
@@ -133,7 +133,7 @@ class Stepper:
         if all(np.array_equal(least[name], before[name]) for name in least):
             return
         if (options := options_for(config, self.device, least)) != self._options:
-            with _notice_if_slow(config.source.name):
+            with _notice_if_slow(config.source.name, self.device):
                 self._change_program(_program(config, options))
         self._least_friction, self._options = least, options
         self._forget_roomy()
@@ -266,8 +266,12 @@ def _program(config: EnvConfig, options: Options) -> Program:
 
 
 @contextmanager
-def _notice_if_slow(what: str) -> Iterator[None]:
-    message = f"phyz-env: compiling the kernel for {what}; the driver keeps it for next time"
+def _notice_if_slow(what: str, device: Device) -> Iterator[None]:
+    message = f"phyz-env: compiling the kernel for {what}; "
+    if device.info.backend == "D3D12":  # Its compiler FXC runs before the driver, and has no cache.
+        message += "Direct3D 12 does so slowly and in every process, so use Vulkan if the GPU has a driver for it"
+    else:
+        message += "the driver keeps it for next time"
     timer = threading.Timer(_NOTICE_SECONDS, lambda: print(message, file=sys.stderr, flush=True))
     timer.start()
     try:

@@ -129,7 +129,7 @@ fn sweep_row(slot: u32) -> Real {
 fn sweep(count: u32) -> bool {
     var changed = false;
     for (var k = 0u; k < RUBBING_ROWS + count; k++) {
-        let is_row = k < RUBBING_ROWS;
+        let is_row = RUBBING_ROWS > 0u && detached(k < RUBBING_ROWS);
         var which = 0u;
         if is_row {
             which = rubbing_slot(k);
