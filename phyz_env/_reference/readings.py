@@ -71,7 +71,7 @@ class MujocoReadings(Readings):
         total, wrench, listed = np.zeros(4), np.zeros(6), self._forces.contact
         for k, (a, b) in enumerate(listed.geom.tolist()):
             sign = 1 if a in first and b in second else -1 if b in first and a in second else 0
-            if sign and listed.dist[k] < listed.includemargin[k]:
+            if sign:  # Within a gap, a contact does not count, but it may pull by adhesion.
                 mujoco.mj_contactForce(self._model, self._forces, k, wrench)
-                total += [1, *(sign * wrench[:3] @ listed.frame[k].reshape(3, 3))]
+                total += [listed.dist[k] < listed.includemargin[k], *(sign * wrench[:3] @ listed.frame[k].reshape(3, 3))]
         return total
