@@ -14,7 +14,6 @@ from phyz_env._physics.collision.narrowphase import NARROW_PHASES
 from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.collision.selection import listed_gaps
 from phyz_env._physics.constraint import equality
-from phyz_env._physics.constraint.capstan import frictional_tendons
 from phyz_env._physics.model import (
     AFFINE,
     ARRAY_FIELDS,
@@ -149,8 +148,6 @@ def _elements(m: Any) -> Iterator[Finding]:
     geoms = m.wrap_type > SITE_WRAP
     yield "spools (turns)", "tendon", _marked(m.ntendon, wrap_tendon[m.wrap_type >= SPOOL_WRAP])
     yield "wrapping chains (geoms in a row)", "tendon", _marked(m.ntendon, wrap_tendon[1:][geoms[1:] & geoms[:-1]])
-    if m.opt.noslip_iterations > 0:
-        yield "capstan friction with noslip_iterations", "tendon", _marked(m.ntendon, frictional_tendons(m))
 
 
 def _negative(linear: Any, higher: Any) -> Any:

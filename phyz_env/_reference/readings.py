@@ -73,5 +73,8 @@ class MujocoReadings(Readings):
             sign = 1 if a in first and b in second else -1 if b in first and a in second else 0
             if sign:  # Within a gap, a contact does not count, but it may pull by adhesion.
                 mujoco.mj_contactForce(self._model, self._forces, k, wrench)
-                total += [listed.dist[k] < listed.includemargin[k], *(sign * wrench[:3] @ listed.frame[k].reshape(3, 3))]
+                total += [
+                    listed.dist[k] < listed.includemargin[k],
+                    *(sign * wrench[:3] @ listed.frame[k].reshape(3, 3)),
+                ]
         return total

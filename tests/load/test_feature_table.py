@@ -203,7 +203,6 @@ REFUSALS = {
     "Limits": {"An infinite `range`": ["infinity in jnt_range"]},
     "Tendons": {
         "Spools and chains of several geoms": ["spools", "wrapping chains"],
-        "`capstan` with `noslip_iterations`": ["capstan"],
     },
     "Actuators": {
         "`orientation`": ["so3"],

@@ -97,7 +97,6 @@ REFUSED = [
     ("rest", tendon('frictionloss="-1"'), "negative frictionloss: tendon 'cord'"),
     ("rest", SPOOL, "spools (turns): tendon 'cord'"),
     ("rest", CHAIN, "wrapping chains (geoms in a row): tendon 'cord'"),
-    ("rest", CAPSTAN + '<option noslip_iterations="1"/>', "capstan friction with noslip_iterations: tendon 'cord'"),
     ("rest", actuator("general", 'joint="elbow" dyntype="user"'), "user dynamics (dyntype): actuator 'drive'"),
     ("rest", actuator("general", 'joint="elbow" gaintype="user"'), "user gain (gaintype): actuator 'drive'"),
     ("rest", actuator("general", 'joint="elbow" biastype="user"'), "user bias (biastype): actuator 'drive'"),

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from physics.constraint.test_constraint_kinds import text_of
 from physics.internals import forces_env
-from physics.parity import PER_KIND, assert_within_bounds
+from physics.parity import PER_KIND, assert_states_step_alike, assert_within_bounds, visited_states
 
+from phyz_env._env import engines
 from phyz_env._physics.collision.pairs import contact_pairs, mujoco_ranks
 from phyz_env._physics.model import Model
 from phyz_env._physics.smooth.tree import Skeleton
@@ -78,6 +79,32 @@ def test_the_forces_that_a_task_reads_are_those_after_the_last_sweep():
     errors = {n: abs(ours - x).max(axis=1) / (1 + np.abs(x).max(axis=1)) for n, x in expected.items()}
     assert np.percentile(errors[2], 99) <= 3e-5
     assert min(np.median(errors[1]), np.median(errors[3])) > 1e-4
+
+
+@slow
+def test_in_float64_beside_all_else_that_only_a_team_has(monkeypatch):
+    m = mujoco.MjModel.from_xml_string("""
+    <mujoco>
+      <option integrator="implicit" noslip_iterations="3" cone="elliptic" gravity="2 0 -9"/>
+      <worldbody>
+        <geom type="plane" size="0 0 1" adhesion="1" gap=".01"/>
+        <site name="a" pos="0 0 1"/><site name="b" pos=".3 0 .8"/>
+        <body pos="0 0 .05">
+          <freejoint/><geom type="capsule" size=".05 .1" euler="0 90 0" condim="4"/>
+          <body pos=".3 0 0">
+            <joint axis="0 1 0" frictionloss=".01"/><geom size=".05" pos=".1 0 0"/><site name="c"/>
+          </body>
+        </body>
+      </worldbody>
+      <tendon>
+        <spatial stiffness="20" springlength="0 1">
+          <site site="a"/><site site="b" capstan=".3"/><site site="c"/>
+        </spatial>
+      </tendon>
+    </mujoco>""")
+    monkeypatch.setattr(engines, "_TEAM_CONDITION", 0)
+    states = np.concatenate([visited_states(m, 20, 5, np.random.default_rng(k))[0] for k in range(10)])
+    assert_states_step_alike(m, states)
 
 
 @pytest.mark.parametrize("midphase", ["enable", "disable"])
