@@ -9,10 +9,17 @@ from typing import Any, NoReturn
 
 from tqdm import tqdm
 
-from phyz_env._cli import doctor, listing, rollout, verify
+from phyz_env._cli import doctor, export, listing, rollout, train, verify
 from phyz_env._gpu.errors import GpuError, NoAdapterError
 
-_SUBCOMMANDS = {"rollout": rollout, "list": listing, "verify": verify, "doctor": doctor}
+_SUBCOMMANDS = {
+    "rollout": rollout,
+    "train": train,
+    "export": export,
+    "list": listing,
+    "verify": verify,
+    "doctor": doctor,
+}
 
 _REFUSED = 2
 _INTERRUPTED = 130  # 128 + SIGINT, as a shell reports it

@@ -1,4 +1,4 @@
-"""The arguments that `rollout` and `verify` share: which env to build, and where."""
+"""The arguments that subcommands share: which env to build, and where."""
 
 import argparse
 import os
@@ -18,6 +18,10 @@ _WORDS = {"true": True, "false": False, "none": None}
 def add_env_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=at_least(0), default=0, help="of the starts and the actions (default: 0)")
     parser.add_argument("--gpu", help="an adapter's index or part of its name (default: PHYZ_GPU, or the best)")
+    add_set_argument(parser)
+
+
+def add_set_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set",
         type=_keyword,

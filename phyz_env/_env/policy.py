@@ -1,18 +1,21 @@
 """A trained policy on the host, and its file format."""
 
 import math
+import numbers
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import mujoco
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from phyz_env._archive import read_archive, write_archive
 from phyz_env._assets import MODELS
 from phyz_env._checks import as_float32
+from phyz_env._env.config import EnvConfig
 from phyz_env._files import checked_path
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import chosen_entry
@@ -21,6 +24,7 @@ from phyz_env.compute._activations import check_activation
 
 _VERSION_KEY, _VERSION = "phyz_env_policy", 2  # Version 2 adds observation_key. A policy without one is saved as 1.
 _NUMBERS = ("observation_mean", "observation_std", "observation_clip", "action_low", "action_high")
+_NAMES = ("joints", "driven_joints")  # These and dt are optional in every version, since no action depends on them.
 
 _ACTIVATIONS: dict[str | None, Callable[[Any], Any]] = {
     "relu": lambda x: np.maximum(x, 0),
@@ -46,6 +50,10 @@ class Policy:
         observation_mean, observation_std: One value, or one for each entry.
         observation_clip: A bound on the magnitude of each normalised entry.
         action_low, action_high: What the actions are clipped to: one value, or one for each.
+        dt: The control period: the seconds for which each action is held.
+        joints: The names of the model's joints in the order of `qpos`, without the free ones.
+        driven_joints: The joint that each control drives, in the order of `ctrl`. Where that is no joint, the
+            actuator's name.
     """
 
     weights: Sequence[Any]
@@ -59,6 +67,9 @@ class Policy:
     observation_clip: float | None = None
     action_low: Any = -math.inf
     action_high: Any = math.inf
+    dt: float | None = None
+    joints: Sequence[str] | None = None
+    driven_joints: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         check_activation(self.activation, "activation")
@@ -81,6 +92,8 @@ class Policy:
             observation_clip=None if clip == math.inf else clip,
             action_low=low,
             action_high=high,
+            dt=None if self.dt is None else _checked_period(self.dt),
+            **{name: _checked_names(getattr(self, name), name) for name in _NAMES},
         )
 
     @property
@@ -110,6 +123,9 @@ class Policy:
             arrays |= {_VERSION_KEY: _VERSION, "observation_key": self.observation_key}
         arrays |= {name: getattr(self, name) for name in _NUMBERS}
         arrays["observation_clip"] = np.float32(self.observation_clip or math.inf)
+        arrays |= {name: np.array(names, str) for name in _NAMES if (names := getattr(self, name)) is not None}
+        if self.dt is not None:
+            arrays["dt"] = self.dt
         for i, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             arrays |= {f"weight_{i}": weight, f"bias_{i}": bias}
         write_archive(path, arrays | {"layers": len(self.weights)})
@@ -130,6 +146,7 @@ class Policy:
                     task=_single(arrays, "task", "U"),
                     observation_key=_single(arrays, "observation_key", "U") if version > 1 else None,
                     **{key: arrays[key] for key in _NUMBERS},
+                    **{key: arrays[key].tolist() for key in ("dt", *_NAMES) if key in arrays},
                 )
         except KeyError as error:
             raise ValueError(f"{path} is not a policy file: it has no entry {error}") from None
@@ -146,6 +163,22 @@ def policy_names() -> list[str]:
 
 def built_in(name: str) -> Path:
     return MODELS / f"{name}.npz"
+
+
+def control_facts(config: EnvConfig) -> dict[str, Any]:
+    """The keywords `dt`, `joints` and `driven_joints` of a policy for this env."""
+    m, kinds = config.model.compiled, mujoco.mjtTrn
+    names = [m.joint(j).name or f"joint #{j}" for j in range(m.njnt)]
+    if config.options.joint_actuation:
+        driven = [names[j] for j in m.dof_jntid]
+    else:
+        on_joint = np.isin(m.actuator_trntype, [kinds.mjTRN_JOINT, kinds.mjTRN_JOINTINPARENT])
+        driven = [
+            names[m.actuator_trnid[k, 0]] if on_joint[k] else m.actuator(k).name or f"actuator #{k}"
+            for k in np.repeat(range(m.nactuator), m.actuator_ctrlnum).astype(int)
+        ]
+    joints = [name for name, kind in zip(names, m.jnt_type, strict=True) if kind != mujoco.mjtJoint.mjJNT_FREE]
+    return {"dt": config.dt, "joints": joints, "driven_joints": driven}
 
 
 def check_fit(policy: Policy, task: str | None, size: int, nu: int) -> None:
@@ -187,6 +220,22 @@ def _frozen(value: Any, name: str) -> NDArray[np.float32]:
     array = as_float32(value, name).copy()
     array.flags.writeable = False
     return array
+
+
+def _checked_period(dt: Any) -> float:
+    if isinstance(dt, bool) or not isinstance(dt, numbers.Real):
+        raise TypeError(f"dt must be a number of seconds or None, got {dt!r}")
+    if not 0 < float(dt) < math.inf:
+        raise ValueError(f"dt must be positive and finite, got {dt}")
+    return float(dt)
+
+
+def _checked_names(names: Any, what: str) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{what} must be a list of names or None, got {names!r}")
+    return tuple(map(str, names))
 
 
 def _checked_layers(weights: Sequence[Any], biases: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

@@ -16,7 +16,7 @@ from phyz_env._env.stepper import Stepper
 from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Command, Copy, join
 from phyz_env._gpu.errors import DeviceMismatchError, LimitError
-from phyz_env._gpu.host import fresh_copy
+from phyz_env._gpu.host import copy_into, fresh_copy
 from phyz_env._gpu.receipt import Receipt
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, chosen_entry, each, entries, packed
@@ -153,6 +153,10 @@ class Collector:
             def following(before: NDArray[Any], last: NDArray[Any]) -> NDArray[Any]:
                 return np.concatenate([before[1:][ended[:-1]], last[ended[-1:].any(axis=0)]])
 
+            def allocated(rows: NDArray[Any]) -> NDArray[Any]:
+                copy_into(result := self._reader.allocate(rows.shape, dtype), rows)
+                return result
+
             status = got["status"].astype(np.uint8)
             if status.size:
                 self._reader.faults(got["status"])
@@ -166,7 +170,7 @@ class Collector:
             else:
                 finals = each(following, observations(""), observations("last "))
             return Rollout(
-                each(lambda rows: fresh_copy(rows, dtype), observations("")),
+                each(allocated, observations("")),
                 fresh_copy(got["actions"]),
                 fresh_copy(got["log_probs"]),
                 fresh_copy(got["rewards"], dtype),
@@ -176,7 +180,7 @@ class Collector:
                 flags[Status.DIVERGED],
                 flags[Status.CONTACT_OVERFLOW],
                 each(lambda rows: rows.astype(dtype, copy=False), finals),
-                each(lambda rows: fresh_copy(rows, dtype), observations("last ")),
+                each(allocated, observations("last ")),
                 receipt,
                 terms=terms,
             )

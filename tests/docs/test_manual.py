@@ -12,14 +12,16 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import gymnasium
+import numpy as np
+import onnxruntime
 import pytest
 import torch
 from docs.pages import PAGES, ROOT
 from libraries.local_ray import local_ray
 
 from docs import pages
+from phyz_env import Policy
 from phyz_env._cli import main
-from scripts import train_ppo
 
 LIBRARIES = {"ray", "rsl_rl", "skrl", "stable_baselines3", "tensordict", "tianshou", "torchrl"}
 # tests/libraries runs each block of this page alone, and watches it learn. Only the one that is no recipe runs here.
@@ -86,15 +88,14 @@ def test_every_recipe_is_run_with_its_library():
     assert sorted(block.heading for block in pages.blocks(PAGES[RECIPES], "python")) == sorted([*run, NO_RECIPE])
 
 
-def test_the_tutorials_commands_train_a_policy(monkeypatch, capsys):
+def test_the_tutorials_commands_train_and_export_a_policy(capsys):
     robot, task, *_ = (block.code for block in pages.blocks(PAGES["tutorial.md"], "python"))
     exec(robot, {})
     Path("reach.py").write_text(task)
-    verify, train, rollout = (words[1:] for words in pages.commands(PAGES["tutorial.md"]))
+    verify, train, rollout, export = (words[1:] for words in pages.commands(PAGES["tutorial.md"]))
     assert main([*verify, "--states", "20"]) == 0
     small = shlex.split("--seconds 3600 --updates 12 --eval-every 1000 --num-envs 64 --eval-episodes 16")
-    monkeypatch.setattr(sys, "argv", train + small)
-    train_ppo.main()
+    assert main(train + small) == 0
     capsys.readouterr()
 
     returns = []
@@ -102,6 +103,13 @@ def test_the_tutorials_commands_train_a_policy(monkeypatch, capsys):
         assert main([*command, "--num-envs", "16", "--steps", "150", "--set", "clip_actions=true", "--json"]) == 0
         returns.append(json.loads(capsys.readouterr().out)["returns"]["mean"])
     assert returns[0] > returns[1] + 30
+
+    assert main(export) == 0
+    session, observations = onnxruntime.InferenceSession(export[-1]), np.float32([[0.1, -0.05, 0.02, 0.1]])
+    (actions,) = session.run(None, {"observations": observations})
+    np.testing.assert_allclose(actions, Policy.load(export[-2])(observations), atol=1e-5)
+    facts = session.get_modelmeta().custom_metadata_map
+    assert (json.loads(facts["driven_joints"]), float(facts["dt"])) == (["shoulder", "elbow"], 0.02)
 
 
 class Verdict(BaseException):
@@ -153,7 +161,7 @@ def test_the_commands_parse(name):
     [
         "phyz-env rollout Ant-v5 --worlds 3",
         "python scripts/run.py play Ant-v5",
-        "python scripts/train_ppo.py Ant-v5 --seconds long",
+        "phyz-env train Ant-v5 --seconds long",
         "python -m scripts.bench compute --slow",
     ],
 )

@@ -34,7 +34,8 @@ LAYERS = {
     "adapters": "wrappers",
     "_reference": "_env",
     "_verify": "_reference",
-    "_cli": "_verify",
+    "_train": "wrappers",
+    "_cli": "_verify _train",
     "__init__": "_reference",
     "__main__": "_cli",
 }

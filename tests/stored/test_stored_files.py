@@ -3,7 +3,9 @@
 The pickle, the first policy and the statistics are from release 0.1.0.
 """
 
+import json
 import pickle
+import shutil
 from pathlib import Path
 
 import gymnasium
@@ -13,6 +15,7 @@ from env.lockstep import assert_matches, assert_same_bits
 from numpy.testing import assert_allclose
 
 import phyz_env
+from phyz_env._cli import main
 from phyz_env.wrappers import NormalizeObservation, NormalizeReward, RecordEpisodeStatistics
 
 HERE = Path(__file__).parent
@@ -67,6 +70,22 @@ def test_a_policy_that_reads_an_entry_of_a_dict():
     policy = phyz_env.Policy.load(HERE / "policy-2.npz")
     assert policy.observation_key == "actor"
     assert policy({"actor": [3, 1], "critic": [9]}).tolist() == [5.5]
+
+
+def test_a_policy_with_its_joints_and_control_period():
+    policy = phyz_env.Policy.load(HERE / "policy-with-joints.npz")
+    assert (policy.dt, policy.joints, policy.driven_joints) == (0.02, ("hip", "knee"), ("knee",))
+    assert policy([3, 1]).tolist() == [5.5]
+
+
+def test_a_run_resumes(tmp_path):
+    """It solved the pendulum, in 16 updates. One more leaves its policy as good, which that of a new run is not."""
+    shutil.copy(HERE / "run-1.npz", tmp_path / "InvertedPendulum-v5.resume.npz")
+    flags = "--resume --no-stop-at-target --updates 17 --lr 1e-9"
+    assert main(["train", "InvertedPendulum-v5", "--out", str(tmp_path), *flags.split()]) == 0
+    record = json.loads((tmp_path / "InvertedPendulum-v5.json").read_text())
+    assert (record["settings"]["hidden"], record["settings"]["set"]) == ([4], {"reset_noise_scale": 0.02})
+    assert [(row["update"], row["return"]) for row in record["curve"][2:]] == [(12, 1000), (17, 1000)]
 
 
 def test_statistics():

@@ -145,3 +145,14 @@ def test_torch_is_imported_only_on_request():
     code = "import sys, phyz_env.adapters.tianshou; from phyz_env.wrappers import *; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert not hasattr(wrappers, "ToJax")
+
+
+def test_a_rollout_for_the_learner_is_downloaded_straight_into_pinned_memory(pinned):
+    envs, plain = (make("NextStep") for _ in range(2))
+    bridge, policy = _torch.Bridge(envs, DEVICE), phyz_env.Policy([np.ones((1, 9))], [[0.0]])
+    envs.reset(seed=0), plain.reset(seed=0), pinned.clear()
+    with bridge:
+        batch = envs.rollout(policy, 3)
+    arrays, expected = (batch.observations, batch.last_observations), plain.rollout(policy, 3)
+    assert_same_bits(on_host([*map(bridge.observations, arrays)]), (expected.observations, expected.last_observations))
+    assert [block.data_ptr() for block in pinned] == [array.ctypes.data for array in arrays]

@@ -38,20 +38,20 @@ class Checkpoint:
     name: str = "the checkpoint"  # in errors
 
     def write(self, path: FilePath) -> None:
-        write_archive(path, self._arrays())
+        write_archive(path, self.to_arrays())
 
     @classmethod
     def read(cls, path: FilePath) -> Checkpoint:
-        return cls._from_arrays(read_archive(path, _KIND), str(path))
+        return cls.from_arrays(read_archive(path, _KIND), str(path))
 
     def to_bytes(self) -> bytes:
         stream = io.BytesIO()
-        np.savez(stream, **self._arrays())
+        np.savez(stream, **self.to_arrays())
         return stream.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Checkpoint:
-        return cls._from_arrays(read_arrays(io.BytesIO(data), "the pickled env", _KIND), "the pickled env")
+        return cls.from_arrays(read_arrays(io.BytesIO(data), "the pickled env", _KIND), "the pickled env")
 
     @property
     def seeds(self) -> Sequence[int]:
@@ -91,13 +91,13 @@ class Checkpoint:
         worlds = {name: np.concatenate([part.worlds[name] for part in parts]) for name in parts[0].worlds}
         return replace(parts[0], header=parts[0].header | {"num_envs": len(seeds), "seeds": seeds}, worlds=worlds)
 
-    def _arrays(self) -> dict[str, Any]:
+    def to_arrays(self) -> dict[str, Any]:
         arrays = {f"{group}/{name}": array for group in _GROUPS for name, array in getattr(self, group).items()}
         header = json.dumps(self.header | {"entries": list(arrays)}).encode()
         return {_VERSION_KEY: _VERSION, "header": np.frombuffer(header, np.uint8), **arrays}
 
     @classmethod
-    def _from_arrays(cls, arrays: Arrays, name: str) -> Checkpoint:
+    def from_arrays(cls, arrays: Arrays, name: str) -> Checkpoint:
         self = cls({}, {}, {}, name=name)
         version = arrays.get(_VERSION_KEY)
         if version is None or version.shape or version.dtype.kind not in "iu":
