@@ -90,7 +90,7 @@ class Stepper:
         config = self._config
         try:
             if self._roomy is None:
-                with _notice_if_slow(f"{config.source.name} with more room for contacts"):
+                with _notice_if_slow(f"{config.source.name} with more room for contacts", self.device):
                     trace = partial(_program, config)
                     self._roomy = RoomyKernel(self._of_roomy, self.buffers, config, self._least_friction, trace)
             commands = self._roomy.commands(waiting)
