@@ -203,7 +203,8 @@ class Sampler:
         types, ids, row = d.efc_type[d.efc_force > 0], d.efc_id[d.efc_force > 0], mujoco.mjtConstraint
         kinds = {_LIMIT_KINDS[m.jnt_type[joint]] for joint in ids[types == row.mjCNSTR_LIMIT_JOINT]}
         kinds |= {_TENDON_LIMIT for _ in ids[types == row.mjCNSTR_LIMIT_TENDON]}
-        kinds |= {_contact_kind(m, d.contact.geom[k]) for k in set(ids[types >= int(row.mjCNSTR_CONTACT_FRICTIONLESS)])}
+        contacts = (types >= int(row.mjCNSTR_CONTACT_FRICTIONLESS)) & (types <= int(row.mjCNSTR_CONTACT_ELLIPTIC))
+        kinds |= {_contact_kind(m, d.contact.geom[k]) for k in set(ids[contacts])}
         return Case(q, v, frozenset(kinds), act)
 
     def _scrambled(self, q: Array) -> Array:

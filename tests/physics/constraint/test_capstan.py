@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 import pytest
-from physics.parity import MODELS
+from physics.parity import MODELS, sample
 from physics.smooth.test_tendon_armature import assert_forces_match
 
 from phyz_env import PhyzVectorEnv
@@ -37,6 +37,11 @@ def test_bends_that_hold_and_that_slip_either_way(integrator, friction):
     v = rng.normal(size=(count, m.nv)) * 10 ** rng.uniform(-3, 0.5, (count, 1))
     worlds = assert_forces_match(m, *(x.astype(np.float32) for x in (q, v, ctrl)))
     assert sum(abs(d.qfrc_constraint).max() > 0.1 for d in worlds) == count
+
+
+def test_verify_does_not_take_a_bend_for_a_contact():
+    _, cases, _ = sample(MODELS / "constraints" / "capstans.xml", 5, 0)
+    assert [case.kinds for case in cases] == [frozenset()] * 5
 
 
 @pytest.mark.slow

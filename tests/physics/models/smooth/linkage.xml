@@ -1,5 +1,6 @@
 <!-- Polynomial springs and dampers on every kind of joint and tendon, and slider-cranks. -->
 <mujoco>
+  <option gravity="0 0 -0.5"/>
   <default>
     <geom type="capsule" size="0.04 0.1" pos="0.02 0.01 -0.1" contype="0" conaffinity="0"/>
     <joint armature="0.01" stiffness="1 -0.5 0.3" damping="0.05 0.02 0.004"/>
@@ -32,7 +33,7 @@
   </tendon>
   <actuator>
     <position cranksite="pin" slidersite="guide" cranklength="1.5" kp="2" kv="0.5" gear="2"/>
-    <velocity cranksite="pin" slidersite="bore" cranklength="0.4" kv="0.2"/>
+    <velocity cranksite="pin" slidersite="bore" cranklength="0.0001" kv="0.2"/>
     <velocity cranksite="pin" slidersite="nose" cranklength="3" kv="0.3"/>
   </actuator>
 </mujoco>
