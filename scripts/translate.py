@@ -37,6 +37,7 @@ from phyz_env._verify.posed import pair_kernel
 from phyz_env.compute import Device, Restriction, Sheaf, default_device, pack_chw
 from phyz_env.compute._activations import ACTIVATIONS
 from phyz_env.compute._matmul import TILES, matmul
+from phyz_env.tasks import Task, World
 
 DEFAULT_LIMITS = {
     "max-storage-buffers-per-shader-stage": 8,
@@ -71,6 +72,30 @@ ROPE = """<mujoco><worldbody>
     <site site="end"/><site site="eye" capstan="0.3"/><site site="load"/>
 </spatial></tendon></mujoco>"""
 NO_SLIP = ROPE.replace(' capstan="0.3"', "").replace("<mujoco>", '<mujoco><option noslip_iterations="2"/>')
+
+
+class Thorough(Task):
+    """Takes the paths of the kernels that only some tasks do."""
+
+    xml_file, tables = EVERY_SHAPE, {"heights": np.arange(3)}
+    env_keywords = {"actuation": "joints"}  # noqa: RUF012
+    settle_steps: int = 0
+
+    def reset(self, world: World) -> None:
+        def lift() -> None:
+            world.qpos[2] += world.tables["heights"][world.random.integers(3)] + world.random.exponential()
+
+        world.repeat(lift, until=lambda: world.ncon == 0)
+        world.settle(self.settle_steps)
+
+    def substep(self, world: World) -> Any:
+        return world.ctrl + world.qfrc_bias
+
+    def reward(self, world: World) -> float:
+        return 0.0
+
+    def observe(self, world: World) -> Any:
+        return world.qpos
 
 
 class Source(NamedTuple):
@@ -114,6 +139,7 @@ def use_variants(device: Device) -> None:
     vary = {"body_mass": {"scale": (0.9, 1.1)}, "geom_friction": {"scale": (0.9, 1.1)}}
     for layout in LAYOUTS:
         use_env(device, task="Hopper-v5", vary=vary, layout=layout)
+        use_env(device, task=Thorough, settle_steps=2 * (layout != "lockstep"), layout=layout)
         use_env(device, EVERY_SHAPE, layout=layout)
         use_env(device, EVERY_SHAPE.replace('<geom type="hfield" hfield="hills"/>', ""), layout=layout)
     use_env(device, ROPE)

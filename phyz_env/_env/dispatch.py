@@ -29,7 +29,7 @@ class _Part(NamedTuple):
     """What one dispatch does of a step. The fields are those of settings.wgsl."""
 
     substeps: int = 0
-    resume: bool = False
+    resume: int = 0
     finish: bool = True
     phase: int = 0
 
@@ -62,9 +62,12 @@ class Dispatcher:
         self._owned, self._kernels, self._config, self._stride = owned, kernels, config, buffers.stride
         self._device, self._program = device, program
         self._substeps = sizing.substeps_per_dispatch(device, config.model, config.frame_skip)
+        settle = range(program.settle_steps)
+        self._settling = sizing.ranges(settle, sizing.substeps_per_dispatch(device, config.model, len(settle) or 1))
+        longest = max([self._substeps, *map(len, self._settling)])
         self.worlds_per_dispatch = sizing.worlds_per_dispatch(device, program, buffers.count, scratch_bytes)
-        self.safe_worlds = sizing.whole_groups(sizing.safe_worlds(device, config.model, self._substeps))
-        long = buffers.count > self.safe_worlds or self._substeps < config.frame_skip
+        self.safe_worlds = sizing.whole_groups(sizing.safe_worlds(device, config.model, longest))
+        long = buffers.count > self.safe_worlds or self._substeps < config.frame_skip or len(self._settling) > 1
         self.separate_submits = long and runtime.has_watchdog(device)
         words = [program.table, *(table.ravel().view(np.uint32) for table in buffers.tables.values())]
         table = self._table = owned.upload(np.concatenate(words))
@@ -102,26 +105,43 @@ class Dispatcher:
 
     def longest_submission(self, worlds: range) -> Command:
         """As much work as one submission of a step holds, for timing."""
+        if self._settling and len(self._settling[0]) > self._substeps:
+            return self.reset(worlds)
         return self._record(worlds, _STEP, self._substeps)
 
     def _record(self, worlds: range, command: int, substeps: int) -> Command:
         """The scratch buffers serve one range of worlds at a time, so each range takes its whole step in turn."""
         runs = sizing.ranges(range(substeps), self._substeps) or [range(0)]
-        parts = [_Part(len(run), run.start > 0, run.stop == substeps) for run in runs]
+        parts = [_Part(len(run), run.start, run.stop == substeps) for run in runs]
         commands = []
         for some in sizing.ranges(worlds, self.worlds_per_dispatch):
             dispatch = cache(partial(self._dispatch, some, command))
             if self._program.team:
-                commands += self._with_teams(dispatch, parts, resets=bool(command & _RESET))
+                commands += self._with_teams(dispatch, parts, command)
             else:
                 commands += [dispatch(_STEP_KERNEL, part) for part in parts]
         return (join_apart if self.separate_submits else join)(self._device, commands)
 
-    def _with_teams(self, dispatch: Callable[[int, _Part], Command], parts: list[_Part], resets: bool) -> list[Command]:
+    def _with_teams(self, dispatch: Callable[[int, _Part], Command], parts: list[_Part], command: int) -> list[Command]:
         """The task's kernel goes before and after the team's. A same-step reset takes another round."""
-        forces = [dispatch(_TEAM_KERNEL, _Part())] if self._program.reset_needs_forces else []
-        rounds = [forces if resets else [dispatch(_TEAM_KERNEL, part) for part in parts]]
-        rounds += [forces] if self._config.same_step and not resets else []
+
+        def stepped(part: _Part) -> Command:
+            if not self._program.has_substep:
+                return dispatch(_TEAM_KERNEL, part)
+            commands = []
+            for k in range(part.resume, part.resume + part.substeps):
+                commands += [dispatch(_STEP_KERNEL, _Part(resume=k))] if k else []
+                commands.append(dispatch(_TEAM_KERNEL, _Part(1, k, k + 1 == self._config.frame_skip)))
+            return join(self._device, commands)
+
+        runs = [] if command & _ONLY_OBSERVE else self._settling
+        settling = [dispatch(_TEAM_KERNEL, _Part(len(run), phase=1)) for run in runs]
+        forces = [*settling, dispatch(_TEAM_KERNEL, _Part())] if self._program.reset_needs_forces else []
+        if command & _RESET:
+            rounds = [forces]
+        else:
+            first = settling if self._config.autoreset == AutoresetMode.NEXT_STEP else []
+            rounds = [[*first, *map(stepped, parts)], *([forces] if self._config.same_step else [])]
         groups = [[dispatch(_STEP_KERNEL, _Part())]]
         for phase, physics in enumerate(rounds, 1):
             groups[-1] += physics[:1]

@@ -66,6 +66,11 @@ def needs_split_kernel(device: Device, model: Model, frame_skip: int) -> bool:
     return runtime.loop_cap(device) is not None or substeps_per_dispatch(device, model, frame_skip) < frame_skip
 
 
+def needs_split_settling(device: Device, model: Model, steps: int) -> bool:
+    """Whether the steps of `world.settle` take several dispatches, which only the team engine can give them."""
+    return steps > 0 and needs_split_kernel(device, model, steps + 1)
+
+
 def safe_worlds(device: Device, model: Model, substeps: int) -> int:
     """How many worlds can share a submission on any GPU, without a measurement."""
     return _SAFE_COST // (_cost(model) * substeps * runtime.watchdog_haste(device))

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -63,9 +64,15 @@ class Stepper:
         self._of_roomy, self._roomy = runtime.Allocations(device), None
         self._least_friction = config.validity.least_friction
         self._options = options_for(config, device, self._least_friction)
-        self.steps_per_submission = sizing.steps_per_submission(device, config.model, config.frame_skip, config.count)
         with _notice_if_slow(config.source.name, self.device):
-            self.program = program = _program(config, self._options)
+            program = _program(config, self._options)
+            if not program.team and sizing.needs_split_settling(device, config.model, program.settle_steps):
+                self._config = config = replace(config, keywords=config.keywords | {"layout": "team"})
+                self._options = options_for(config, device, self._least_friction)
+                program = _program(config, self._options)
+            self.program = program
+            substeps = config.frame_skip + program.settle_steps
+            self.steps_per_submission = sizing.steps_per_submission(device, config.model, substeps, config.count)
             sizes = {"the results": program.results.rows, "the state": max(program.state.rows, config.model.nq)}
             check_fits(device, config.count, sizes, WORLDS_PER_BLOCK)
             self._allocate_or_refuse(compile_kernels(device, program))

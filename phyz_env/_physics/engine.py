@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from phyz_env._physics.collision.driver import Collision
 from phyz_env._physics.data.data import Data, State
 from phyz_env._physics.data.solution import Solution
 from phyz_env._physics.integrators import CARRIES, Carry
@@ -40,12 +41,17 @@ class Engine(ABC):
         self._latest = self.variables("latest", m.nq + 2 * m.nv, cold=True)
         self._carry = Carry(m, skeleton.wide, self.variables)
         extras = {"act": self._act, "mocap_pos": skeleton.mocap_pos, "mocap_quat": skeleton.mocap_quat}
+        skeleton.eq_active = extras["eq_active"] = self.variables("eq_active", len(m.eq_type) * m.switches_equalities)
         extras |= dict(zip(CARRIES, self._carry.parts, strict=True)) | {HISTORY: self._history}
         self.extra_state = {name: x for name, x in extras.items() if len(x)}  # What a world keeps besides q and v.
 
     @abstractmethod
     def variables(self, name: str, width: int, *, cold: bool = False) -> Variables:
         """A vector that lasts from before the physics until after it. A `cold` one is seldom used."""
+
+    @abstractmethod
+    def probed_collision(self) -> Collision:
+        """The collision detection that a single invocation can run, for probe.py."""
 
     @abstractmethod
     def _forget_contacts(self) -> None: ...
@@ -55,16 +61,28 @@ class Engine(ABC):
         """Under RK4, has the sensors of `data` see the first stage, while all else sees the last."""
 
     def start(self, base: Vector, offset: Vector, v: Vector, ctrl: Vector) -> None:
+        self.place(base, offset)
+        self.set_controls(ctrl)
+        self._velocity.set(v)
+        self._forget_contacts()
+
+    def place(self, base: Vector, offset: Vector) -> None:
         self._base.set(base)
+        self._offset.set(offset)
+
+    def set_controls(self, ctrl: Vector) -> None:
         if self._joint_actuation:
             self._applied.set(ctrl)
         elif self.steady_forces:
             self._set_actuator_forces(*motor_forces(self.model, ctrl))
         else:
             self._ctrl.set(ctrl)
-        self._offset.set(offset)
-        self._velocity.set(v)
-        self._forget_contacts()
+
+    def now(self) -> State:
+        return State(self._offset.get(), self._velocity.get())
+
+    def kinematics_now(self) -> Kinematics:
+        return Kinematics(self.skeleton, self.base(), self._offset.get())
 
     def initial_extra_state(self, keyframe: int | None) -> dict[str, Vector]:
         m, mocap = self.model, self.model.body_mocapid >= 0
@@ -72,6 +90,7 @@ class Engine(ABC):
             "act": np.zeros(m.na) if keyframe is None else m.key_act[keyframe],
             "mocap_pos": m.body_pos[mocap] if keyframe is None else m.key_mpos[keyframe].reshape(-1, 3),
             "mocap_quat": m.body_quat[mocap] if keyframe is None else m.key_mquat[keyframe].reshape(-1, 4),
+            "eq_active": m.eq_active0.astype(float),
         }
         return {name: values.astype(object) for name, values in initial.items()}
 
@@ -80,16 +99,19 @@ class Engine(ABC):
         for name, variables in self.extra_state.items():
             variables.set(state.get(name, zeros(len(variables))).ravel())
 
-    def apply_force_to(self, body: int) -> str:
-        """Adds a body's `xfrc_applied` to the extra state, before the physics is traced, and gives its name there."""
-        name = f"xfrc_applied_{body}"
-        self.extra_state[name] = self.skeleton.xfrc_applied[body] = self.variables(name, 6)
-        return name
+    def add_applied_force(self, name: str) -> None:
+        """Adds "qfrc_applied" or "xfrc_applied_BODY" to the extra state, before the physics is traced."""
+        at_joints = name == "qfrc_applied"
+        variables = self.extra_state[name] = self.variables(name, self.model.nv if at_joints else 6)
+        if at_joints:
+            self.skeleton.qfrc_applied = variables
+        else:
+            self.skeleton.xfrc_applied[int(name.rpartition("_")[2])] = variables
 
     def clear_lag(self) -> None:
         """Lets `data` describe a state that has not been stepped."""
         self._latest.set([*self._offset.get(), *self._velocity.get(), *zeros(self.model.nv)])
-        self._actuate(Kinematics(self.skeleton, self.base(), self._offset.get()))
+        self._actuate(self.kinematics_now())
 
     def acceleration(self) -> Vector:
         return self._latest.get()[self.model.nq + self.model.nv :]
@@ -98,7 +120,7 @@ class Engine(ABC):
         return self.skeleton.split(self._base.get())[0]
 
     def data(self, base: Vector, just_reset: Scalar = False) -> Data:
-        now = State(self._offset.get(), self._velocity.get())
+        now = self.now()
         lagging = State(*np.split(self._latest.get(), np.cumsum([self.model.nq, self.model.nv]))[:2])
         data = Data(self.skeleton, base, now, lambda: lagging, self._applied.get(), self.solution)
         data.act, data.actuator_force = self._act.get(), self._actuator_force.get()

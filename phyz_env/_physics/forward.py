@@ -10,7 +10,6 @@ from phyz_env._physics.engine import Engine
 from phyz_env._physics.integrators import Point, RungeKutta, integrator_of
 from phyz_env._physics.model import Model
 from phyz_env._physics.smooth.coefficients import joint_armature
-from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.passive import applied_forces, fluid_forces, gravity_compensation, spring_damper_forces
 from phyz_env._physics.smooth.rne import inertial_forces, link_inertias
 from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
@@ -19,7 +18,7 @@ from phyz_env._trace.variables import Variables, variable, when
 
 
 class ThreadEngine(Engine):
-    shaders = ("physics/collision/collide", "physics/forward")  # besides those of the narrow phases
+    shaders = ("physics/collision/candidates", "physics/collision/collide", "physics/forward")  # and the narrow phases
 
     def __init__(self, model: Model, max_contacts: int | None = None, *, joint_actuation: bool = False) -> None:
         super().__init__(model, joint_actuation=joint_actuation)
@@ -35,6 +34,9 @@ class ThreadEngine(Engine):
 
     def variables(self, name: str, width: int, *, cold: bool = False) -> Variables:
         return Variables(name, width, cold=cold)
+
+    def probed_collision(self) -> Collision:
+        return self.collision
 
     def record(self, trace: Trace) -> dict[str, int | bool]:
         """Traces the stages, and gives the constants that the shaders need."""
@@ -64,7 +66,7 @@ class ThreadEngine(Engine):
             reading.set(data.sensor(sensor))
 
     def kinematics(self) -> None:
-        self.placed = Kinematics(self.skeleton, self.base(), self._offset.get())
+        self.placed = self.kinematics_now()
 
     def find_candidates(self) -> None:
         self.collision.find_candidates(self.placed)
@@ -78,7 +80,7 @@ class ThreadEngine(Engine):
         inertial = inertial_forces(kinematics, link_inertias(self.skeleton), rates)
         fluid = fluid_forces(kinematics, kinematics.motions(rates))
         self._actuate(kinematics)
-        at_joints = self._applied.get() + spring_damper_forces(kinematics, v)
+        at_joints = self._applied.get() + spring_damper_forces(kinematics, v) + self.skeleton.applied_at_joints()
         at_joints = at_joints + gravity_compensation(kinematics, by_actuators=False)
         on_links = (a + b - c for a, b, c in zip(fluid, applied_forces(kinematics), inertial, strict=True))
         self._forces = kinematics.to_links(at_joints) + kinematics.joint_forces(on_links)

@@ -1,5 +1,6 @@
 """A compiled model, frozen: read-only arrays under MuJoCo's names."""
 
+import copy
 import hashlib
 import pickle
 from itertools import compress
@@ -76,9 +77,9 @@ def element_name(source: Any, kind: str, index: int) -> str:
 def _frozen(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
-    copy = value.copy()
-    copy.flags.writeable = False
-    return copy
+    frozen = value.copy()
+    frozen.flags.writeable = False
+    return frozen
 
 
 class Model:
@@ -87,6 +88,8 @@ class Model:
     A URDF's geom may be several hulls, each a geom of the `MjModel`: see links.py. `geom_index` has the index by which
     users know each. That index is the one in `names` and `geom_friction`, which users address.
     """
+
+    switches_equalities = False
 
     def __init__(self, source: Any) -> None:
         fields = {name: _frozen(getattr(source, name)) for name in (*_SIZES, *ARRAY_FIELDS, *SENSOR_FIELDS)}
@@ -106,6 +109,12 @@ class Model:
         drawn = source.mesh_vert, source.mesh_face, source.site_dataid  # Sensors read these from `compiled`.
         fields["digest"] = hashlib.sha256(pickle.dumps((fields, drawn))).hexdigest()
         self.__dict__.update(fields, compiled=source, cells={})
+
+    def with_switches(self) -> "Model":
+        """A copy in which every equality has rows, so that each world can switch it on and off."""
+        other = copy.copy(self)
+        vars(other)["switches_equalities"] = True
+        return other
 
     @property
     def nominal(self) -> "Model":

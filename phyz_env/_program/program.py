@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from phyz_env._assets import shader
 from phyz_env._observations import entries
 from phyz_env._physics.collision.narrowphase import NarrowPhases
+from phyz_env._physics.collision.probe import record_gaps
 from phyz_env._physics.data.data import Data
 from phyz_env._physics.data.distances import measured_in
 from phyz_env._physics.forward import ThreadEngine
@@ -39,7 +40,7 @@ from phyz_env._program.randomisation.draws import VARIED, Draws
 from phyz_env._program.randomisation.variation import Variation
 from phyz_env._program.seeding import ziggurat_table
 from phyz_env._program.suspects import Suspect
-from phyz_env._program.task_stages import TaskStages
+from phyz_env._program.task_stages import SwitchesEqualities, TaskStages
 from phyz_env._tasks.base import Task
 from phyz_env._tasks.methods import Outcome
 from phyz_env._tasks.world.access import Named
@@ -104,6 +105,8 @@ class Program:
     reward_terms: tuple[str, ...]  # those that the info reports
     suspects: Sequence[Suspect]
     observe_digest: str  # of what the task's `observe` and `info` compute
+    has_substep: bool
+    settle_steps: int
 
 
 class _Physics(NamedTuple):
@@ -121,6 +124,13 @@ class _Physics(NamedTuple):
 
 def build_program(model: Model, task: Task, options: Options, dt: float = math.nan) -> Program:
     """With `dt`, the seconds in a step, a task's periodic functions of time stay exact in long episodes."""
+    try:
+        return _built(model, task, options, dt)
+    except SwitchesEqualities:
+        return _built(model.with_switches(), task, options, dt)
+
+
+def _built(model: Model, task: Task, options: Options, dt: float) -> Program:
     trace = Trace()
     trace.table += ziggurat_table().tolist()
     shared: dict[str, int | bool] = {f"STATUS_{flag.name}": flag.value for flag in Status}
@@ -129,8 +139,12 @@ def build_program(model: Model, task: Task, options: Options, dt: float = math.n
         stages = _Stages(model, task, options, dt)
         trace.stage(stages.draws.vary_model, resetting=BOOL)
         trace.stage(stages.task.begin_step)
+        trace.stage(stages.task.control_substep, index=U32)
+        trace.stage(stages.task.end_substeps)
         trace.stage(stages.load_state)
         trace.stage(stages.task.reset_state)
+        if stages.task.probes:
+            record_gaps(trace, stages.engine.probed_collision().pairs)
         trace.stage(stages.hold_state, fresh=BOOL)
         trace.stage(stages.engine.clear_lag)
         if isinstance(engine := stages.engine, ThreadEngine):
@@ -139,12 +153,14 @@ def build_program(model: Model, task: Task, options: Options, dt: float = math.n
             physics = _with_teams(trace, stages, engine, options, shared)
 
     constants = shared | {"RESET_NEEDS_FORCES": stages.needs_forces, "STEPS_DRAW": stages.task.steps_draw}
+    constants |= {"HAS_SUBSTEP": stages.task.declared.substeps, "SETTLE_STEPS": stages.task.settle_steps}
     constants |= {"TASK_TABLES": len(trace.table), "SUSPECT_SHIFT": suspects.SHIFT}
     constants |= {f"STATE_{name.upper()}": stages.state[name].row for name in _Stages.COUNTERS}
     constants |= {f"RESULT_{name.upper()}": stages.results[name].row for name in ("status", *FLAG_FIELDS, ALARMS)}
     shaders = (
         *(f"env/{name}" for name in ("settings", "numeric", "random", "loop_guard", "episode")),
         *physics.shaders,
+        *(["env/probe"] if stages.task.probes else []),
     )
     return Program(
         "\n".join([print_constants({**constants, **physics.constants}), *map(shader, shaders), physics.text]),
@@ -168,6 +184,8 @@ def build_program(model: Model, task: Task, options: Options, dt: float = math.n
         stages.reward_terms,
         stages.suspects,
         stages.task.methods.digest("observe", "info"),
+        stages.task.declared.substeps,
+        stages.task.settle_steps,
     )
 
 
@@ -182,6 +200,7 @@ def _with_threads(trace: Trace, stages: "_Stages", engine: ThreadEngine, options
     printed = print_trace(trace)
     large = sum(printed.operations[name] for name in names) > _LOCKSTEP_OPERATIONS
     lockstep = large if options.lockstep is None else options.lockstep
+    lockstep &= not stages.task.settle_steps  # The other worlds would take those steps too.
     constants |= phases.constants | {
         "WORKGROUP_SIZE": _LOCKSTEP_WORKGROUP if lockstep else _FREE_WORKGROUP,
         "LOCKSTEP": lockstep,
@@ -198,7 +217,9 @@ def _with_teams(
     assert options.team
     stages.record_report(trace)
     stages.needs_forces |= engine.actuates_after_reset(trace)
-    phases = _narrow_phases(trace, engine.model, ()) if measured_in(trace).phases else None
+    probed = engine.record_probe(trace) if stages.task.probes else None
+    colliding = probed.narrow_phases.types if probed else ()
+    phases = _narrow_phases(trace, engine.model, colliding) if probed or measured_in(trace).phases else None
     printed, handover = print_trace(trace), engine.handover
     team = build_team_kernel(
         engine,
@@ -208,8 +229,12 @@ def _with_teams(
         shared | {"FIRST_VARIED": stages.draws.first_row},
     )
     constants = handover.constants() | {"ROW_WORDS": handover.words, "MAX_CONTACTS": team.max_contacts}
-    constants |= phases.constants if phases else {}
-    shaders = (*(phases.shaders if phases else ()), "env/team_step")
+    constants = (probed.constants() if probed else {}) | (phases.constants if phases else {}) | constants
+    shaders = (
+        *(phases.shaders if phases else ()),
+        *(["physics/collision/candidates"] if probed else ()),
+        "env/team_step",
+    )
     words = handover.words + printed.scratch_words
     contacts = engine.contacts_are_read * handover.solutions * team.max_contacts * CONTACT_WORDS
     sizes = team.max_contacts, words + contacts

@@ -4,30 +4,37 @@ import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from phyz_env._physics.collision.probe import Touching, probe
 from phyz_env._physics.data.data import Data, State
 from phyz_env._physics.data.solution import UNSOLVED
 from phyz_env._physics.engine import Engine
 from phyz_env._physics.integrators import V_CARRY
-from phyz_env._program.buffers import STATE, Fields, load, load_field, store, store_field
+from phyz_env._program.applied import AppliedForces
+from phyz_env._program.buffers import STATE, Field, Fields, load, load_field, store, store_field
 from phyz_env._program.constants import TracedConstants
 from phyz_env._tasks.arrays.counts import KnownPlace, step_count
 from phyz_env._tasks.base import Task, parameters
 from phyz_env._tasks.declarations import Declarations
 from phyz_env._tasks.methods import Outcome, TaskMethods
-from phyz_env._tasks.world.access import IN_CONTROL, IN_RESET, IN_UPDATE, MOCAP, Access, Knows, Named
-from phyz_env._tasks.world.readings import Readings, TracedReadings
+from phyz_env._tasks.world.access import HELD, IN_CONTROL, IN_RESET, IN_SUBSTEP, IN_UPDATE, Access, Knows, Named, copied
+from phyz_env._tasks.world.readings import ProbedReadings, Readings, TracedReadings
 from phyz_env._tasks.world.streams import TracedStream
-from phyz_env._trace.graph import Node, Scalar, Vector
+from phyz_env._trace.graph import F32, Node, Scalar, Vector, current_block, pure
 from phyz_env._trace.ops import clip, equal, magnitude_bits, same, to_bits, vector, where, zeros
-from phyz_env._trace.variables import Place
+from phyz_env._trace.variables import Place, loop, when
 
 # These begin the names of the task's own fields of the worlds' state.
 PARAMETER, MEMORY, PERSISTENT = "parameter ", "memory ", "persistent "
+SUBSTEP = "substep"  # a field of the state: the copy of the memory and the controls that `substep` works on
 _FIRST_CONTROLS = "first_controls"  # a field of the state, unless every reset leaves the same
+
+
+class SwitchesEqualities(Exception):
+    """The task changes `eq_active`, so it must be traced again with the model `with_switches`."""
 
 
 class TaskReport(NamedTuple):
@@ -53,17 +60,29 @@ class TaskStages:
         self._parameter_names = list(given := parameters(task))
         for name, value in given.items():
             fields.add(PARAMETER + name, *np.shape(value))
+        first_kept = fields.rows
         for kind, shapes in declared.kept.items():
             for name, shape in shapes.items():
                 fields.add(f"{kind} {name}", *shape)
         if declared.controls:
             fields.add("controls", self._controls)
+        self._changed_rows = range(first_kept, fields.rows)  # by `substep`
+        if declared.substeps:
+            fields.add(SUBSTEP, len(self._changed_rows))
+        self._forces = AppliedForces(engine, fields, joints=joints)
+        self.settle_steps = 0
+        self._probed: tuple[Any, Touching] | None = None
         self._draws, self._step_streams = itertools.count(1), list[TracedStream]()
 
     @property
     def steps_draw(self) -> bool:
         """Whether more than `reset` takes from the world's stream."""
         return any(stream.is_used for stream in self._step_streams)
+
+    @property
+    def probes(self) -> bool:
+        """Whether `reset` asks for contacts, and the model can have any."""
+        return self._probed is not None and bool(self._probed[1].pairs)
 
     def action(self) -> Vector:
         return load("action", self.declared.action_bounds.shape[1])
@@ -76,18 +95,16 @@ class TaskStages:
 
     def begin_step(self) -> None:
         """Runs `control`, once for each step. It changes only the buffers, from which the physics then starts."""
-        if not self.declared.controls:
+        if not self.declared.has_control:
+            if self.declared.controls:
+                store_field(self._fields["controls"], self.declared.default_controls(self._clipped_action()))
             return
         access = self._before()
         state = access.state
-        state |= {name: self._stored(name).reshape(-1, width) for name, width in MOCAP.items()}
-        state |= {
-            "ctrl": self.controls(),
-            "action": self._clipped_action(),
-            "xfrc_applied": zeros(self._model.nbody, 6),
-        }
+        state |= self._held(self._stored) | self._forces.from_control()
+        state |= {"ctrl": self.controls(), "action": self._clipped_action()}
         state |= self._clock(_elapsed())
-        old = {name: values.copy() for name, values in state.items()}
+        old = copied(state)
         access = replace(access, kept=self._kept(), writable=IN_CONTROL, stream=self._step_stream())
         if self._refresh:
             self._place_mocap(state)
@@ -98,12 +115,33 @@ class TaskStages:
             store("v", state["qvel"])
             kept = where(vector(map(equal, old["qvel"], state["qvel"])), self._stored(V_CARRY), 0.0)
             store_field(self._fields[V_CARRY], kept)
-        for name in MOCAP:
-            if not all(map(same, old[name].flat, state[name].flat)):
-                store_field(self._fields[name], state[name].flat)
-        for body, wrench in enumerate(state["xfrc_applied"]):
-            if not all(same(x, 0.0) for x in wrench):
-                store_field(self._fields.add(self._engine.apply_force_to(body), 6), wrench)
+        for name in self._changed(old, state):
+            store_field(self._fields[name], state[name].flat)
+        self._forces.store(state)
+
+    def control_substep(self, index: Scalar) -> None:
+        """Runs `substep`. It works on a copy of the memory, so that a world can be stepped again from its start."""
+        if not self.declared.substeps:
+            return
+        engine, controls = self._engine, self._fields["controls"]
+        shift = self._fields[SUBSTEP].row - self._changed_rows.start
+        when(equal(index, np.uint32(0)), lambda: _copy_rows(self._changed_rows, 0, shift))
+        data = self._data(engine.base(), engine.now())
+        state = {"qpos": data.qpos, "qvel": data.qvel, "act": self._present("act")} | self._held(self._present)
+        state |= {"ctrl": self.controls(), "action": self._clipped_action()} | self._forces.from_control()
+        state |= self._clock(_elapsed()) | {"substep": np.array(pure("f32", F32, index), object)}
+        readings, rights = TracedReadings(data), (IN_SUBSTEP, Knows.VELOCITIES)
+        access = Access("", self._model, self._constants, lambda _: readings, state, self._kept(shift), *rights)
+        ctrl = self.methods.substep(access)
+        self._keep(access, shift)
+        self._forces.apply(state)
+        engine.set_controls(ctrl)
+        latest = load_field(field := Field(controls.row + shift, controls.shape))
+        store_field(field, where(_is_finite(latest), ctrl, latest))  # One that is not finite stays, to be reported.
+
+    def end_substeps(self) -> None:
+        if self.declared.substeps:
+            _copy_rows(self._changed_rows, self._fields[SUBSTEP].row - self._changed_rows.start, 0)
 
     def reset_state(self) -> None:
         m, engine, key = self._model, self._engine, self.declared.keyframe
@@ -116,8 +154,11 @@ class TaskStages:
 
         kept = self._kept() | {"memory": {name: zeros(*shape) for name, shape in self.declared.kept["memory"].items()}}
         rights = IN_RESET, Knows.VELOCITIES, TracedStream(self._draws)
+        old = copied(state)
         self.methods.reset(access := Access("", m, self._constants, self._posed, state, kept, *rights))
+        self._changed(old, state)
         self._keep(access)
+        self.settle_steps = access.settle_steps
         base, offset = engine.skeleton.split(state["qpos"])
         engine.start(base, offset, state["qvel"], state["ctrl"])
         engine.set_extra_state(state)
@@ -137,11 +178,9 @@ class TaskStages:
 
     def report(self, after: Data, base: Vector, resetting: Scalar, fresh: Scalar) -> TaskReport:
         """Runs the methods that follow the physics. A world that has not just stepped runs all, and keeps only some."""
-        methods, extra = self.methods, self._engine.extra_state
-        state = {"qpos": after.qpos, "qvel": after.qvel, "act": after.act, "xfrc_applied": zeros(self._model.nbody, 6)}
-        state |= {name: (extra[name].get() if name in extra else zeros(0)).reshape(-1, n) for name, n in MOCAP.items()}
-        for body, variables in self._engine.skeleton.xfrc_applied.items():
-            state["xfrc_applied"][body] = variables.get()
+        methods = self.methods
+        state = {"qpos": after.qpos, "qvel": after.qvel, "act": after.act}
+        state |= self._held(self._present) | self._forces.present()
         action = self._clipped_action()
         state |= {"action": action, "ctrl": self.controls() if self.declared.controls else action}
         state |= self._clock(finished := _elapsed() + 1)
@@ -158,24 +197,22 @@ class TaskStages:
         seen.state |= self._clock(where(resetting, _elapsed(), finished))
         observation = methods.observe(replace(seen, stream=self._step_stream()))
         info = methods.info(seen)
-        needs_forces = after.needs_forces or bool(seen.solver_reads)
+        needs_forces = after.needs_forces or bool(seen.solver_reads) or self.settle_steps > 0
         report = TaskReport(observation, info, judge(), needs_forces)
-        for name in (
-            MOCAP.keys() & extra.keys() if self.declared.updates else ()
-        ):  # Only now, since poses are found lazily.
-            extra[name].set(seen.state[name].ravel())
+        for name in self._changed(step.state, seen.state):  # Only now, since poses are found lazily.
+            self._engine.extra_state[name].set(seen.state[name].ravel())
         return report
 
     def _update(self, seen: Access, step: Access, resetting: Scalar) -> None:
         """Gives `seen` what `update` leaves, but for a world that was just reset."""
-        state, kept = step.state | {name: step.state[name].copy() for name in MOCAP}, self._kept()
+        state, kept = step.state | {name: step.state[name].copy() for name in HELD}, self._kept()
         stream = self._step_stream(skip=resetting)
         self.methods.update(replace(step, state=state, kept=kept, writable=IN_UPDATE, stream=stream))
 
         def chosen(old: Vector, new: Vector) -> Vector:
             return vector(where(resetting, old.ravel(), new.ravel())).reshape(old.shape)
 
-        seen.state |= {name: chosen(step.state[name], state[name]) for name in MOCAP}
+        seen.state |= {name: chosen(step.state[name], state[name]) for name in HELD}
         seen.kept = {
             kind: {name: chosen(old, kept[kind][name]) for name, old in arrays.items()}
             for kind, arrays in (step.kept or {}).items()
@@ -200,7 +237,30 @@ class TaskStages:
 
     def _posed(self, state: Named) -> Readings:
         self._place_mocap(state)
-        return TracedReadings(self._data(zeros(self._model.nq), State(state["qpos"].copy(), state["qvel"].copy())))
+        data = self._data(zeros(self._model.nq), State(state["qpos"].copy(), state["qvel"].copy()))
+        return ProbedReadings(data, lambda: self._touching(state))
+
+    def _touching(self, state: Named) -> Touching:
+        """Each collision pass lengthens the kernel, so the latest serves until the pose changes."""
+        pose = current_block(), *(x for name in ("qpos", "mocap_pos", "mocap_quat") for x in state[name].flat)
+        if self._probed is None or self._probed[0] != pose:
+            self._engine.place(*self._engine.skeleton.split(state["qpos"]))
+            self._probed = pose, probe(self._engine.probed_collision().pairs)
+        return self._probed[1]
+
+    def _held(self, read: Callable[[str], Vector]) -> Named:
+        held = {name: read(name).reshape(shape) for name, shape in HELD.items()}
+        return held if self._model.switches_equalities else held | {"eq_active": vector(self._model.eq_active0 * 1.0)}
+
+    def _changed(self, old: Named, new: Named) -> list[str]:
+        """Which of the mocap poses and `eq_active` a method has changed."""
+        names = [name for name in HELD if not all(map(same, old[name].flat, new[name].flat))]
+        if "eq_active" in names and not self._model.switches_equalities:
+            raise SwitchesEqualities
+        return names
+
+    def _present(self, name: str) -> Vector:
+        return self._engine.extra_state[name].get() if name in self._engine.extra_state else zeros(0)
 
     def _place_mocap(self, state: Named) -> None:
         self._engine.skeleton.mocap_pos.set(state["mocap_pos"].ravel())
@@ -222,18 +282,23 @@ class TaskStages:
     def _parameters(self) -> Named:
         return {name: self._stored(PARAMETER + name) for name in self._parameter_names}
 
-    def _kept(self) -> dict[str, Named]:
-        return {kind: {x: self._stored(f"{kind} {x}") for x in names} for kind, names in self.declared.kept.items()}
+    def _kept_field(self, kind: str, name: str, shift: int) -> Field:
+        row, shape = self._fields[f"{kind} {name}"]
+        return Field(row + shift, shape)
 
-    def _keep(self, access: Access) -> None:
+    def _kept(self, shift: int = 0) -> dict[str, Named]:
+        """With `shift`, from the rows that lie so much further on."""
+        return {
+            kind: {x: load_field(self._kept_field(kind, x, shift)).reshape(shape) for x, shape in shapes.items()}
+            for kind, shapes in self.declared.kept.items()
+        }
+
+    def _keep(self, access: Access, shift: int = 0) -> None:
         """No reset would clear a NaN from the persistent memory, so an entry keeps its value in place of one."""
-        assert access.kept
-        for name, values in access.kept["memory"].items():
-            store_field(self._fields[MEMORY + name], values.flat)
-        for name, values in access.kept["persistent"].items():
-            finite = vector(magnitude_bits([x]) < to_bits(np.inf) for x in values.flat)
-            field = self._fields[PERSISTENT + name]
-            store_field(field, where(finite, values.ravel(), load_field(field)))
+        for kind, arrays in (access.kept or {}).items():
+            for name, values in arrays.items():
+                field, new = self._kept_field(kind, name, shift), values.ravel()
+                store_field(field, where(_is_finite(new), new, load_field(field)) if kind == "persistent" else new)
 
     def _step_stream(self, skip: Scalar = False) -> TracedStream:
         self._step_streams.append(TracedStream(self._draws, skip=skip))
@@ -242,6 +307,15 @@ class TaskStages:
     def _clock(self, elapsed: Node | None) -> Named:
         steps = 0.0 if elapsed is None else step_count(elapsed)
         return {"steps": np.array(steps, object), "dt": np.array(self._dt.load(), object)}
+
+
+def _is_finite(values: Vector) -> Vector:
+    return vector(magnitude_bits([x]) < to_bits(np.inf) for x in values)
+
+
+def _copy_rows(rows: range, source: int, target: int) -> None:
+    """`source` and `target` are shifts of the rows."""
+    loop(rows.start, rows.stop, lambda row, _: STATE.store(STATE.load(row + source), row + target))
 
 
 def _elapsed() -> Scalar:

@@ -18,11 +18,11 @@ from phyz_env._tasks.base import parameters
 from phyz_env._tasks.declarations import Declarations, replacing_table
 from phyz_env._tasks.methods import Outcome, TaskMethods
 from phyz_env._tasks.stand_in import TRACING, standing_in
-from phyz_env._tasks.world.access import IN_CONTROL, IN_RESET, IN_UPDATE, MOCAP, Access, Knows, Named, copied
+from phyz_env._tasks.world.access import HELD, IN_CONTROL, IN_RESET, IN_SUBSTEP, IN_UPDATE, Access, Knows, Named, copied
 from phyz_env._tasks.world.streams import NumpyStream
 from phyz_env._trace.graph import Vector
 
-_STATE = ("qpos", "qvel", "act", *MOCAP)
+_STATE = ("qpos", "qvel", "act", *HELD)
 
 
 class Seen(NamedTuple):
@@ -47,7 +47,7 @@ class MujocoWorld:
         self.kept = {kind: self.zeros(kind) for kind in declared.kept}
         self._tables, self.steps = {name: _widened(table) for name, table in declared.tables.items()}, 0
         self._action = np.zeros(declared.action_bounds.shape[1])
-        self._solves_at_reset = False
+        self._solves_at_reset = self._settles = False
 
     def index(self) -> float:
         return float(self._index)
@@ -79,29 +79,37 @@ class MujocoWorld:
             access = self._access(self.data, writable=IN_RESET, stream=stream)
             methods.reset(access := replace(access, readings=self._posed, knows=Knows.VELOCITIES))
             self._write(access)
+            if access.settle_steps:
+                mujoco.mj_step(self.compiled, self.data, access.settle_steps)
+            self._settles = access.settle_steps > 0
             self.forward()
             return self._observe(methods, stream, self.data, just_reset=True)
 
     def forward(self) -> None:
         mujoco.mj_forward(self.compiled, self.data)
-        if self._solves_at_reset:  # Otherwise `cfrc_ext` is 0 after a reset, as in Gymnasium.
+        if self._solves_at_reset or self._settles:  # Otherwise `cfrc_ext` is 0 after a reset, as in Gymnasium.
             mujoco.mj_rnePostConstraint(self.compiled, self.data)
 
     def step(self, action: Vector, generator: np.random.Generator) -> tuple[Outcome, Seen]:
         m, d, stream = self.compiled, self.data, NumpyStream(generator)
         self._action = np.clip(action, *self.declared.action_bounds) if self._config.options.clip_actions else action
-        d.xfrc_applied[:] = 0
+        d.xfrc_applied[:], d.qfrc_applied[:] = 0, self.ctrl if self._joints else 0
         with self._methods() as methods:
             start = self._refreshed(copy.copy(d))
             knows = Knows.VELOCITIES if self._config.task.refresh else Knows.POSES
             access = self._access(start, writable=IN_CONTROL, knows=knows, stream=stream)
-            controls = methods.control(access) if self.declared.controls else self._action
+            controls = (
+                methods.control(access) if self.declared.has_control else self.declared.default_controls(self._action)
+            )
             self._write(access)
             self.ctrl[:] = controls
             state = {name: np.array(getattr(d, name)) for name in ("qpos", "qvel", "act")}
             previous = Access("world.previous", self._config.model, self, access.readings, state)
 
-            mujoco.mj_step(m, d, self._config.frame_skip)
+            if self.declared.substeps:
+                self._substeps(methods)
+            else:
+                mujoco.mj_step(m, d, self._config.frame_skip)
             mujoco.mj_rnePostConstraint(m, d)
             self.steps, now = self.steps + 1, self._refreshed(d)
             access = self._access(now, knows=Knows.FORCES, previous=previous)
@@ -109,6 +117,19 @@ class MujocoWorld:
             methods.update(access := replace(access, writable=IN_UPDATE, stream=stream))
             self._write(access)
             return outcome, self._observe(methods, stream, now)
+
+    def _substeps(self, methods: TaskMethods) -> None:
+        state = self._access(self.data).state
+        given = {name: state[name] for name in state.keys() & {"ctrl", *IN_SUBSTEP}}
+        for k in range(self._config.frame_skip):
+            mujoco.mj_step1(self.compiled, self.data)
+            access = self._access(self.data, writable=IN_SUBSTEP, knows=Knows.VELOCITIES)
+            access.state |= copied(given) | {"substep": np.array(float(k))}
+            self.ctrl[:] = controls = methods.substep(access)
+            self._write(access)
+            if not np.isfinite(controls).all():
+                return
+            mujoco.mj_step(self.compiled, self.data)
 
     def _observe(self, methods: TaskMethods, stream: NumpyStream, now: Any, *, just_reset: bool = False) -> Seen:
         access = self._access(now, knows=Knows.FORCES)
@@ -129,7 +150,8 @@ class MujocoWorld:
                 yield TaskMethods(stand_in, self.declared.control_count, dict)
 
     def _access(self, poses: Any, **rights: Any) -> Access:
-        state = {name: np.array(getattr(self.data, name)) for name in (*_STATE, "xfrc_applied")}
+        forces = ("xfrc_applied",) if self._joints else ("xfrc_applied", "qfrc_applied")
+        state = {name: np.array(getattr(self.data, name), float) for name in (*_STATE, *forces)}
         state |= {"ctrl": self.ctrl.copy(), "action": self._action}
         state |= {"steps": np.array(float(self.steps)), "dt": np.array(self._config.dt)}
         readings = MujocoReadings(self.compiled, poses, self.data, joint_actuation=self._joints)
@@ -138,7 +160,10 @@ class MujocoWorld:
 
     def _write(self, access: Access) -> None:
         for name in access.state.keys() & set(access.writable):
-            (self.ctrl if name == "ctrl" else getattr(self.data, name))[:] = access.state[name]
+            values = access.state[name]
+            (self.ctrl if name == "ctrl" else getattr(self.data, name))[:] = (
+                values != 0 if name == "eq_active" else values
+            )
         assert access.kept
         old, new = self.kept["persistent"], access.kept["persistent"]
         finite = {name: np.where(np.isfinite(values), values, old[name]) for name, values in new.items()}

@@ -92,8 +92,15 @@ class Task(ABC):
         """Changes the start of an episode: the state, the controls, the mocap poses, and the memory, which is 0."""
 
     def control(self, world: World) -> Any:
-        """The controls for `world.action`. It may also change `qvel`, `xfrc_applied`, mocap poses and the memory."""
+        """The controls for `world.action`. It may also change `qvel`, applied forces, and what `update` may."""
         return world.action
+
+    def substep(self, world: World) -> Any:
+        """The controls for one physics step. `world.ctrl` is what `control` gave, and poses and velocities do not lag.
+
+        It may also change `xfrc_applied` and `qfrc_applied` for this physics step, and the memory.
+        """
+        return world.ctrl
 
     @abstractmethod
     def reward(self, world: World) -> Any:
@@ -112,7 +119,7 @@ class Task(ABC):
         return {}
 
     def update(self, world: World) -> None:  # noqa: B027
-        """Changes the memory and the mocap poses, after the reward and before the observation."""
+        """Changes the memory, the mocap poses and `eq_active`, after the reward and before the observation."""
 
     @abstractmethod
     def observe(self, world: World) -> Any:

@@ -42,13 +42,18 @@ class Declarations:
         self._task, self._model = task, model
         self._control_bounds = control_bounds(model, joint_actuation)
         self.control_count: int = self._control_bounds.shape[1]
-        self.controls, self.updates = overrides(task, "control"), overrides(task, "update")
+        self.has_control, self.substeps, self.updates = (overrides(task, x) for x in ("control", "substep", "update"))
+        self.controls = self.has_control or self.substeps
         self.kept: dict[str, dict[str, tuple[int, ...]]] = {}
         for kind in KEPT:
             self.kept[kind] = self._declared(kind, self._shapes)
         self.tables = self._declared("tables", _tables)
         self.action_bounds = self._declared("action_space", self._action_bounds)
         self.keyframe = self._declared("keyframe", lambda x: x if x is None else model.index("keyframe", x))
+
+    def default_controls(self, action: NDArray[Any]) -> NDArray[Any]:
+        """Those of a task without `control`. They are 0 if only its `substep` can tell what the action means."""
+        return action if len(action) == self.control_count else np.full(self.control_count, 0.0, action.dtype)
 
     def _declared(self, name: str, checked: Callable[[Any], T]) -> T:
         with located(self._task, name):

@@ -46,9 +46,14 @@ class TaskMethods:
 
     def reset(self, access: Access) -> None:
         self._call("reset", access, _nothing)
+        with checking_result(self._task, "reset"):
+            access.check_settled()
 
     def control(self, access: Access) -> Vector:
         return self._call("control", access, self._controls)
+
+    def substep(self, access: Access) -> Vector:
+        return self._call("substep", access, self._controls)
 
     def outcome(self, access: Access) -> Outcome:
         terms, reported = self._call("reward", access, self._terms)

@@ -84,7 +84,7 @@ class _Pair:
         envs, first = self._envs, self._references[0]
         q, v = (x.astype(np.float64) for x in envs.world_state.download())
         generators = envs.np_random
-        extra = [name for name in ("act", "mocap_pos", "mocap_quat") if name in self._attributes]
+        extra = [name for name in ("act", "mocap_pos", "mocap_quat", "eq_active") if name in self._attributes]
         held = {name: envs.get_attr(name) for name in (*extra, *first.memory, *first.persistent)}
         for k, expected in zip(worlds, theirs, strict=True):
             reference, data = self._references[k], self._references[k].data

@@ -1,8 +1,8 @@
 // The task's part in an env step or a reset, for one world: reward, termination, time limit, autoreset, observation.
 //
 // Traced from the model and the task (program.py): the constants in capitals that are not declared here, `vary_model`,
-// `begin_step`, `load_state`, `reset_state`, `hold_state`, `clear_lag`, `report`, `clear_report` and
-// `keep_final_report`.
+// `begin_step`, `control_substep`, `end_substeps`, `load_state`, `reset_state`, `hold_state`, `clear_lag`, `report`,
+// `clear_report` and `keep_final_report`.
 // `state` and `results` are tables of named fields (buffers.py).
 
 // The bits of a command. With none, it steps all worlds.
@@ -140,6 +140,9 @@ fn end_round(resetting: bool, first_round: bool, earlier: u32, faults: u32) -> u
     if faults == OUT_OF_ROOM && !resetting && (settings.command & MAY_WAIT) != 0u {
         results[at(RESULT_STATUS)] = OUT_OF_ROOM;
         return OUT_OF_ROOM;
+    }
+    if !resetting {
+        end_substeps();
     }
     let advances = !only_observes();
     load_stream(STEPS_DRAW);

@@ -17,3 +17,7 @@ fn may_leave(busy: bool) -> bool {
 fn runs_substeps(round: u32, resetting: bool) -> bool {
     return !resetting;
 }
+
+fn settle_steps(settles: bool) -> u32 {
+    return select(0u, SETTLE_STEPS, settles);
+}

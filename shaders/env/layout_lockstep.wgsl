@@ -28,3 +28,8 @@ fn may_leave(busy: bool) -> bool {
 fn runs_substeps(round: u32, resetting: bool) -> bool {
     return round == 0u;
 }
+
+// A task that settles never gets this layout.
+fn settle_steps(settles: bool) -> u32 {
+    return 0u;
+}

@@ -9,11 +9,11 @@ struct Settings {
     time_limit: u32,  // 0 for none
     substeps: u32,  // in this dispatch
     dt: f32,  // of a whole env step
-    resume: u32,  // an earlier dispatch began this step
+    resume: u32,  // how many substeps earlier dispatches of this step have taken
     finish: u32,  // this dispatch ends it
     zero: u32,
     // Only the team engine has these.
-    phase: u32,  // how many dispatches of the task's kernel this step has had
+    phase: u32,  // for the task's kernel, how many rounds this step has had; for the team's, 1 to settle resets
     scratch_words: u32,  // for each world
     contacts_at: u32,  // in a world's row of those; 0 if the task reads none
 }

@@ -25,9 +25,13 @@ fn faults() -> u32 {
     return status;
 }
 
-// With `hold`, only works out the forces of the present state.
-fn advance(substeps: u32, hold: bool) {
+// From the substep `hold_from` on, it only works out the forces of the present state.
+fn advance(substeps: u32, hold_from: u32, controlled: bool) {
     for (var substep = 0u; substep < substeps; substep++) {
+        let hold = RESET_NEEDS_FORCES && substep >= hold_from;
+        if HAS_SUBSTEP && controlled {
+            control_substep(settings.resume + substep);
+        }
         begin_substep();
         for (var stage = 0u; stage < STAGES; stage++) {
             evaluate();
@@ -64,6 +68,7 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
         }
         let stepping = runs_substeps(round, resetting);
         let substeps = max(select(0u, settings.substeps, stepping), u32(RESET_NEEDS_FORCES));
+        let settling = settle_steps(resetting && !only_observes());
         if busy {
             prepare_model(resetting);
         }
@@ -75,7 +80,10 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
         } else {
             load_state();
         }
-        advance(substeps, RESET_NEEDS_FORCES && resetting);
+        advance(substeps + settling, select(substeps, settling, resetting), busy && !resetting);
+        if settling > 0u {
+            clear_lag();
+        }
         if !RESET_NEEDS_FORCES && busy && resetting {
             reset_world();
         }

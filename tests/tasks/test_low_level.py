@@ -44,11 +44,15 @@ class Refreshed(Arm):
         return world.action + 0.1 * (world.qfrc_bias[:2] + world.site("goal").xpos[1] - world.site("tip").linvel[0])
 
 
-@pytest.mark.parametrize(("task", "layout"), [(Arm, "team"), (Refreshed, "free")])
+@pytest.mark.parametrize(
+    ("task", "layout"), [(Arm, "free"), (Refreshed, "free"), pytest.param(Refreshed, "team", marks=pytest.mark.slow)]
+)
 def test_it_agrees_with_the_reference(task, layout):
     play(*pair(task, layout=layout), 7)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*armature on a tendon")
 def test_the_mass_matrix_and_the_bias_have_a_tendons_armature():
     class Winch(Task):
         xml_file = "../physics/models/smooth/winch.xml"

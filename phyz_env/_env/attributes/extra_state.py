@@ -12,7 +12,7 @@ from phyz_env._physics.smooth.delay import HISTORY
 from phyz_env._program.buffers import DIVERGED_STATE
 from phyz_env._program.task_stages import MEMORY, PERSISTENT
 
-_ENTRY_SHAPES = {"act": (-1,), HISTORY: (-1,), "mocap_pos": (-1, 3), "mocap_quat": (-1, 4)}
+_ENTRY_SHAPES = {"act": (-1,), HISTORY: (-1,), "mocap_pos": (-1, 3), "mocap_quat": (-1, 4), "eq_active": (-1,)}
 
 
 class ExtraState:

@@ -13,13 +13,19 @@ from phyz_env._gpu import runtime
 from phyz_env._migrations import ADDED_FIELDS
 from phyz_env._program.constants import INDEX
 from phyz_env._program.randomisation.draws import RECOMPUTED
+from phyz_env._program.task_stages import SUBSTEP
 from phyz_env._tasks.base import task_name
 from phyz_env._tasks.declarations import replacing_table
 from phyz_env._tasks.errors import is_built_in
 from phyz_env.compute._moments import START
 from phyz_env.compute._rows import Part
 
-_TRANSIENT = ("partial", "faults", "requested")  # They hold nothing between steps, and not every adapter has them.
+_TRANSIENT = (
+    "partial",
+    "faults",
+    "requested",
+    SUBSTEP,
+)  # They hold nothing between steps, and not every adapter has them.
 _LAG = "field lag"  # Only a task that reads earlier poses has it, which an edit to the reward may change.
 _TABLE = "table "  # begins the name, among the model's numbers, of a table that `set_table` has replaced
 _FIELD, _RESULT, _EXACT, _NOISE = "field ", "field latest ", "exact ", "noise"

@@ -66,7 +66,7 @@ class EqualityRows(DenseRows):
         super().__init__("equality", ends[-1], EQUAL, m)
 
     def _along_mujocos_axes(self, kinematics: Kinematics, v: Vector) -> Iterator[Row]:
-        m = self._model
+        m, switches = self._model, kinematics.skeleton.eq_active.get()
         for k in self.ranges:
             parts = equality_rows(kinematics, k, v)
             errors = vector(part.error.length for part in parts)
@@ -74,6 +74,7 @@ class EqualityRows(DenseRows):
             for part in parts:
                 impedance = Impedance.of(m, m.eq_solref[k], m.eq_solimp[k], part.inverse_mass)
                 weight, target = impedance.row(-part.error.length, vector([part.error.rate(v)]), distance)
+                weight = where(abs(switches[k]) > 0.0, weight, 0.0) if len(switches) else weight
                 yield Row([weight], target[0] - part.drift, part.error.row, impedance.mass, part.tendon_shares)
 
 

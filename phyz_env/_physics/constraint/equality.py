@@ -37,7 +37,8 @@ class Anchor(NamedTuple):
 
 
 def active_equalities(m: Model) -> list[int]:
-    return np.flatnonzero((m.eq_active0 != 0) & enabled(m, "constraint", "equality")).tolist()
+    """Those that have rows."""
+    return np.flatnonzero(((m.eq_active0 != 0) | m.switches_equalities) & enabled(m, "constraint", "equality")).tolist()
 
 
 def row_count(m: Model, equality: int) -> int:

@@ -77,6 +77,8 @@ class Skeleton:
         self.body_link = [WORLD]
         self.mocap_pos, self.mocap_quat = Variables("mocap_pos", 3 * m.nmocap), Variables("mocap_quat", 4 * m.nmocap)
         self.xfrc_applied: dict[int, Variables] = {}  # of the bodies that a task pushes
+        self.qfrc_applied: Variables | None = None  # if a task sets it
+        self.eq_active = Variables("eq_active", 0)  # It has entries only if a task changes them.
         bodies = [Transform.identity()]
         joints: list[tuple[int, Transform]] = []  # the parent link, and the joint's body in the world at qpos0
         frames = {WORLD: Transform.identity()}
@@ -127,6 +129,9 @@ class Skeleton:
         upright = above is None or (above.translates_tree and above.type == SLIDE and only_child and not carries_bodies)
         tree = above.tree if above else j
         self.links.append(Link(kind, parent, tree, rest, q, dofs, sign, upright and kind in (FREE, SLIDE)))
+
+    def applied_at_joints(self) -> Vector:
+        return zeros(self.model.nv) if self.qfrc_applied is None else self.qfrc_applied.get()
 
     def tree_of(self, link: int) -> int:
         return WORLD if link == WORLD else self.links[link].tree

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from phyz_env._physics.collision.driver import Collision
 from phyz_env._physics.collision.mixing import adhesions
 from phyz_env._physics.collision.pairs import Contact, Pair, colliding_geoms, key_bits
 from phyz_env._physics.constraint.capstan import frictional_tendons
@@ -118,7 +119,21 @@ class TeamEngine(Engine):
         # After a reset, the task's kernel works out the actuators' forces, unless they need contacts or much code.
         is_hard = BODY_TRANSMISSION in model.actuator_trntype or bool((model.wrap_type > SITE_WRAP).any())
         self._team_actuates = is_hard and not self.steady_forces
+        self._probed: Collision | None = None
         self._forces_given: list[Scalar] = []
+
+    def probed_collision(self) -> Collision:
+        self._probed = self._probed or Collision(self.skeleton, None)
+        return self._probed
+
+    def record_probe(self, trace: Trace) -> Collision:
+        """Traces the thread engine's stages that probe.wgsl calls."""
+        collision = self.probed_collision()
+        trace.private_words += collision.private_words
+        trace.stage(lambda: None, "kinematics")
+        trace.stage(lambda: collision.find_candidates(self.kinematics_now()), "find_candidates")
+        trace.stage(collision.load_pair, pair=U32)
+        return collision
 
     def actuates_after_reset(self, trace: Trace) -> bool:
         """Whether the team must evaluate a world that was reset, because the task in `trace` reads those forces."""

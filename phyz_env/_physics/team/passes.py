@@ -57,6 +57,7 @@ class TeamPasses:
         self._inputs = {name: SharedVariables(inputs, indices) for name, indices in engine.handover.inputs.items()}
         skeleton = Skeleton(m)
         skeleton.mocap_pos, skeleton.mocap_quat = self._inputs["mocap_pos"], self._inputs["mocap_quat"]
+        skeleton.eq_active, skeleton.qfrc_applied = self._inputs["eq_active"], self._inputs.get("qfrc_applied")
         skeleton.xfrc_applied = {body: self._inputs[f"xfrc_applied_{body}"] for body in engine.skeleton.xfrc_applied}
         self._now = now = Point(*(self._inputs[name].get() for name in ("offset", "velocity", "activation")))
         base = skeleton.split(self._inputs["base"].get())[0]
@@ -204,6 +205,7 @@ class TeamPasses:
 
         applied = self._actuation.qfrc_actuator if self._actuation else self._inputs["applied_force"].get()
         passive = spring_damper_forces(kinematics, self._now.v) - gravity_compensation(kinematics, by_actuators=True)
+        passive = passive + kinematics.skeleton.applied_at_joints()
         imbalance = self._memory.variables("imbalance", self._model.nv)
         imbalance.set(-kinematics.to_links(applied + passive - self.tendon_inertia.bias))
         kept = self._keep_in(self._inputs["applied_force"], applied) if self._actuation else []

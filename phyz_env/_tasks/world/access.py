@@ -10,16 +10,19 @@ from phyz_env._tasks.arrays.traced import wrap
 from phyz_env._tasks.world.readings import Readings
 from phyz_env._tasks.world.streams import Stream
 from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.ops import same
 
 Named = dict[str, Vector]
 
 KEPT = ("memory", "persistent")  # the kinds of arrays that a task keeps for each world
-MOCAP = {"mocap_pos": 3, "mocap_quat": 4}
-IN_RESET = ("qpos", "qvel", "act", "ctrl", *MOCAP, *KEPT)
-IN_CONTROL = ("qvel", "xfrc_applied", *MOCAP, *KEPT)
-IN_UPDATE = (*MOCAP, *KEPT)
+HELD = {"mocap_pos": (-1, 3), "mocap_quat": (-1, 4), "eq_active": (-1,)}  # Only the task changes these.
+IN_RESET = ("qpos", "qvel", "act", "ctrl", *HELD, *KEPT)
+IN_SUBSTEP = ("xfrc_applied", "qfrc_applied", *KEPT)
+IN_CONTROL = ("qvel", *HELD, *IN_SUBSTEP)
+IN_UPDATE = (*HELD, *KEPT)
 
-_WRITERS = {"reset": IN_RESET, "control": IN_CONTROL, "update": IN_UPDATE}
+_WRITERS = {"reset": IN_RESET, "control": IN_CONTROL, "substep": IN_SUBSTEP, "update": IN_UPDATE}
+_SETTLED = "the physics of world.settle runs after reset has returned, so it must be the last use of the state"
 
 
 class Knows(IntEnum):
@@ -58,6 +61,9 @@ class Access:
     stream: Stream | None = None
     previous: Self | None = None
     solver_reads: set[str] = field(default_factory=set)  # Fields read that need the solver, even after a reset.
+    loops: int = 0  # that the method is inside of
+    settle_steps: int = 0
+    settled: Named | None = None  # the state when `settle` was called
 
     def spare(self) -> Self:
         """A copy whose changes and draws do not reach this one."""
@@ -66,7 +72,12 @@ class Access:
 
     def get(self, name: str) -> Any:
         if name not in self.state:
-            raise AttributeError(f"{name} is not known in {self.where}")
+            hint = "; with actuation='joints' those are the controls" * (
+                name == "qfrc_applied" and "xfrc_applied" in self.state
+            )
+            raise AttributeError(f"{name} is not known in {self.where}{hint}")
+        if self.settled and name in IN_RESET:
+            raise ValueError(_SETTLED)
         return self.shown(self.state[name], name)
 
     def shown(self, values: Vector, name: str) -> Any:
@@ -85,7 +96,25 @@ class Access:
             raise ValueError(f"the pose of what a mocap body carries is not known in {self.where}; use mocap_pos")
         return self.read("a pose", Knows.POSES)
 
+    def touching(self, what: str) -> Readings:
+        """For which geoms touch. A reset finds that out with a collision pass of its own."""
+        self.solver_reads.add("contacts")
+        return self.read(what, Knows.POSES if self.where == "reset" else Knows.FORCES)
+
+    def settle(self, steps: int) -> None:
+        if self.where != "reset" or self.loops or self.settled:
+            raise ValueError("world.settle works only in reset, once, and outside world.repeat and random.until")
+        self.settle_steps, self.settled = steps, copied(self.state)
+
+    def check_settled(self) -> None:
+        """Finds a change after `settle` through an array that the method held from before."""
+        for name, values in (self.settled or {}).items():
+            if not all(map(same, values.flat, self.state[name].flat)):
+                raise ValueError(_SETTLED)
+
     def read(self, what: str, needs: Knows) -> Readings:
+        if self.settled:
+            raise ValueError(_SETTLED)
         if self.knows < needs:
             has = "and poses" if self.knows == Knows.POSES else "with poses and velocities"
             raise ValueError(

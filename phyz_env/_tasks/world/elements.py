@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 import numpy as np
@@ -98,20 +99,18 @@ class Frame(Element):
 class Solid(Frame):
     def touches(self, other: Solid | None = None) -> Any:
         """Whether it has a contact with another body or geom, or with anything."""
-        return self._contacts(other)[0] > 0.0
+        return read_only(self._access.touching("a contact").contact_count(*self._sides(other))) > 0.0
 
     def contact_force(self, other: Solid | None = None) -> Any:
         """The total force on it from its contacts with `other`, or with anything."""
-        return self._contacts(other)[1:]
+        self._access.solver_reads.add("contacts")
+        return read_only(self._access.read("a contact's force", Knows.FORCES).contacts(*self._sides(other))[1:])
 
-    def _contacts(self, other: Solid | None) -> Any:
+    def _sides(self, other: Solid | None) -> tuple[Collection[int], Collection[int]]:
         if not isinstance(other, Solid | None):
             raise TypeError(f"the other side of a contact must be world.geom(name) or world.body(name), got {other!r}")
-        readings = self._access.read("a contact", Knows.FORCES)
-        self._access.solver_reads.add("contacts")
         note(type(other), other and other._name)
-        others = range(self._access.model.ngeom) if other is None else other._geoms()
-        return read_only(readings.contacts(others, self._geoms()))
+        return range(self._access.model.ngeom) if other is None else other._geoms(), self._geoms()
 
     def _geoms(self) -> frozenset[int]:
         raise NotImplementedError

@@ -23,8 +23,11 @@ def repeat(
         raise ValueError(f"{name} works only in reset")
 
     def one_pass() -> tuple[Vector, Scalar]:
+        access.loops += 1
         values = numbers(body()).reshape(size)
-        return values, one_condition(accept(wrap(values.copy())), f"the test of {name}")
+        done = one_condition(accept(wrap(values.copy())), f"the test of {name}")
+        access.loops -= 1
+        return values, done
 
     if not is_plain():
         return wrap(_traced(access, one_pass, size, most))

@@ -1,17 +1,18 @@
 """What a task reads of the physics, and how the kernel computes it. `ReferenceEnv` has MuJoCo give the same."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
+from phyz_env._physics.collision.probe import Touching
 from phyz_env._physics.data.contact_sensors import ContactSensors
 from phyz_env._physics.data.data import Data
 from phyz_env._physics.smooth.frames import Object, Objects
-from phyz_env._trace.graph import Vector
-from phyz_env._trace.ops import vector
+from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.ops import vector, where
 
 LINK = -1  # a URDF's link on a fixed joint, beside MuJoCo's types of objects
 OF_FORCES = ("actuator_force", "qfrc_actuator", "qfrc_constraint", "cfrc_ext", "qacc")
@@ -61,6 +62,9 @@ class Readings(ABC):
     def contacts(self, first: Collection[int], second: Collection[int]) -> Vector:
         """How many contacts two sets of geoms have, and then the force on the second."""
 
+    def contact_count(self, first: Collection[int], second: Collection[int]) -> Scalar:
+        return self.contacts(first, second)[0]
+
 
 class TracedReadings(Readings):
     """Forces, and the sensors of forces, are those of `forces`. All else is that of `data`."""
@@ -109,3 +113,16 @@ class TracedReadings(Readings):
             return self._data.objects.find(frame.kind, frame.key)
         link = self._model.urdf_links[frame.key]
         return Object(link.body, vector(link.position), vector(link.quaternion))
+
+
+class ProbedReadings(TracedReadings):
+    """Those of a pose that a reset tries. Of the contacts it knows their number in all, and which geoms have any."""
+
+    def __init__(self, data: Data, probe: Callable[[], Touching]) -> None:
+        super().__init__(data)
+        self._probe = probe
+
+    def contact_count(self, first: Collection[int], second: Collection[int]) -> Scalar:
+        if len(first) == len(second) == self._model.ngeom:
+            return self._probe().ncon
+        return where(self._probe().between(first, second), 1.0, 0.0)

@@ -15,6 +15,8 @@ from phyz_env._tasks.world.model_view import model_view
 from phyz_env._tasks.world.random import Random
 from phyz_env._tasks.world.readings import senses_forces
 
+_MOST_SETTLE_STEPS = 10_000
+
 
 def _state(name: str) -> Any:
     return property(lambda world: world._access.get(name))
@@ -41,11 +43,13 @@ class World(View):
         action: The step's action, which is 0 after a reset.
         dt: The seconds in one step.
         steps: How many steps the episode has finished.
+        substep: In the method of that name, how many physics steps the step has finished.
     """
 
     qpos, qvel, act, ctrl = map(_state, ("qpos", "qvel", "act", "ctrl"))
     mocap_pos, mocap_quat, xfrc_applied = map(_state, ("mocap_pos", "mocap_quat", "xfrc_applied"))
-    action, dt, steps = map(_state, ("action", "dt", "steps"))
+    qfrc_applied, eq_active = map(_state, ("qfrc_applied", "eq_active"))
+    action, dt, steps, substep = map(_state, ("action", "dt", "steps", "substep"))
     actuator_force, qfrc_actuator = _field("actuator_force", Knows.FORCES), _field("qfrc_actuator", Knows.FORCES)
     cinert, cvel, ten_length, ten_velocity = map(_field, ("cinert", "cvel", "ten_length", "ten_velocity"))
     qfrc_bias = _field("qfrc_bias")
@@ -65,7 +69,13 @@ class World(View):
 
     @property
     def time(self) -> Any:
-        return self.steps * self.dt
+        within = "substep" in self._access.state
+        return self.steps * self.dt + self.substep * self._access.model.timestep if within else self.steps * self.dt
+
+    @property
+    def ncon(self) -> Any:
+        geoms = range(self._access.model.ngeom)
+        return read_only(self._access.touching("ncon").contact_count(geoms, geoms))
 
     @property
     def model(self) -> Any:
@@ -135,6 +145,13 @@ class World(View):
             return []
 
         repeat(self._access, "world.repeat", body, lambda _: until(), 0, whole_number(most, "most", 1))
+
+    def settle(self, steps: int) -> None:
+        """At the end of `reset`, takes this many physics steps with the controls `ctrl`, before the episode starts."""
+        note(steps)
+        if whole_number(steps, "steps", 0) > _MOST_SETTLE_STEPS:
+            raise ValueError(f"world.settle takes at most {_MOST_SETTLE_STEPS} steps, got {steps}")
+        self._access.settle(int(steps))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in KEPT:

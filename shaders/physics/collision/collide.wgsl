@@ -1,8 +1,8 @@
 // Runs the narrow phase on the candidate pairs, and lists their contacts in the order of the pairs.
 //
-// Traced from the model (driver.py): the constants in capitals, `load_pair`, which sets `current`,
-// and `put_contact` and `take_contact`, which copy `held` to and from an entry of the list. `find_candidates`
-// sets one bit of `candidates` for each pair that may touch. `clear_contact_index` and `count_contact` are in contact_index.py.
+// It needs candidates.wgsl. Traced from the model (driver.py): the constants in capitals, and `put_contact` and
+// `take_contact`, which copy `held` to and from an entry of the list. `clear_contact_index` and `count_contact` are in
+// contact_index.py.
 
 struct Contact {
     position: vec3f,
@@ -12,17 +12,9 @@ struct Contact {
     tangent: vec3f,
 }
 
-var<private> candidates: array<u32, CANDIDATE_WORDS>;
 var<private> held: Contact;
 var<private> contact_count: u32;
 var<private> contacts_overflowed: bool;
-
-fn narrow_phase(index: u32) -> Touch {
-    if HAS_SOLIDS && current.narrow_phase > CAPSULE_CYLINDER && index == 0u {
-        find_solid_contacts(current.narrow_phase, current.a, current.b, current.margin, 0u, 1u);
-    }
-    return pair_touch(index);
-}
 
 // Drops the shallowest contact of a full list, unless a new one of this depth would be shallower still.
 fn make_room(depth: f32) -> bool {

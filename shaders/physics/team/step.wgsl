@@ -138,8 +138,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) groups: ve
     slot = group.x + group.y * groups.x;
     lane = index;
     let job = broadcast(scratch[in_row(ROW_JOB)]);
-    let holds = job == JOB_FORCES && settings.finish != 0u;
-    if job != JOB_STEP && !holds {
+    let settles = settings.phase != 0u;  // Such a dispatch steps only the worlds that were just reset.
+    let holds = job == JOB_FORCES && settings.finish != 0u && !settles;
+    if job != select(JOB_STEP, JOB_FORCES, settles) && !holds {
         return;
     }
     load_world();
