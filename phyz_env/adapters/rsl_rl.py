@@ -1,6 +1,5 @@
 """rsl-rl's `VecEnv`."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -41,7 +40,7 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
     """
 
     _lengths: torch.Tensor | None = None  # The tensor that `episode_length_buf` gave out, which each step updates.
-    _sums: Mapping[str, Any] = {}  # Of each reward term over each world's episode.
+    _terms: tuple[str, ...] = ()  # of the reward. `_sums` has a row for each, with its sum over each world's episode.
 
     def __init__(
         self,
@@ -61,7 +60,7 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
         self.cfg = {"env": str(env), "num_envs": self.num_envs, "seed": seed} | keywords
         self._batch_size = torch.Size([self.num_envs])
         terms = _common.get_attribute(envs, "reward_terms", 0)[0] if hasattr(envs.unwrapped, "set_table") else ()
-        self._sums = {name: np.zeros(self.num_envs) for name in terms}
+        self._terms, self._sums = terms, np.zeros((len(terms), self.num_envs), np.float32)
         observations = each(_as_float32, envs.reset(seed=seed)[0])
         self._observations = self._group(self._bridge.observations(observations))
 
@@ -100,17 +99,17 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
         with bridge:
             array, earned, terminated, truncated, info = self.env.step(bridge.actions(actions))
         self._read_lengths()
-        array = each(_as_float32, array)
-        rewards, dones = bridge.small(_as_float32(earned)), bridge.small(terminated | truncated)
+        array, ended = each(_as_float32, array), terminated | truncated
+        rewards, dones = bridge.small(_as_float32(earned)), bridge.small(ended)
         extras: dict[str, Any] = {"time_outs": bridge.small(truncated & ~terminated)}
-        if log := self._episode_sums(info, terminated | truncated):
-            extras["log"] = log
         if self._final_obs and "final_obs" in info:
             observations, finals = bridge.with_finals(array, info)
             extras["final_obs"] = self._group(finals)
         else:
             observations = bridge.observations(array)
         self._observations = self._group(observations)
+        if log := self._episode_sums(info, ended):  # Last, while the observations are on their way.
+            extras["log"] = log
         return self._observations, rewards, dones, extras
 
     def close(self) -> None:
@@ -118,15 +117,16 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
 
     def _episode_sums(self, info: dict[str, Any], ended: Any) -> dict[str, torch.Tensor]:
         """Adds up the terms, and gives their sums over the episodes that have ended."""
-        log, worlds = {}, np.flatnonzero(ended)
-        for name, sums in self._sums.items():
+        if not self._terms:
+            return {}
+        for name, sums in zip(self._terms, self._sums, strict=True):
             sums += info.get(name, 0.0)  # It is 0 in the worlds that were reset.
-            if len(worlds):
-                log[f"Episode_Reward/{name}"] = torch.tensor(
-                    _as_float32(sums[worlds] + info["final_info"][name][worlds])
-                )
-                sums[worlds] = 0
-        return log
+        if not len(worlds := ended.nonzero()[0]):
+            return {}
+        totals = self._sums.take(worlds, axis=1)
+        totals += [info["final_info"][name][worlds] for name in self._terms]
+        self._sums[:, worlds] = 0
+        return {f"Episode_Reward/{name}": torch.from_numpy(row) for name, row in zip(self._terms, totals, strict=True)}
 
     def _read_lengths(self) -> None:
         if self._lengths is not None:
