@@ -81,6 +81,11 @@ def misread_urdf_fields(saved: Mapping[str, Any], ours: Mapping[str, Any]) -> se
     return fields
 
 
+def rollout_state(state: dict[str, Any]) -> dict[str, Any]:
+    """A pickled `Rollout`'s fields. Up to 0.2.1 it had no `terms`."""
+    return {"terms": {}} | state
+
+
 def wrapper_state(state: dict[str, Any]) -> dict[str, Any]:
     """A pickled wrapper's state in the present layout. Up to 0.2.1 it held helper objects in place of their data."""
     state = dict(state)

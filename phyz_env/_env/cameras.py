@@ -17,9 +17,9 @@ from phyz_env._gpu.device import Device
 from phyz_env._gpu.host import copy_into, fresh_array
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._observations import Observations, as_space, each, entries, one_by_one
-from phyz_env._physics.set_const import CENTRE_FIELDS
 from phyz_env._program.buffers import Status
 from phyz_env._program.randomisation.draws import VARIED
+from phyz_env._program.randomisation.variation import DRAWN_FIELDS
 from phyz_env._render.camera import camera_names, choose_camera
 from phyz_env._render.renderer import Frames, Poses, Renderer
 from phyz_env._render.visuals import appearance
@@ -61,7 +61,14 @@ class Cameras:
         camera = choose_camera(compiled, config.width, config.height, name, config.camera_id, config.free_camera)
         colours = "rgb" in (*config.observed, *_CHANNELS[config.mode])
         self._renderer = Renderer(
-            device, shown, model, camera, colours=colours, shadows=config.shadows, antialias=config.antialias
+            device,
+            shown,
+            model,
+            camera,
+            env.options.variation.masks(model),
+            colours=colours,
+            shadows=config.shadows,
+            antialias=config.antialias,
         )
         if config.observed:
             self._renderer.check_fits(count, "lower num_envs, width or height")
@@ -76,7 +83,7 @@ class Cameras:
         """Makes each step and reset draw the observed frames. Gives `resident` with those frames as observations."""
         buffers, masks = stepper.buffers, self._env.options.variation.masks(self._env.model)
         rows = {name: range(field.row, field.row + field.width) for name, field in buffers.program.state.items()}
-        varied = {name: (VARIED + name, masks[name]) for name in CENTRE_FIELDS if name in masks}
+        varied = {name: (VARIED + name, masks[name]) for name in DRAWN_FIELDS if name in masks}
         self._poses = Poses(buffers.world_state.q, buffers.state, rows, buffers.result("status", np.uint32), varied)
         if not (channels := self.config.observed):
             return resident

@@ -81,6 +81,7 @@ class Core:
         self.alarm = Alarm(buffers.alarms, self.reader.faults)  # for steps whose results stay on the device
         self.streams = Streams(buffers)
         self.varied_values = values = VariedValues(buffers, config.validity, self.stepper.admit)
+        self.stepper.admit(dict.fromkeys(buffers.program.assigned_fields, np.zeros(1)))  # It may assign any friction.
         self.attributes = Attributes(buffers, self.streams, values, config.task, self._shared_attributes())
         self.saved_keywords = keywords_of(config)
         self.collector: Collector | None = None

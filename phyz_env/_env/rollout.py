@@ -19,6 +19,7 @@ from phyz_env._gpu.errors import DeviceMismatchError, LimitError
 from phyz_env._gpu.host import copy_into, fresh_copy
 from phyz_env._gpu.receipt import Receipt
 from phyz_env._gpu.tensor import Tensor
+from phyz_env._migrations import rollout_state
 from phyz_env._observations import Observations, chosen_entry, each, entries, packed
 from phyz_env._program.buffers import Status
 from phyz_env._program.program import FINAL, INFO
@@ -56,6 +57,9 @@ class Rollout:
     last_observations: Observations
     receipt: Receipt
     terms: dict[str, NDArray[Any]] = field(default_factory=dict, kw_only=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(rollout_state(state))
 
 
 class Collector:

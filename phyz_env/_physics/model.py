@@ -51,7 +51,7 @@ _ARRAYS = {
 }
 ARRAY_FIELDS = tuple(prefix + name for prefix, group in _ARRAYS.items() for name in group.split())
 _NAMED = {"body": "nbody", "joint": "njnt", "geom": "ngeom", "site": "nsite", "pair": "npair", "tendon": "ntendon"}
-_NAMED |= {"actuator": "nactuator", "sensor": "nsensor", "keyframe": "nkey"}
+_NAMED |= {"actuator": "nactuator", "sensor": "nsensor", "keyframe": "nkey", "camera": "ncam", "light": "nlight"}
 _NAME_TABLES = {"joint": "jnt", "keyframe": "key", "camera": "cam", "equality": "eq"}
 # Only sensors read these, so nothing in them is a reason to refuse a model.
 _SENSED = (
@@ -60,6 +60,7 @@ _SENSED = (
     "geom_group"
 )
 SENSOR_FIELDS = tuple(_SENSED.split())
+_DRAWN = ("cam_pos", "cam_quat", "light_pos", "light_dir")  # Only frames show these, but worlds may vary them.
 
 
 def enabled(m: Any, *flags: str) -> bool:
@@ -92,7 +93,7 @@ class Model:
     switches_equalities = False
 
     def __init__(self, source: Any) -> None:
-        fields = {name: _frozen(getattr(source, name)) for name in (*_SIZES, *ARRAY_FIELDS, *SENSOR_FIELDS)}
+        fields = {name: _frozen(getattr(source, name)) for name in (*_SIZES, *ARRAY_FIELDS, *SENSOR_FIELDS, *_DRAWN)}
         fields |= {name: _frozen(getattr(source.opt, name)) for name in _OPTIONS.split()}
         if not enabled(source, "gravity"):
             fields["gravity"] = _frozen(np.zeros(3))

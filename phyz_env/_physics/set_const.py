@@ -15,6 +15,8 @@ from phyz_env._trace.graph import Vector
 from phyz_env._trace.ops import dot, norm, vector, zeros
 
 INERTIAL_FIELDS = ("body_mass", "body_inertia", "body_ipos", "dof_armature")
+PLACING_FIELDS = ("body_pos", "body_quat", "geom_pos", "geom_size")
+DERIVING_FIELDS = (*INERTIAL_FIELDS, *PLACING_FIELDS)  # those from which a world derives constants
 CENTRE_FIELDS = ("body_mass", "body_ipos")  # those that move a centre of mass
 _ONLY_SLIDES = 2  # of `body_simple`: MuJoCo takes such a body's mass for that of all its joints
 

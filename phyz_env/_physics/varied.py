@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._physics.model import Model
-from phyz_env._physics.set_const import INERTIAL_FIELDS, at_rest, derived_constants
+from phyz_env._physics.set_const import DERIVING_FIELDS, INERTIAL_FIELDS, at_rest, derived_constants
+from phyz_env._physics.smooth.tree import Skeleton
+from phyz_env._physics.team.geom_quads import GEOM_SHIFTS, geom_quads, varied_geoms
 from phyz_env._trace.graph import Node, Scalar, Trace, Vector, active_trace
-from phyz_env._trace.ops import where
+from phyz_env._trace.ops import vector, where
 from phyz_env._trace.variables import variable
 
 DERIVED = "derived"
@@ -27,15 +29,16 @@ class VariedModel(Model):
         self, nominal: Model, masks: Mapping[str, NDArray[np.bool_]], read: Callable[[Scalar], Scalar]
     ) -> None:
         fields = vars(self)
-        fields.update(vars(nominal), _nominal=nominal, _constants={}, _latest={}, _derived=(), cells={}, sizes={})
+        fields.update(vars(nominal), _nominal=nominal, _constants={}, _latest={}, _overrides={}, cells={}, sizes={})
         if "body_ipos" in masks:  # MuJoCo refuses to move the centre of a body that it compiled as simple.
             moved = masks["body_ipos"].sum(axis=1) > 0
             fields["body_simple"] = np.where(moved, 0, nominal.body_simple)
             fields["dof_simplenum"] = np.where(moved[nominal.dof_bodyid], 0, nominal.dof_simplenum)
         for name, mask in masks.items():
             self._add(name, name, fields[name], mask)
-        if any(name in masks for name in INERTIAL_FIELDS):
-            self._add_derived()
+        fields["_derivations"] = []
+        if any(name in masks for name in DERIVING_FIELDS):
+            self._add_derived(masks)
         fields["_read"] = read
 
     @property
@@ -45,6 +48,8 @@ class VariedModel(Model):
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("cells", ()):
             return super().__getattr__(name)
+        if name in self._overrides:
+            return self._overrides[name].copy()
         trace = active_trace()
         block = trace.block if trace else None
         if block is None or self._latest.get(name, (None,))[0] is not block:
@@ -53,6 +58,10 @@ class VariedModel(Model):
             values.flags.writeable = False
             self._latest[name] = block, values
         return self._latest[name][1]
+
+    def override(self, fields: Mapping[str, Vector]) -> None:
+        """Has the fields read as these arrays, whatever their cells hold, until the next call."""
+        vars(self).update(_overrides=fields, _latest={})
 
     def reading(self, read: Callable[[Scalar], Scalar]) -> "VariedModel":
         """A copy for another kernel, which has its own way to the cells."""
@@ -80,7 +89,7 @@ class VariedModel(Model):
 
     def derive(self) -> Iterator[tuple[int, Scalar]]:
         """The cells of the derived constants, each with what it must hold."""
-        for name, values in derived_constants(self._rest).items() if self._derived else ():
+        for name, values in self._derived().items():
             cells = self.cells[name]
             yield from zip(cells[cells >= 0].tolist(), values[cells >= 0], strict=True)
 
@@ -91,14 +100,29 @@ class VariedModel(Model):
         self._constants[name] = np.where(mask, 0.0, constants).astype(float).astype(object)
         vars(self).pop(name, None)
 
-    def _add_derived(self) -> None:
+    def _derived(self) -> dict[str, Vector]:
+        return {name: values for derivation in self._derivations for name, values in derivation().items()}
+
+    def _add_derived(self, masks: Mapping[str, NDArray[np.bool_]]) -> None:
         """A trial trace shows which of the constants depend on a cell."""
+        in_file = np.concatenate([getattr(self.nominal, name)[mask] for name, mask in masks.items()]).tolist()
+        vars(self).update(_read=in_file.__getitem__)
+        rest = Context().run(at_rest, self)
+        moving = [body for body in rest.skeleton.shifted if self.body_weldid[body]]
+        if moving or any(name in masks for name in INERTIAL_FIELDS):
+            self._derivations.append(lambda: derived_constants(rest))
+        if geoms := varied_geoms(rest.skeleton):
+            unshifted = Skeleton(self.nominal)
+            before = vector(geom_quads(unshifted, geom) for geom in geoms)
+            self._derivations.append(
+                lambda: {GEOM_SHIFTS: vector(geom_quads(rest.skeleton, k) for k in geoms) - before}
+            )
         found: dict[str, Vector] = {}
-        vars(self).update(_rest=Context().run(at_rest, self), _read=variable("trial", length=1).load)
+        vars(self).update(_read=variable("trial", length=1).load)
         trial = Trace()
         with trial.recording():
-            trial.stage(lambda: found.update(derived_constants(self._rest)))
+            trial.stage(lambda: found.update(self._derived()))
         for name, values in found.items():
-            mask = np.array([isinstance(x, Node) for x in values.flat], bool).reshape(values.shape)
-            self._add(name, DERIVED, values, mask)
-        vars(self).update(_derived=tuple(found), _latest={})
+            mask = np.array([isinstance(x, Node) or name == GEOM_SHIFTS for x in values.flat], bool)
+            self._add(name, DERIVED, values, mask.reshape(values.shape))
+        vars(self).update(_latest={})

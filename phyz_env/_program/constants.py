@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from phyz_env._physics.model import Model
 from phyz_env._program.buffers import Fields, load_field
 from phyz_env._tasks.arrays.table import Table
-from phyz_env._trace.graph import Scalar
+from phyz_env._trace.graph import Scalar, Vector
 
 INDEX = "index"  # a field of the state, if the task reads it
 
@@ -34,3 +34,6 @@ class TracedConstants:
 
     def model(self) -> Any:
         return self._model.compiled
+
+    def varied(self, name: str) -> Vector | None:
+        return getattr(self._model, name) if name in self._model.cells else None

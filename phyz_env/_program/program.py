@@ -19,7 +19,6 @@ from phyz_env._physics.data.distances import measured_in
 from phyz_env._physics.forward import ThreadEngine
 from phyz_env._physics.integrators import CARRIES
 from phyz_env._physics.model import Model
-from phyz_env._physics.set_const import CENTRE_FIELDS
 from phyz_env._physics.smooth.delay import HISTORY
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.handover import CONTACT_WORDS
@@ -37,7 +36,7 @@ from phyz_env._program.buffers import (
     store_field,
 )
 from phyz_env._program.randomisation.draws import VARIED, Draws
-from phyz_env._program.randomisation.variation import Variation
+from phyz_env._program.randomisation.variation import DRAWN_FIELDS, Variation
 from phyz_env._program.seeding import ziggurat_table
 from phyz_env._program.suspects import Suspect
 from phyz_env._program.task_stages import SwitchesEqualities, TaskStages
@@ -107,6 +106,7 @@ class Program:
     observe_digest: str  # of what the task's `observe` and `info` compute
     has_substep: bool
     settle_steps: int
+    assigned_fields: frozenset[str]  # of the model, by the task's `reset`
 
 
 class _Physics(NamedTuple):
@@ -154,6 +154,7 @@ def _built(model: Model, task: Task, options: Options, dt: float) -> Program:
 
     constants = shared | {"RESET_NEEDS_FORCES": stages.needs_forces, "STEPS_DRAW": stages.task.steps_draw}
     constants |= {"HAS_SUBSTEP": stages.task.declared.substeps, "SETTLE_STEPS": stages.task.settle_steps}
+    constants |= {"RESET_ASSIGNS": bool(stages.draws.assigned)}
     constants |= {"TASK_TABLES": len(trace.table), "SUSPECT_SHIFT": suspects.SHIFT}
     constants |= {f"STATE_{name.upper()}": stages.state[name].row for name in _Stages.COUNTERS}
     constants |= {f"RESULT_{name.upper()}": stages.results[name].row for name in ("status", *FLAG_FIELDS, ALARMS)}
@@ -186,6 +187,7 @@ def _built(model: Model, task: Task, options: Options, dt: float) -> Program:
         stages.task.methods.digest("observe", "info"),
         stages.task.declared.substeps,
         stages.task.settle_steps,
+        frozenset(stages.draws.assigned),
     )
 
 
@@ -269,7 +271,7 @@ class _Stages:
         self.state.add("low", len(self.engine.skeleton.wide))
         for name, variables in self.engine.extra_state.items():
             self.state.add(name, len(variables))
-        self.task = TaskStages(task, self.engine, self.state, dt, joints=joints, clip_actions=clip_actions)
+        self.task = TaskStages(task, self.engine, self.draws, self.state, dt, joints=joints, clip_actions=clip_actions)
         self._resumes = options.split_step and not options.team  # A team resumes from its row of the scratch buffer.
         if options.split_step:  # With either engine, so that an env can change from one to the other.
             self.state.add("partial", model.nq + model.nv + model.na)
@@ -377,8 +379,8 @@ class _Stages:
                 "low",
                 "mocap_pos",
                 "mocap_quat",
-                *(VARIED + name for name in CENTRE_FIELDS),
-            )  # Cameras track these.
+                *(VARIED + name for name in DRAWN_FIELDS),
+            )
             pose = {name: load_field(self.state[name]) for name in names if name in self.state}
             for name, values in (pose | {"q": load("q", self._model.nq)}).items():
                 store_field(self.state.add(FINAL + name, len(values)), values)

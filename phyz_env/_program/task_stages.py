@@ -16,11 +16,24 @@ from phyz_env._physics.integrators import V_CARRY
 from phyz_env._program.applied import AppliedForces
 from phyz_env._program.buffers import STATE, Field, Fields, load, load_field, store, store_field
 from phyz_env._program.constants import TracedConstants
+from phyz_env._program.randomisation.draws import Draws
 from phyz_env._tasks.arrays.counts import KnownPlace, step_count
 from phyz_env._tasks.base import Task, parameters
 from phyz_env._tasks.declarations import Declarations
+from phyz_env._tasks.errors import checking_result
 from phyz_env._tasks.methods import Outcome, TaskMethods
-from phyz_env._tasks.world.access import HELD, IN_CONTROL, IN_RESET, IN_SUBSTEP, IN_UPDATE, Access, Knows, Named, copied
+from phyz_env._tasks.world.access import (
+    HELD,
+    IN_CONTROL,
+    IN_RESET,
+    IN_SUBSTEP,
+    IN_UPDATE,
+    MODEL,
+    Access,
+    Knows,
+    Named,
+    copied,
+)
 from phyz_env._tasks.world.readings import ProbedReadings, Readings, TracedReadings
 from phyz_env._tasks.world.streams import TracedStream
 from phyz_env._trace.graph import F32, Node, Scalar, Vector, current_block, pure
@@ -48,9 +61,10 @@ class TaskStages:
     """Adds its own to the state's `fields`. `dt` is NaN for a kernel that envs of any time step share."""
 
     def __init__(
-        self, task: Task, engine: Engine, fields: Fields, dt: float, *, joints: bool, clip_actions: bool
+        self, task: Task, engine: Engine, draws: Draws, fields: Fields, dt: float, *, joints: bool, clip_actions: bool
     ) -> None:
         self._dt = KnownPlace("settings.dt", value=dt)
+        self._task, self._varied = task, draws
         self._engine, self._model, self._fields = engine, engine.model, fields
         self._joints, self._clip_actions, self._refresh = joints, clip_actions, task.refresh
         self.declared = declared = Declarations(task, self._model, joints)
@@ -154,14 +168,19 @@ class TaskStages:
 
         kept = self._kept() | {"memory": {name: zeros(*shape) for name, shape in self.declared.kept["memory"].items()}}
         rights = IN_RESET, Knows.VELOCITIES, TracedStream(self._draws)
+        state |= {MODEL + name: values for name, values in self._varied.begin_assigning().items()}
         old = copied(state)
         self.methods.reset(access := Access("", m, self._constants, self._posed, state, kept, *rights))
         self._changed(old, state)
+        with checking_result(self._task, "reset"):
+            self._varied.end_assigning(_model_fields(state))
+        self._varied.show(_model_fields(state))
         self._keep(access)
         self.settle_steps = access.settle_steps
         base, offset = engine.skeleton.split(state["qpos"])
         engine.start(base, offset, state["qvel"], state["ctrl"])
         engine.set_extra_state(state)
+        self._varied.show({})
         if self.declared.controls:
             store_field(self._fields["controls"], state["ctrl"])
         else:
@@ -237,13 +256,16 @@ class TaskStages:
 
     def _posed(self, state: Named) -> Readings:
         self._place_mocap(state)
+        self._varied.show(_model_fields(state))
         data = self._data(zeros(self._model.nq), State(state["qpos"].copy(), state["qvel"].copy()))
         return ProbedReadings(data, lambda: self._touching(state))
 
     def _touching(self, state: Named) -> Touching:
         """Each collision pass lengthens the kernel, so the latest serves until the pose changes."""
-        pose = current_block(), *(x for name in ("qpos", "mocap_pos", "mocap_quat") for x in state[name].flat)
+        names = ["qpos", "mocap_pos", "mocap_quat", *(name for name in state if name.startswith(MODEL))]
+        pose = current_block(), *(x for name in names for x in state[name].flat)
         if self._probed is None or self._probed[0] != pose:
+            self._varied.assign(_model_fields(state))
             self._engine.place(*self._engine.skeleton.split(state["qpos"]))
             self._probed = pose, probe(self._engine.probed_collision().pairs)
         return self._probed[1]
@@ -307,6 +329,10 @@ class TaskStages:
     def _clock(self, elapsed: Node | None) -> Named:
         steps = 0.0 if elapsed is None else step_count(elapsed)
         return {"steps": np.array(steps, object), "dt": np.array(self._dt.load(), object)}
+
+
+def _model_fields(state: Named) -> Named:
+    return {name.removeprefix(MODEL): values for name, values in state.items() if name.startswith(MODEL)}
 
 
 def _is_finite(values: Vector) -> Vector:

@@ -19,7 +19,6 @@ from phyz_env._load.messages import mujoco_warnings
 from phyz_env._observations import Observations, as_space, each, entries
 from phyz_env._program import suspects
 from phyz_env._program.buffers import DIVERGED_STATE
-from phyz_env._reference.draws import ModelDraws
 from phyz_env._reference.world import MujocoWorld, Seen
 from phyz_env._tasks.base import Task, keyword_defaults, parameters
 from phyz_env._tasks.goals import call_with, goal_methods
@@ -46,12 +45,12 @@ class ReferenceEnv(Env[Any, Any]):
         if self._config.rendering is not None:
             raise ValueError("ReferenceEnv draws no frames; mujoco.Renderer and mujoco.viewer take its model and data")
         self._world = world = MujocoWorld(self._config, whole_number(world_index, "world_index", 0))
-        self._draws = ModelDraws(world.compiled, self._config.model, self._config.options.variation)
         self._started = self._seeded = False
         self.action_space = spaces.Box(*world.declared.action_bounds, dtype=np.float32)
         with mujoco_warnings(), np.errstate(all="ignore"):
             observation = self._flattened(world.reset(np.random.default_rng(0)).observation)
         world.kept["persistent"] = world.zeros("persistent")
+        world.own.write({name: getattr(self._config.model, name) for name in world.own.masks})
         dtype = self._config.dtype.type
         self.observation_space = as_space(each(lambda x: spaces.Box(-np.inf, np.inf, x.shape, dtype), observation))
 
@@ -85,10 +84,10 @@ class ReferenceEnv(Env[Any, Any]):
         if seed is not None:
             self._world.kept["persistent"] = self._world.zeros("persistent")
         if seed is not None or not self._seeded:
-            self._draws.seed(self.np_random)
+            self._world.own.seed(self.np_random)
         self._seeded = True
         with mujoco_warnings():
-            self._draws.draw()
+            self._world.own.draw()
             seen = self._world.reset(self.np_random)
         self._started = True
         return self._given(seen, seen.info, self._not_finite(self._outputs(seen, {})))

@@ -6,7 +6,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from phyz_env._physics.collision.ray import MISSED
+from phyz_env._physics.data.ground import LEAST_RISE, ground_geoms
 from phyz_env._physics.links import urdf_links
+from phyz_env._physics.model import HFIELD, MESH, PLANE
 from phyz_env._physics.smooth.frames import GEOM, SITE
 from phyz_env._tasks.world.readings import LINK, OF_FORCES, FrameId, Readings, senses_forces
 from phyz_env._trace.graph import Vector
@@ -78,3 +81,30 @@ class MujocoReadings(Readings):
                     *(sign * wrench[:3] @ listed.frame[k].reshape(3, 3)),
                 ]
         return total
+
+    def rays(self, geoms: list[int], starts: Vector, directions: Vector) -> Vector:
+        """`mj_ray` chooses geoms by their groups, so these are in a group of their own meanwhile."""
+        m, groups, found = self._model, self._model.geom_group.copy(), np.zeros(1, np.int32)
+        first_group = np.array([1, 0, 0, 0, 0, 0], np.uint8)
+        try:
+            m.geom_group[:] = ~np.isin(range(m.ngeom), geoms)
+            rays = zip(np.ascontiguousarray(starts), np.ascontiguousarray(directions), strict=True)
+            return np.array([mujoco.mj_ray(m, self._data, *ray, first_group, True, -1, found) for ray in rays])
+        finally:
+            m.geom_group[:] = groups
+
+    def ground_heights(self, points: Vector) -> Vector:
+        heights = [[self._height(geom, point) for geom in ground_geoms(self._model)] for point in points]
+        return np.array(np.max(heights, axis=1, initial=-MISSED))
+
+    def _height(self, geom: int, point: Vector) -> Any:
+        m, d = self._model, self._data
+        kind, centre, normal = m.geom_type[geom], d.geom_xpos[geom], d.geom_xmat[geom, 2::3]
+        if kind == PLANE:
+            return centre[2] - normal[:2] @ (point - centre[:2]) / normal[2] if normal[2] > LEAST_RISE else -MISSED
+        ray = np.array([*point, centre[2] + m.geom_rbound[geom] + 1]), np.array([0, 0, -1.0])
+        if kind in (HFIELD, MESH):
+            distance = (mujoco.mj_rayHfield if kind == HFIELD else mujoco.mj_rayMesh)(m, d, geom, *ray)
+        else:
+            distance = mujoco.mju_rayGeom(centre, d.geom_xmat[geom], m.geom_size[geom], *ray, kind)
+        return ray[0][2] - distance if distance >= 0 else -MISSED

@@ -11,6 +11,7 @@ import numpy as np
 
 from phyz_env._env.config import EnvConfig
 from phyz_env._physics.data.sensors import needs_solver
+from phyz_env._reference.own_model import OwnModel
 from phyz_env._reference.readings import MujocoReadings
 from phyz_env._tasks.arrays.plain import on_numbers
 from phyz_env._tasks.arrays.traced import read_only, wrap
@@ -18,7 +19,18 @@ from phyz_env._tasks.base import parameters
 from phyz_env._tasks.declarations import Declarations, replacing_table
 from phyz_env._tasks.methods import Outcome, TaskMethods
 from phyz_env._tasks.stand_in import TRACING, standing_in
-from phyz_env._tasks.world.access import HELD, IN_CONTROL, IN_RESET, IN_SUBSTEP, IN_UPDATE, Access, Knows, Named, copied
+from phyz_env._tasks.world.access import (
+    HELD,
+    IN_CONTROL,
+    IN_RESET,
+    IN_SUBSTEP,
+    IN_UPDATE,
+    MODEL,
+    Access,
+    Knows,
+    Named,
+    copied,
+)
 from phyz_env._tasks.world.streams import NumpyStream
 from phyz_env._trace.graph import Vector
 
@@ -43,6 +55,7 @@ class MujocoWorld:
         self.compiled = copy.copy(config.model.compiled)
         if self._joints:
             self.compiled.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
+        self.own = OwnModel(self.compiled, config.model, config.options.variation)
         self.data = mujoco.MjData(self.compiled)
         self.kept = {kind: self.zeros(kind) for kind in declared.kept}
         self._tables, self.steps = {name: _widened(table) for name, table in declared.tables.items()}, 0
@@ -64,6 +77,9 @@ class MujocoWorld:
     def model(self) -> Any:
         return self.compiled
 
+    def varied(self, name: str) -> Vector | None:
+        return self.own.read(name) if name in self.own.masks else None
+
     def zeros(self, kind: str) -> Named:
         return {name: np.zeros(shape) for name, shape in self.declared.kept[kind].items()}
 
@@ -77,7 +93,9 @@ class MujocoWorld:
         self.kept["memory"], self.steps, self._action = self.zeros("memory"), 0, np.zeros_like(self._action)
         with self._methods() as methods:
             access = self._access(self.data, writable=IN_RESET, stream=stream)
+            access.state |= {MODEL + name: self.own.read(name) for name in self.own.masks}
             methods.reset(access := replace(access, readings=self._posed, knows=Knows.VELOCITIES))
+            self._assign(access.state)
             self._write(access)
             if access.settle_steps:
                 mujoco.mj_step(self.compiled, self.data, access.settle_steps)
@@ -169,7 +187,11 @@ class MujocoWorld:
         finite = {name: np.where(np.isfinite(values), values, old[name]) for name, values in new.items()}
         self.kept = {"memory": access.kept["memory"], "persistent": finite}
 
+    def _assign(self, state: Named) -> None:
+        self.own.write({name: state[MODEL + name] for name in self.own.masks})
+
     def _posed(self, state: Named) -> MujocoReadings:
+        self._assign(state)
         data = mujoco.MjData(self.compiled)
         for name in _STATE:
             getattr(data, name)[:] = state[name]

@@ -30,6 +30,7 @@ class Mount(NamedTuple):
     position: NDArray[Any]
     axes: NDArray[Any]  # as columns; the view direction is -z
     free: bool = False  # The free camera's position does not depend on the masses.
+    source: tuple[str, int] = ("", -1)  # "cam" or "light" and its index, if it is one of the model's
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def light_mount(m: Any, k: int) -> Mount:
     position = {TRACK: m.light_pos0, TRACK_CENTRE: m.light_poscom0}.get(mode, m.light_pos)[k]
     direction = (m.light_dir0 if mode in (TRACK, TRACK_CENTRE) else m.light_dir)[k]
     axes = np.outer(-direction / np.linalg.norm(direction), [0, 0, 1])
-    return Mount(mode, m.light_bodyid[k], m.light_targetbodyid[k], position, axes)
+    return Mount(mode, m.light_bodyid[k], m.light_targetbodyid[k], position, axes, source=("light", int(k)))
 
 
 def camera_names(m: Any) -> list[str]:
@@ -117,7 +118,7 @@ def _camera_mount(m: Any, k: int) -> Mount:
     mode = m.cam_mode[k]
     position = {TRACK: m.cam_pos0, TRACK_CENTRE: m.cam_poscom0}.get(mode, m.cam_pos)[k]
     axes = m.cam_mat0[k].reshape(3, 3) if mode in (TRACK, TRACK_CENTRE) else rotation_of(m.cam_quat[k])
-    return Mount(mode, m.cam_bodyid[k], m.cam_targetbodyid[k], position, axes)
+    return Mount(mode, m.cam_bodyid[k], m.cam_targetbodyid[k], position, axes, source=("cam", k))
 
 
 def _free_settings(m: Any, config: Any) -> dict[str, Any]:

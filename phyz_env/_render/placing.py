@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._assets import shader
+from phyz_env._physics.collision.bounds import bounding_radius
 from phyz_env._physics.data.data import Data, State
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tree import Skeleton
-from phyz_env._physics.spatial import cross, quaternion_of
+from phyz_env._physics.spatial import cross, quaternion_of, rotation_of, unit_quaternion
 from phyz_env._program.buffers import DIVERGED_STATE, STATE, load
-from phyz_env._render.camera import TARGET, TARGET_CENTRE, TRACK, TRACK_CENTRE, Camera, Mount
-from phyz_env._render.scene import Scene
+from phyz_env._render.camera import FIXED, TARGET, TARGET_CENTRE, TRACK, TRACK_CENTRE, Camera, Mount
+from phyz_env._render.scene import OwnShape, Scene, drawn_size
 from phyz_env._trace.graph import U32, Scalar, Trace, Vector
 from phyz_env._trace.ops import from_bits, magnitude_bits, maximum, norm, to_bits, vector, where, zeros
 from phyz_env._trace.variables import Place
@@ -38,7 +39,9 @@ class _Pose(NamedTuple):
 
 
 def scene_entries(scene: Scene) -> int:
-    return _CAMERA_ENTRIES + 2 * (len(scene.light_mounts) + len(scene.shapes) + len(scene.links))
+    return _CAMERA_ENTRIES + 2 * (
+        len(scene.light_mounts) + len(scene.shapes) + len(scene.links) + 2 * len(scene.own_shapes)
+    )
 
 
 def placing_source(
@@ -76,6 +79,8 @@ def _with_entries(skeleton: Skeleton, own: Mapping[str, tuple[NDArray[np.bool_],
     for field, (mask, values) in own.items():
         vars(m)[field] = entries = getattr(m, field).astype(object)
         entries[mask] = values
+    moved = (own[field][0].any(axis=1) for field in own.keys() & {"body_pos", "body_quat"})
+    skeleton.shift_bodies(sum(moved, np.zeros(m.nbody)))
     return skeleton
 
 
@@ -90,6 +95,10 @@ def _store_scene(world: "_World", scene: Scene, camera: Camera) -> None:
         position, rotation = world.link(link)
         first = len(entries) + 2 * (len(scene.shapes) + k)
         placed |= {first: position - eye.anchor - eye.offset, first + 1: np.roll(quaternion_of(rotation), -1)}
+    for k, shape in enumerate(scene.own_shapes):
+        position, *others = world.own_shape(shape)
+        first = len(entries) + 2 * (len(scene.shapes) + len(scene.links) + 2 * k)
+        placed |= dict(enumerate([position - eye.anchor - eye.offset, *others], first))
     for index, values in placed.items():
         for component, value in zip("xyzw", values, strict=False):
             Place(f"scenes[scene + {{}}].{component}").store(value, index)
@@ -109,8 +118,28 @@ class _World:
         pose = self._kinematics.poses[link]
         return self._kinematics.in_world(self._skeleton.tree_of(link), pose.position), pose.rotation
 
+    def own_shape(self, shape: OwnShape) -> list[Vector]:
+        """Its position, its rotation, its size with its radius, and its colour."""
+        m, fields, entry = self._skeleton.model, shape.fields, shape.entry
+        own = {name: getattr(m, f"{shape.family}_{name}")[shape.number] for name in shape.varied}
+        frame = self._skeleton.attached(fields["bodyid"], own.get("pos", fields["pos"]), fields["quat"])
+        position, rotation = self.link(self._skeleton.body_link[fields["bodyid"]])
+        extent = [*entry["size"].tolist(), float(entry["radius"])]
+        if "size" in own:
+            extent = [*drawn_size(fields["type"], own["size"]), 1.001 * bounding_radius(m, shape.number)]
+        colour = [*own.get("rgba", entry["colour"])[:3].tolist(), float(entry["colour"][3])]
+        turn = np.roll(quaternion_of(rotation @ frame.rotation), -1)
+        return [position + rotation @ frame.position, turn, vector(extent), vector(colour)]
+
     def pose(self, mount: Mount) -> _Pose:
         body, offset, axes = int(mount.body), vector(mount.position), mount.axes.astype(object)
+        m, (family, k) = self._skeleton.model, mount.source
+        if family and getattr(m, f"{family}_pos").dtype == object and mount.mode not in (TRACK, TRACK_CENTRE):
+            offset = getattr(m, f"{family}_pos")[k]
+        if family == "cam" and m.cam_quat.dtype == object and mount.mode == FIXED:
+            axes = rotation_of(unit_quaternion(m.cam_quat[k]))
+        if family == "light" and m.light_dir.dtype == object and mount.mode == FIXED:
+            axes = np.outer(-_unit(m.light_dir[k]), vector([0.0, 0.0, 1.0]))
         if mount.mode == TRACK_CENTRE and not mount.free:
             offset = offset - self._shift_at_rest(body)
         if mount.mode in (TRACK, TRACK_CENTRE):

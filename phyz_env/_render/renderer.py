@@ -55,6 +55,7 @@ class Renderer:
         appearance: Appearance,
         model: Model,
         camera: Camera,
+        varied: Mapping[str, NDArray[np.bool_]],
         *,
         colours: bool,
         shadows: bool,
@@ -64,7 +65,7 @@ class Renderer:
         self.camera, self._device = camera, device
         self._shadows, self._samples = shadows and colours, _SMOOTH_SAMPLES if antialias else 1
         self._skeleton = Skeleton(model)
-        self._scene = scene = Scene(appearance, self._skeleton, colours=colours)
+        self._scene = scene = Scene(appearance, self._skeleton, varied, colours=colours)
         self._room = min(runtime.largest_binding(device), 1 << 32)
         for name, table in (("meshes and height fields", scene.geometry), ("textures", scene.texels)):
             if table.nbytes > self._room:
@@ -117,7 +118,11 @@ class Renderer:
         commands: list[Command] = [place.bind(*inputs, poses.q, poses.fields, poses.status, scenes, n=count, fold=True)]
 
         source = "\n".join(shader(f"render/{name}") for name in ("scene", "shapes", "texture", "cast"))
-        constants = {"TRIANGLES": len(scene.geometry) > 1, "SHADOWS": self._shadows}
+        constants = {
+            "TRIANGLES": len(scene.geometry) > 1,
+            "SHADOWS": self._shadows,
+            "OWN_SHAPES": bool(scene.own_shapes),
+        }
         cast = runtime.kernel(device, source, constants=constants, label="cast", trusted=True)
         tiles = count * -(-size[1] // _TILE) * -(-size[2] // _TILE)
         rays = _RAYS_PER_SUBMISSION // runtime.watchdog_haste(device)

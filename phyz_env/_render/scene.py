@@ -1,6 +1,8 @@
 """Builds the tables of a model's visible shapes and its lights, in the layout of scene.wgsl and cast.wgsl."""
 
-from typing import Any
+import copy
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -21,6 +23,7 @@ _FLAT, _CUBE, _SIDES, _ROUND, _CORNERS = range(5)
 _SPOT, _DIRECTIONAL, _POINT = range(3)
 _DEFAULT_COLOUR = (0.5, 0.5, 0.5, 1)
 _ENDLESS = 1e18  # as a radius
+_OWN = 1 << 31  # as in scene.wgsl
 _UNLIT = 0.3  # the brightness of a model without lights
 
 _SHAPE = np.dtype(
@@ -45,14 +48,29 @@ _LIGHT = np.dtype(
 )
 
 
+class OwnShape(NamedTuple):
+    family: str  # "geom" or "site"
+    number: int
+    varied: list[str]  # among "pos", "size" and "rgba"
+    fields: dict[str, Any]  # the file's "bodyid", "pos", "quat" and "type"
+    entry: Any  # in the table of shapes, for the file's numbers
+
+
+def drawn_size(kind: int, size: Any) -> Any:
+    return size[{SPHERE: [0, 0, 0], CAPSULE: [0, 0, 1], CYLINDER: [0, 0, 1]}.get(kind, [0, 1, 2])]
+
+
 class Scene:
     """
     Attributes:
         links: The links that carry a shape, in the order in which the shapes number them.
         light_mounts: None for the headlight.
+        own_shapes: The geoms and sites whose place, size or colour varies. Each takes two links' entries, after theirs.
     """
 
-    def __init__(self, appearance: Appearance, skeleton: Skeleton, *, colours: bool) -> None:
+    def __init__(
+        self, appearance: Appearance, skeleton: Skeleton, varied: Mapping[str, NDArray[np.bool_]], *, colours: bool
+    ) -> None:
         m, self._geom_ids = appearance
         self._m, self._skeleton, self._colours = m, skeleton, colours
         self._geometry, self._textures = Geometry(m), Textures(m)
@@ -64,9 +82,26 @@ class Scene:
         self.shapes = np.zeros(len(shown), _SHAPE)
         for shape, (family, k) in zip(self.shapes, shown, strict=True):
             self._describe(shape, family, k)
+        self.own_shapes = self._own_shapes(shown, varied)
         self.light_mounts, self.lights = _lights(m)
         self.sky = self._textures.sky() if colours else 0
         self.geometry, self.texels = self._geometry.table(), self._textures.table()
+
+    def _own_shapes(self, shown: list[tuple[str, int]], varied: Mapping[str, NDArray[np.bool_]]) -> list[OwnShape]:
+        """A URDF's visual elements are not the simulated geoms, so they only follow their bodies."""
+        shifted, own = copy.copy(self._skeleton), list[OwnShape]()
+        moved = (varied[name].any(axis=1) for name in varied.keys() & {"body_pos", "body_quat"})
+        shifted.shift_bodies(sum(moved, np.zeros(shifted.model.nbody)))
+        simulated = self._m is shifted.model.compiled
+        for shape, (family, k) in zip(self.shapes, shown, strict=True):
+            names = [x for x in ("pos", "size", "rgba") if simulated and f"{family}_{x}" in varied]
+            names = [x for x in names if varied[f"{family}_{x}"][k].any()]
+            if names or self._field(family, "bodyid", k) in shifted.shifted:
+                given = {x: self._field(family, x, k) for x in ("bodyid", "pos", "quat", "type")}
+                own.append(OwnShape(family, k, names, given, shape.copy()))
+                shape["link"] = len(self.links) + 2 * (len(own) - 1) | _OWN
+                shape["position"], shape["rotation"] = 0, (0, 0, 0, 1)
+        return own
 
     def _field(self, family: str, name: str, k: int) -> Any:
         return getattr(self._m, f"{family}_{name}")[k]
@@ -92,7 +127,7 @@ class Scene:
         shape["rotation"] = np.roll(quaternion_of(frame.rotation), -1)
         shape["kind"], shape["colour"] = kind, self._colour(family, k)
         shape["geom"] = self._geom_ids[k] if family == "geom" else -1
-        size = size[{SPHERE: [0, 0, 0], CAPSULE: [0, 0, 1], CYLINDER: [0, 0, 1]}.get(kind, [0, 1, 2])]
+        size = drawn_size(kind, size)
         shape["size"] = m.hfield_size[data, :3] if kind == HFIELD else size
         if kind == PLANE:
             shape["radius"] = np.hypot(*size[:2]) if (size[:2] > 0).all() else _ENDLESS

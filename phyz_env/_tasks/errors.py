@@ -129,6 +129,8 @@ def _explained(error: BaseException) -> str:
     text = str(error.args[0]) if isinstance(error, KeyError) and " " in str(error) else str(error)
     if "setting an array element with a sequence" in text:
         return "a numpy array cannot hold traced values: join them with np.stack or np.hstack"
+    if "assignment destination is read-only" in text:
+        return "this array is read-only. Of the model's, reset can change those that the env's keyword vary names"
     if "are valid indices" in text:
         return "a numpy array cannot take a traced index: declare it in tables, and index world.tables[name]"
     if "loop of ufunc does not support" in text or "not supported for the input types" in text:

@@ -88,6 +88,9 @@ fn begin_episode() {
         load_stream(true);
         reset_state();
         store_stream(true);
+        if RESET_ASSIGNS {
+            vary_model(false);
+        }
         state[at(STATE_ELAPSED)] = 0u;
         state[at(STATE_ENDED)] = 0u;
     }

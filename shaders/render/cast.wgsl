@@ -2,6 +2,7 @@
 
 override TRIANGLES: bool;  // The model has meshes or height fields.
 override SHADOWS: bool;
+override OWN_SHAPES = false;  // whether any has the bit OWN
 
 const TILE = 8u;
 const MOST_SHAPES = 16384u;
@@ -71,6 +72,20 @@ fn camera_axes() -> mat3x3f {
     return mat3x3f(scenes[scene].xyz, scenes[scene + 1u].xyz, scenes[scene + 2u].xyz);
 }
 
+fn size_of(k: u32) -> vec3f {
+    if OWN_SHAPES && (shapes[k].link & OWN) != 0u {
+        return scenes[placed(settings.shapes + (shapes[k].link & ~OWN)) + 2u].xyz;
+    }
+    return shapes[k].size;
+}
+
+fn colour_of(k: u32) -> vec3f {
+    if OWN_SHAPES && (shapes[k].link & OWN) != 0u {
+        return scenes[placed(settings.shapes + (shapes[k].link & ~OWN)) + 3u].rgb;
+    }
+    return shapes[k].colour.rgb;
+}
+
 // Where a shape's centre and radius are. Its rotation comes next.
 fn placed(k: u32) -> u32 {
     return scene + CAMERA_ENTRIES + 2u * (settings.lights + k);
@@ -134,7 +149,7 @@ fn is_blocked(ray: Ray, far: f32) -> bool {
 
 // OpenGL's fixed lighting, which MuJoCo's lights and materials are written for. `lift` clears the surface.
 fn lit(k: u32, point: vec3f, normal: vec3f, to_eye: vec3f, lift: f32) -> vec3f {
-    let colour = shapes[k].colour.rgb;
+    let colour = colour_of(k);
     var together = shapes[k].emission * colour;
     var apart = vec3f(0.0);  // MuJoCo draws each light that may cast shadows by itself, and adds the pictures.
     for (var n = 0u; n < settings.lights; n++) {

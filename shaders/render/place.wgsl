@@ -49,9 +49,13 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
 
     let first_shape = scene + CAMERA_ENTRIES + 2u * settings.lights;
     for (var k = 0u; k < settings.shapes; k++) {
-        let link = first_shape + 2u * (settings.shapes + shapes[k].link);
+        let link = first_shape + 2u * (settings.shapes + (shapes[k].link & ~OWN));
+        var radius = shapes[k].radius;
+        if (shapes[k].link & OWN) != 0u {
+            radius = scenes[link + 2u].w;
+        }
         let turn = scenes[link + 1u];
-        scenes[first_shape + 2u * k] = vec4f(scenes[link].xyz + rotated(turn, shapes[k].position), shapes[k].radius);
+        scenes[first_shape + 2u * k] = vec4f(scenes[link].xyz + rotated(turn, shapes[k].position), radius);
         scenes[first_shape + 2u * k + 1u] = product(turn, shapes[k].rotation);
     }
 }

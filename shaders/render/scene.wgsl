@@ -31,6 +31,9 @@ const BLANK = 2.0;
 
 const CAMERA_ENTRIES = 3u;
 
+// A bit of a shape's `link`. Such a shape has a link of its own, and the next holds its size and radius, and its colour.
+const OWN = 1u << 31u;
+
 // Quaternions have their scalar last.
 fn rotated(q: vec4f, v: vec3f) -> vec3f {
     return v + 2.0 * cross(q.xyz, cross(q.xyz, v) + q.w * v);

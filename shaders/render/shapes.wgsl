@@ -176,7 +176,7 @@ fn approach(ray: Ray) -> f32 {
 // An entry outside `near` and `far` may or may not be reported.
 fn shape_entry(k: u32, ray: Ray, near: f32, far: f32) -> Entry {
     let kind = shapes[k].kind;
-    let size = shapes[k].size;
+    let size = size_of(k);
     if kind == PLANE {
         return Entry(plane_entry(ray, size.xy), 0u);
     } else if kind == CAPSULE || kind == CYLINDER {
@@ -202,7 +202,7 @@ fn face_of(point: vec3f, reach: vec3f) -> vec3f {
 // Of any length. A mesh has its own at each corner.
 fn shape_normal(k: u32, point: vec3f) -> vec3f {
     let kind = shapes[k].kind;
-    let size = shapes[k].size;
+    let size = size_of(k);
     if kind == PLANE {
         return vec3f(0.0, 0.0, 1.0);
     } else if kind == CAPSULE {

@@ -69,7 +69,7 @@ fn shape_spot(k: u32, point: vec3f, normal: vec3f, own: vec2f) -> Spot {
     var unit = point * shapes[k].texture_scale;
     let on_cap = kind == CAPSULE && normal.z != 0.0;
     if on_cap {
-        unit = normal * shapes[k].size * shapes[k].texture_scale;
+        unit = normal * size_of(k) * shapes[k].texture_scale;
     }
     if mapping == CUBE {
         return cube_spot(unit);

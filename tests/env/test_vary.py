@@ -14,8 +14,7 @@ from physics.test_varied_physics import field_of
 from scipy import stats
 
 import phyz_env
-from phyz_env._program.randomisation.draws import STALE
-from phyz_env._program.randomisation.variation import FIELDS
+from phyz_env._program.randomisation.variation import DYNAMICS_FIELDS as FIELDS
 from phyz_env.tasks import Task
 
 KICKER = """
@@ -129,8 +128,8 @@ def test_worlds_match_mujoco_after_a_write_but_not_with_stale_constants(states):
     envs.set_attr("dof_frictionloss", np.zeros(7), mask=np.arange(envs.num_envs) < 100)
     assert_match(errors(envs, states))
 
+    envs._core.buffers.outdate_constants = lambda: None
     envs.set_attr("dof_armature", values(envs, "dof_armature")[::-1])  # The link inertias stay right.
-    envs._core.buffers.write(STALE, np.zeros(envs.num_envs, np.uint32))
     assert np.percentile(errors(envs, states)[0][:, 0], 99) > 1e-2
 
 

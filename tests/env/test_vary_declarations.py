@@ -33,7 +33,7 @@ def with_option(option):
     [
         ("body_mass", "a list of fields, or a dict"),
         (["body_mas"], "did you mean 'body_mass'"),
-        (["geom_size"], "'geom_size' cannot vary"),
+        (["geom_margin"], "'geom_margin' cannot vary"),
         ({"body_mass": (0.8, 1.2)}, "must be a dict"),
         ({"body_mass": {"scales": (1, 2)}}, "did you mean 'scale'"),
         ({"body_mass": {"scale": (1, 2), "offset": (0, 1)}}, "both scale and offset"),

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from contextlib import closing
+from pathlib import Path
 
 import gymnasium
 import mujoco
@@ -274,3 +275,17 @@ def test_a_checkpoint_passes_between_actors_and_one_env(pair):
     with pytest.raises(ValueError, match="frame_skip=2"):
         pair[0].load_checkpoint("other.npz")
     assert_same(go_on(pair[0]), go_on(pair[1]))
+
+
+def test_a_tasks_index_tables_and_persistent_memory_span_the_actors(adapter, tmp_path):
+    task = f"{Path(__file__).parents[1] / 'tasks/tracking.py'}:Tracking"
+    one, actions = phyz_env.make_vec(task, 5), np.zeros((5, 1), np.float32)
+    with closing(adapter.RayVectorEnv(task, 5, num_actors=2, actor_options=SHARED)) as sharded:
+        for envs in (one, sharded):
+            envs.set_table("gain", 3.0)
+        assert_same(sharded.reset(seed=0), one.reset(seed=0))
+        for _ in range(6):
+            assert_same(sharded.step(actions), one.step(actions))
+        sharded.save_checkpoint(tmp_path / "run.npz")
+    (resumed := phyz_env.make_vec(task, 5)).load_checkpoint(tmp_path / "run.npz")
+    assert_same(resumed.step(actions), one.step(actions))

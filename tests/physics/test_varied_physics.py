@@ -9,7 +9,8 @@ from physics.parity import MODELS
 
 from phyz_env._physics.model import Model
 from phyz_env._physics.varied import VariedModel
-from phyz_env._program.randomisation.variation import FIELDS, checked_variation
+from phyz_env._program.randomisation.variation import DYNAMICS_FIELDS as FIELDS
+from phyz_env._program.randomisation.variation import checked_variation
 from phyz_env._verify.reference import converge
 
 INERTIAL = ["body_mass", "body_inertia", "body_ipos", "dof_armature"]

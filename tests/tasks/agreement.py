@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import phyz_env
 
 ENGINES = pytest.mark.parametrize("layout", ["free", "team"])
+TEAM_IF_SLOW = pytest.mark.parametrize("layout", ["free", pytest.param("team", marks=pytest.mark.slow)])
 
 
 def assert_close(ours, expected, path=""):

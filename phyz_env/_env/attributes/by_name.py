@@ -13,7 +13,7 @@ from phyz_env._env.attributes.parameters import Parameters
 from phyz_env._env.attributes.streams import Streams
 from phyz_env._env.attributes.varied_values import VariedValues
 from phyz_env._env.buffers import WorldBuffers
-from phyz_env._program.randomisation.variation import FIELDS
+from phyz_env._program.randomisation.variation import DYNAMICS_FIELDS, FIELDS
 from phyz_env._tasks.base import Task, switches
 from phyz_env._tasks.goals import goal_methods
 
@@ -35,7 +35,14 @@ class Attributes:
         self._settable = ["np_random", "_elapsed_steps", *(f"_{name}" for name in self.parameters.names())]
         self._settable += [*self.extra.shapes, *varied.shapes]
         for name in self.extra.kept:
-            if self.names().count(name) > 1 or name in (*FIELDS, "act", "mocap_pos", "mocap_quat", "spec", "render"):
+            if self.names().count(name) > 1 or name in (
+                *DYNAMICS_FIELDS,
+                "act",
+                "mocap_pos",
+                "mocap_quat",
+                "spec",
+                "render",
+            ):
                 raise ValueError(f"the task's memory {name!r} has the name of an attribute of the env: rename it")
 
     def names(self) -> list[str]:

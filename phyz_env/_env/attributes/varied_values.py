@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from phyz_env._env.buffers import WorldBuffers
 from phyz_env._physics.precision import FRICTION_FIELDS, LeastFriction
-from phyz_env._physics.set_const import INERTIAL_FIELDS
+from phyz_env._physics.set_const import DERIVING_FIELDS
 from phyz_env._program.randomisation.draws import DRAW_BOUNDS, VARIED
 from phyz_env._program.randomisation.validity import Numbers, Validity
 
@@ -82,7 +82,7 @@ class VariedValues:
 
     def _write(self, name: str, cells: Numbers) -> None:
         self._buffers.write(VARIED + name, cells.astype(np.float32))
-        if name in INERTIAL_FIELDS:
+        if name in DERIVING_FIELDS:
             self._buffers.outdate_constants()
 
 

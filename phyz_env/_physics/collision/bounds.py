@@ -1,13 +1,12 @@
 """The sizes of geoms, as collision detection uses them."""
 
-import math
 from typing import Any, NamedTuple
 
 from phyz_env._physics.collision.hfield import HeightField
 from phyz_env._physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, HFIELD, MESH, PLANE, SPHERE
 from phyz_env._physics.spatial import cross
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import dot, sqrt, sum_of_squares
+from phyz_env._trace.ops import dot, maximum, minimum, sqrt, sum_of_squares
 
 ROUNDING_ERROR = 1e-5  # allowed for in every test that rules a pair out
 GROUNDS = (PLANE, HFIELD)  # Whatever is above their `ground_level` is clear of them.
@@ -23,12 +22,12 @@ class Bounds(NamedTuple):
     radius: Scalar
 
 
-def rounding(m: Any, geom: int) -> float:
+def rounding(m: Any, geom: int) -> Scalar:
     """The radius of a sphere, a capsule or a cylinder."""
-    return float(m.geom_size[geom, 0]) if m.geom_type[geom] in (SPHERE, CAPSULE, CYLINDER) else 0.0
+    return m.geom_size[geom].tolist()[0] if m.geom_type[geom] in (SPHERE, CAPSULE, CYLINDER) else 0.0
 
 
-def core_size(m: Any, geom: int) -> tuple[float, float, float]:
+def core_size(m: Any, geom: int) -> tuple[Scalar, Scalar, Scalar]:
     """The size of a `Solid` in solid.wgsl."""
     x, y, z = m.geom_size[geom].tolist()
     nothing = 0.0, 0.0, 0.0
@@ -36,22 +35,22 @@ def core_size(m: Any, geom: int) -> tuple[float, float, float]:
     return sizes.get(m.geom_type[geom], (x, y, z))
 
 
-def half_length(m: Any, geom: int) -> float:
+def half_length(m: Any, geom: int) -> Scalar:
     """That of a `Shape` in narrow.wgsl."""
     return core_size(m, geom)[2] if m.geom_type[geom] < BOX else 0.0
 
 
-def core_sizes(m: Any, a: int, b: int) -> list[tuple[float, float, float]]:
+def core_sizes(m: Any, a: int, b: int) -> list[tuple[Scalar, Scalar, Scalar]]:
     """Those of a pair. A height field has none, and gives instead the distance within which contacts merge."""
     if m.geom_type[a] == HFIELD:
-        return [(_COINCIDENT * min(bounding_radius(m, a), bounding_radius(m, b)), 0.0, 0.0), core_size(m, b)]
+        return [(_COINCIDENT * minimum(bounding_radius(m, a), bounding_radius(m, b)), 0.0, 0.0), core_size(m, b)]
     return [core_size(m, a), core_size(m, b)]
 
 
-def bounding_radius(m: Any, geom: int) -> float:
+def bounding_radius(m: Any, geom: int) -> Scalar:
     x, y, z = m.geom_size[geom].tolist()
-    radii = {SPHERE: x, CAPSULE: x + y, CYLINDER: math.hypot(x, y), ELLIPSOID: max(x, y, z)}
-    return float(radii.get(m.geom_type[geom], math.hypot(x, y, z)))
+    radii = {SPHERE: x, CAPSULE: x + y, CYLINDER: sqrt(x * x + y * y), ELLIPSOID: maximum(x, maximum(y, z))}
+    return radii.get(m.geom_type[geom], sqrt(x * x + y * y + z * z))
 
 
 def ground_level(m: Any, geom: int) -> float:

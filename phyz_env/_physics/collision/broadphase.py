@@ -23,11 +23,13 @@ from phyz_env._physics.collision.bounds import (
 from phyz_env._physics.collision.pairs import Pair
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
+from phyz_env._physics.team.geom_quads import varied_geoms
 from phyz_env._trace.graph import U32, Scalar, Vector
 from phyz_env._trace.ops import dot, sum_of_squares, vector
 from phyz_env._trace.variables import Place, Table, lookup, loop, when
 
 CANDIDATES = Place("candidates[{}]", U32)  # one bit for each pair, in collide.wgsl
+_EVERYWHERE = 1e15  # the radius about geoms whose sizes or places vary
 _IDENTITY = np.array([1.0, 0.0, 0.0, 0.0])
 
 
@@ -84,6 +86,8 @@ class BroadPhase:
     def _sphere(self, geoms: set[int]) -> tuple[Vector, float]:
         """The centre, in their link's frame, and the radius of a sphere about some geoms."""
         m = self._skeleton.model
+        if not geoms.isdisjoint(varied_geoms(self._skeleton)):
+            return np.zeros(3), _EVERYWHERE
         poses = [self._skeleton.attached(m.geom_bodyid[geom], m.geom_pos[geom], _IDENTITY) for geom in geoms]
         centres = np.array([pose.position for pose in poses], float)
         radii = np.array([[np.linalg.norm(self._bounds[geom][:3]) + self._bounds[geom].radius] for geom in geoms])

@@ -12,7 +12,7 @@ from phyz_env._trace.ops import maximum, minimum, sqrt
 FRICTION_RULES: tuple[Callable[[Any, Any], Any], ...] = (maximum, lambda a, b: sqrt(maximum(a * b, 0.0)), minimum)
 GEOMETRIC_MEAN = 1
 FRICTION_AXES = [0, 0, 1, 2, 2]  # which of a geom's three coefficients each of a pair's five is
-_SERIES = 1  # of the option `solmix`
+SERIES = 1  # of the option `solmix`
 _LEAST_FRICTION = 1e-5  # MuJoCo raises any coefficient to this.
 
 
@@ -60,7 +60,7 @@ def surfaces(m: Any, pairs: NDArray[np.intp]) -> Surfaces:
         m.geom_condim[sources].max(axis=1),
         mixed_friction(m, friction[:, 0], friction[:, 1]).astype(float)[:, FRICTION_AXES],
         m.geom_margin[pairs].sum(axis=1),
-        *(_in_series if option.solmix == _SERIES else _averaged)(solrefs, solimps),
+        *(_in_series if option.solmix == SERIES else _averaged)(solrefs, solimps),
     )
     explicit, own = (
         explicit_numbers(m, pairs),

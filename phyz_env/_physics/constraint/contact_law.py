@@ -68,11 +68,11 @@ class ContactLaw:
     def _impedance(self, contact: Contact) -> Impedance:
         """Without friction a pyramid's four sliding edges coincide, so they share the one row's weight."""
         pick, edges = partial(self.of_pair, contact), min(self.cone.count, 4) if isinstance(self.cone, Pyramid) else 1
-        *spring, _ = zip(*(pair.impedance for pair in self.pairs), strict=True)
+        _, _, *arcs, _ = zip(*(pair.impedance for pair in self.pairs), strict=True)
         mass = self._params.mass(pick, [edges if pair.condim == 1 else 1 for pair in self.pairs])
         if self.adheres:
             mass = where(self._pulls_across_gap(contact), row_mass(self._params.invweight(pick)) / edges, mass)
-        return Impedance._make([*map(pick, spring), mass])
+        return Impedance._make([*self._params.spring(pick), *map(pick, arcs), mass])
 
     def _weights(self, contact: Contact, weight: Scalar) -> list[Scalar]:
         if isinstance(self.cone, Cone):

@@ -6,12 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from phyz_env._physics.collision.mixing import FRICTION_AXES, explicit_numbers, mixed_friction, standing_for
+from phyz_env._physics.collision.mixing import FRICTION_AXES, explicit_numbers, mixed_friction, standing_for, surfaces
 from phyz_env._physics.collision.pairs import Pair, cone_mu, contact_invweight, friction_scales
-from phyz_env._physics.constraint.impedance import row_mass
+from phyz_env._physics.constraint.impedance import most_impedance, row_mass, standard_spring
 from phyz_env._physics.model import Model
 from phyz_env._physics.varied import VariedModel
 from phyz_env._trace.graph import Scalar
+from phyz_env._trace.ops import vector, where
 
 Pick: TypeAlias = Callable[[Any], Scalar]  # gives the contact's entry of a list that has one for each pair
 
@@ -28,6 +29,10 @@ class ContactParams:
 
     def slope(self, pick: Pick) -> Scalar:
         return pick([pair.slope for pair in self._pairs])
+
+    def spring(self, pick: Pick) -> list[Scalar]:
+        """The stiffness and the damping."""
+        return [pick([pair.impedance[k] for pair in self._pairs]) for k in range(2)]
 
     def mass(self, pick: Pick, shares: list[int]) -> Scalar:
         """The mass of the contact's impedance, divided by its pair's entry of `shares`."""
@@ -52,6 +57,20 @@ class _VariedParams(ContactParams):
         for part, own in zip(self._frictions, m.entries("pair_friction"), strict=True):
             part[..., explicit >= 0] = own[explicit[explicit >= 0]].T[:, None]
         self._friction_varies = (self._frictions[1] >= 0).any()
+        self._geoms, self._explicit = geoms, explicit >= 0
+
+    def spring(self, pick: Pick) -> list[Scalar]:
+        m, pick = self._model, _remembering(pick)
+        if "geom_solref" not in m.cells:
+            return super().spring(pick)
+        # By column, side and pair.
+        constants, cells = (part[standing_for(m, self._geoms)].T for part in m.entries("geom_solref"))
+        solref = [
+            sum(m.choose(*side, pick) for side in zip(*both, strict=True)) * 0.5
+            for both in zip(constants, cells, strict=True)
+        ]
+        own = standard_spring(m, solref, pick(most_impedance(surfaces(m.nominal, self._geoms).solimp.T).tolist()))
+        return list(where(pick((self._explicit * 1.0).tolist()) > 0.0, vector(super().spring(pick)), vector(own)))
 
     def scales(self, pick: Pick, count: int) -> list[Scalar]:
         if not (self._friction_varies and count):
@@ -88,5 +107,7 @@ def _remembering(pick: Pick) -> Pick:
 
 
 def contact_params(m: Model, pairs: list[Pair]) -> ContactParams:
-    varied = pairs and any(name in m.cells for name in ("geom_friction", "pair_friction", "body_invweight0"))
+    varied = pairs and any(
+        name in m.cells for name in ("geom_friction", "pair_friction", "body_invweight0", "geom_solref")
+    )
     return _VariedParams(pairs, m) if varied and isinstance(m, VariedModel) else ContactParams(pairs, m)

@@ -1,6 +1,6 @@
 """MuJoCo's soft constraints: the spring that a row follows, and how firmly."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from phyz_env._physics.model import Model, enabled
 from phyz_env._trace.graph import Scalar, Vector
@@ -12,6 +12,17 @@ _TINY = 1e-15
 
 def row_mass(inverse_mass: Scalar) -> Scalar:
     return 1.0 / maximum(inverse_mass, _TINY)
+
+
+def most_impedance(solimp: Vector) -> Scalar:
+    return clip(solimp[1], *_IMPEDANCE_RANGE)
+
+
+def standard_spring(m: Model, solref: Any, most: Scalar) -> tuple[Scalar, Scalar]:
+    """The stiffness and the damping of a `solref` that is a time constant and a damping ratio."""
+    time_constant = maximum(solref[0], 2 * m.timestep * enabled(m, "refsafe"))
+    period = most * time_constant * solref[1]
+    return 1.0 / (period * period), 2.0 / (most * time_constant)
 
 
 class Impedance(NamedTuple):
@@ -33,9 +44,7 @@ class Impedance(NamedTuple):
         least, most, middle = (clip(solimp[k], *_IMPEDANCE_RANGE) for k in (0, 1, 3))
         width, exponent = solimp[2], maximum(solimp[4], 1.0)
         if solref[0] > 0:
-            time_constant = maximum(solref[0], 2 * m.timestep * enabled(m, "refsafe"))
-            period = most * time_constant * solref[1]
-            stiffness, damping = 1.0 / (period * period), 2.0 / (most * time_constant)
+            stiffness, damping = standard_spring(m, solref, most)
         else:
             stiffness, damping = -solref[0] / (most * most), -solref[1] / most
         return Impedance(

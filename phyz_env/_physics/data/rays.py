@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phyz_env._physics.collision.hfield import HeightField, terrain_among
 from phyz_env._physics.collision.ray import MISSED, hfield_distance, ray_distance
@@ -46,7 +45,7 @@ class _Batch(NamedTuple):
     geoms: list[int]
     bodies: list[float]
     slots: list[np.uint32]  # of their links
-    frames: NDArray[np.float64]  # in those links
+    frames: Vector  # in those links
 
 
 class RayScene:
@@ -67,7 +66,7 @@ class RayScene:
             bodies = m.geom_bodyid[alike]
             slots = [np.uint32(links.index(skeleton.body_link[body])) for body in bodies]
             frames = map(_packed, map(skeleton.attached, bodies, m.geom_pos[alike], m.geom_quat[alike]))
-            self._batches.append(_Batch(shape, alike, bodies.astype(float).tolist(), slots, np.array([*frames], float)))
+            self._batches.append(_Batch(shape, alike, bodies.astype(float).tolist(), slots, vector(frames)))
 
     def distance(self, start: Vector, direction: Vector, skipped: Scalar = NO_BODY) -> Scalar:
         """To the first surface along a unit direction, or -1. `skipped` is a body, as a float, that the ray ignores.
@@ -120,5 +119,5 @@ def _packed(pose: Transform) -> Vector:
     return join(pose.position, pose.rotation.ravel())
 
 
-def _row(rows: NDArray[np.float64], k: Scalar) -> Vector:
+def _row(rows: Vector, k: Scalar) -> Vector:
     return vector(lookup(column, k) for column in rows.T.tolist())

@@ -66,5 +66,7 @@ def _switched(m: Model, flag: str, rows: Vector) -> Vector:
 def _geared(m: Model, values: Vector, kinds: Any, count: int) -> Vector:
     """The sum for each target of some kinds of transmission."""
     total, chosen = np.zeros((count, *values.shape[1:])), np.isin(m.actuator_trntype, kinds)
-    np.add.at(total, m.actuator_trnid[chosen, 0], (values.T.astype(float) * m.actuator_gear[:, 0] ** 2).T[chosen])
+    np.add.at(
+        total, m.actuator_trnid[chosen, 0], (values.T.astype(float) * m.nominal.actuator_gear[:, 0] ** 2).T[chosen]
+    )
     return total

@@ -7,13 +7,14 @@ their parent's frame where they can, so that most of each transform is a constan
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from phyz_env._physics.model import BALL, FREE, HINGE, SLIDE, Model
-from phyz_env._physics.spatial import IDENTITY, Transform, axis_rotation, cross, rotation_of, skew
+from phyz_env._physics.spatial import IDENTITY, Transform, axis_rotation, cross, rotation_of, skew, unit_quaternion
 from phyz_env._trace.graph import Node, Vector
-from phyz_env._trace.ops import zeros
+from phyz_env._trace.ops import vector, zeros
 from phyz_env._trace.variables import Variables
 
 WORLD = -1  # the link of static bodies
@@ -83,7 +84,9 @@ class Skeleton:
         joints: list[tuple[int, Transform]] = []  # the parent link, and the joint's body in the world at qpos0
         frames = {WORLD: Transform.identity()}
         for b in range(1, m.nbody):
-            bodies.append(bodies[m.body_parentid[b]] @ Transform(rotation_of(m.body_quat[b]), m.body_pos[b]))
+            bodies.append(
+                bodies[m.body_parentid[b]] @ Transform(rotation_of(m.nominal.body_quat[b]), m.nominal.body_pos[b])
+            )
             link = self.body_link[m.body_parentid[b]]
             if m.body_mocapid[b] >= 0:
                 link = m.njnt + int(m.body_mocapid[b])
@@ -100,6 +103,14 @@ class Skeleton:
         ]
         self._body_frame = [_relative(frames[link], bodies[b]) for b, link in enumerate(self.body_link)]
         self.wide = self._wide_coordinates()
+        self.shift_bodies(m.varies("body_pos").any(axis=1) | m.varies("body_quat").any(axis=1))
+
+    def shift_bodies(self, varies: Any) -> None:
+        """Marks the bodies whose pose in their parent differs between worlds. They and those below have no joints."""
+        self.shifted: set[int] = set()
+        for b in range(1, self.model.nbody):
+            if varies[b] or self.model.body_parentid[b] in self.shifted:
+                self.shifted.add(b)
 
     def _add_link(self, j: int, joints: list[tuple[int, Transform]], frames: dict[int, Transform]) -> None:
         m = self.model
@@ -145,7 +156,14 @@ class Skeleton:
     def attached(self, body: int, position: Vector, quaternion: Vector | None = None) -> Transform:
         """A frame given in a body, as seen from that body's link."""
         local = Transform(IDENTITY if quaternion is None else rotation_of(quaternion), position)
-        return _relative(Transform.identity(), self._body_frame[body] @ local)
+        return _relative(Transform.identity(), self._frame_of(body) @ local)
+
+    def _frame_of(self, body: int) -> Transform:
+        m = self.model
+        if body not in self.shifted:
+            return self._body_frame[body]
+        local = Transform(rotation_of(unit_quaternion(vector(m.body_quat[body]))), vector(m.body_pos[body]))
+        return self._frame_of(m.body_parentid[body]) @ local
 
     def _wide_coordinates(self) -> list[int]:
         """The positions that grow without bound: each tree's translation, and hinges without limits."""

@@ -7,20 +7,13 @@ import numpy as np
 
 from phyz_env._physics.collision.bounds import (
     GROUNDS,
-    ROUNDING_ERROR,
-    bounding_radius,
-    bounds_of,
-    core_size,
     core_sizes,
-    ground_level,
-    half_length,
-    rounding,
 )
 from phyz_env._physics.collision.mesh import float_words
 from phyz_env._physics.collision.narrowphase import CONVEX, TERRAIN, NarrowPhases, add_shapes
 from phyz_env._physics.collision.pairs import Pair, contact_pairs, key_bits
-from phyz_env._physics.model import ELLIPSOID, HFIELD, MESH, SPHERE
 from phyz_env._physics.smooth.tree import Skeleton
+from phyz_env._physics.team.geom_quads import GEOM_SHIFTS, geom_quads, varied_geoms
 from phyz_env._physics.team.tree import Topology
 from phyz_env._trace.graph import Trace
 
@@ -37,6 +30,8 @@ class TeamCollision:
 
     def __init__(self, skeleton: Skeleton, topology: Topology) -> None:
         self._skeleton, self._topology, self._model = skeleton, topology, skeleton.model.nominal
+        self._in_file = Skeleton(self._model) if skeleton.model.cells else skeleton
+        self._varied = varied_geoms(skeleton)
         pairs = sorted(contact_pairs(skeleton), key=lambda pair: (self._dofs(pair)[0] >= 0, *self._dofs(pair)[::-1]))
         late = [max(pair.links, key=topology.last_dof.__getitem__) for pair in pairs]
         self.pairs = [replace(pair, tree=skeleton.tree_of(link)) for pair, link in zip(pairs, late, strict=True)]
@@ -66,6 +61,7 @@ class TeamCollision:
             self.narrow_phases.constants
             | starts
             | {"GEOMS": len(self.geoms), "PAIRS": len(self.pairs), "KEY_BITS": key_bits(self.pairs)}
+            | {"HAS_VARIED_GEOMS": bool(self._varied)}
             | {"CONVEX_PHASE": CONVEX, "HFIELD_PHASE": TERRAIN}
             | {"HAS_MOVING_PAIRS": any(self._dofs(pair)[0] >= 0 for pair in self.pairs)}
         )
@@ -74,7 +70,9 @@ class TeamCollision:
         m, topology, pairs = self._model, self._topology, self.pairs
         early, late = np.array(list(map(self._dofs, pairs)), int).reshape(-1, 2).T
         shared = {links: self._skeleton.common_ancestor(*links) for links in {pair.links for pair in pairs}}
+        shifts = dict(zip(self._varied, self._skeleton.model.cells.get(GEOM_SHIFTS, ()), strict=True))
         return {
+            "geom_shift": np.array([shifts[geom][0, 0] if geom in shifts else 0 for geom in self.geoms], np.uint32),
             "pair_late_dof": late.astype(np.uint32),
             "pair_early_dof": early.astype(float),
             "pair_shared_dof": [float(topology.last_dof[shared[pair.links]]) for pair in pairs],
@@ -90,25 +88,9 @@ class TeamCollision:
     def _geom_words(self, geom: int, address: int, margin: float) -> list[int]:
         m, kind = self._model, self._types[geom]
         link = self._skeleton.body_link[m.geom_bodyid[geom]]
-        frame = self._skeleton.attached(m.geom_bodyid[geom], m.geom_pos[geom], m.geom_quat[geom])
-        position, rotation = frame.position.astype(float), frame.rotation.astype(float)
-        *size, grown_by = bounds_of(m, geom)
-        centre, radius = np.zeros(3), ground_level(m, geom) if kind in GROUNDS else bounding_radius(m, geom)
-        if kind == MESH:
-            points = m.hulls[m.geom_dataid[geom]].points
-            centre, size = (points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0) / 2
-            radius = np.linalg.norm(points - centre, axis=1).max()
-        words = float_words(
-            [
-                [*position, 0],
-                [*rotation[:, 2] * (kind != SPHERE), rounding(m, geom)],
-                [*rotation[:, 0] * (kind >= ELLIPSOID or kind == HFIELD), half_length(m, geom)],
-                [*core_size(m, geom), 0],
-                [*centre, 0],
-                [*size, grown_by + ROUNDING_ERROR],
-                [*position + rotation @ centre, radius + margin + ROUNDING_ERROR],
-            ]
-        )
+        quads = geom_quads(self._in_file, geom).astype(float)
+        quads[-1, -1] += margin
+        words = float_words(quads)
         words[0][3] = link + 1 | self._topology.trees[self._skeleton.tree_of(link)] << 16
         words[3][3], words[4][3] = address, kind
         return [word for quad in words for word in quad]

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from phyz_env._physics.model import Model
-from phyz_env._physics.set_const import INERTIAL_FIELDS
+from phyz_env._physics.set_const import DERIVING_FIELDS
 from phyz_env._physics.varied import DERIVED, VariedModel
 from phyz_env._program.buffers import STATE, Fields
-from phyz_env._program.randomisation.variation import OFFSET, RANGE, SCALE, Draw, Target, Variation
+from phyz_env._program.randomisation.variation import OFFSET, RANGE, SCALE, Draw, Target, Variation, label
 from phyz_env._trace.graph import F32, U32, Node, Scalar, Vector
-from phyz_env._trace.ops import clip, from_bits, power, to_bits, where
+from phyz_env._trace.ops import clip, from_bits, power, same, to_bits, where
 from phyz_env._trace.variables import Place, call, lookup, loop, steady, when
 
 VARIED = "varied "  # begins the name of a field of the state that holds cells of the model
@@ -25,7 +25,8 @@ class Draws:
 
     def __init__(self, nominal: Model, variation: Variation, fields: Fields) -> None:
         self._draws, self._fields, self.first_row = variation.draws, fields, fields.rows
-        self.model = nominal
+        self.model, self._names = nominal, [name for name, _ in variation.entries]
+        self.assigned: set[str] = set()  # the fields that the task's `reset` changes
         if variation.entries:
             self.model = self._varied = VariedModel(nominal, variation.masks(nominal), self._read)
             for name, size in self._varied.sizes.items():
@@ -41,6 +42,41 @@ class Draws:
             when(resetting, self._draw_all)
         if STALE in self._fields:
             when(STATE.load(self._fields[STALE].row) > 0, self._derive)
+
+    def begin_assigning(self) -> dict[str, Vector]:
+        """The varied fields, for `reset` to change in place."""
+        fields = {}
+        for name in self._names:
+            constants, cells = self._varied.entries(name)
+            values = fields[name] = constants.copy()
+            values[cells >= 0] = [from_bits(STATE.load(self.first_row + k)) for k in cells[cells >= 0].tolist()]
+        self._given = {name: values.copy() for name, values in fields.items()}
+        return fields
+
+    def show(self, fields: dict[str, Vector]) -> None:
+        """Has the model read as these fields, and with none as its cells again."""
+        if self._names:
+            self._varied.override(fields)
+
+    def assign(self, fields: dict[str, Vector]) -> None:
+        """Stores the entries that have changed."""
+        for name, values in fields.items():
+            for entry, (old, new) in enumerate(zip(self._given[name].flat, values.flat, strict=True)):
+                if not same(old, new) and (cell := self._varied.cells[name].flat[entry]) >= 0:
+                    STATE.store(to_bits(new), self.first_row + int(cell))
+
+    def end_assigning(self, fields: dict[str, Vector]) -> None:
+        for name, values in fields.items():
+            for entry, (old, new) in enumerate(zip(self._given[name].flat, values.flat, strict=True)):
+                if not same(old, new):
+                    if self._varied.cells[name].flat[entry] < 0:
+                        raise ValueError(
+                            f"it changes {label(self.model.nominal, name, entry)}, which vary does not cover"
+                        )
+                    self.assigned.add(name)
+        self.assign(fields)
+        if STALE in self._fields and not self.assigned.isdisjoint(DERIVING_FIELDS):
+            STATE.store(1, self._fields[STALE].row)
 
     def _read(self, cell: Scalar) -> Scalar:
         if isinstance(cell, Node):
@@ -64,7 +100,7 @@ class Draws:
         for k, (place, word) in enumerate(zip(_STREAM, tasks, strict=True)):
             STATE.store(place.load(), first + k)
             place.store(word)
-        if STALE in self._fields and any(t.field in INERTIAL_FIELDS for draw in self._draws for t in draw.targets):
+        if STALE in self._fields and any(t.field in DERIVING_FIELDS for draw in self._draws for t in draw.targets):
             STATE.store(1, self._fields[STALE].row)
 
     def _restore_nominal(self) -> None:

@@ -15,7 +15,8 @@ Numbers: TypeAlias = NDArray[np.float64]
 LARGEST = 1e10
 _LEAST_MASS = 1e-15  # and inertia: MuJoCo's own floor
 _ROUNDING = 1e-6  # What a world holds is float32, and may be written back.
-_SIGNED = ("body_ipos", "actuator_gainprm", "actuator_biasprm", "gravity")
+_LEAST_LENGTH = 1e-6  # of a size, and of the numbers of a solref
+_SIGNED = ("ipos", "gainprm", "biasprm", "gravity", "qpos0", "gear", "forcerange", "_pos", "_quat", "_dir")  # endings
 _SPARE = "spare inertia"  # by how much a body's two smaller moments exceed its largest
 
 
@@ -45,6 +46,10 @@ class Validity:
         if name == "body_inertia":
             broken = values - np.roll(values, 1, 2) - np.roll(values, 2, 2) > _ROUNDING * values
             refuse(varied & broken.reshape(rows.shape), "must not exceed the sum of the body's other two moments")
+        if name == "actuator_forcerange":
+            refuse(varied & (values * [-1, 1] < 0).reshape(rows.shape), "the range must include 0")
+        if name.endswith(("_quat", "_dir")):
+            refuse(varied & np.repeat(~values.any(axis=2), values.shape[2], axis=1), "its row must not be all 0")
         if name in ("dof_damping", "dof_armature"):  # The dynamics take these along the body's axes.
             uneven = np.zeros(rows.shape, bool)
             for dof in m.jnt_dofadr[m.jnt_type == FREE]:
@@ -99,6 +104,8 @@ class Validity:
             refuse(np.maximum(-low, high) > LARGEST, f"take {what} beyond {LARGEST:g}")
             if draw.key in ("actuator_kp", "actuator_kd"):
                 refuse((low if sign > 0 else -high) < 0, f"make the gain negative, in {what}")
+            if draw.key == "actuator_forcerange":
+                refuse((low if sign > 0 else -high) < 0, f"take 0 out of the range, in {what}")
             if name == "body_inertia" and entry % 3 == 2:  # Each operation changes this as it does a moment.
                 spare = change(_SPARE, entry // 3, operation, by)[1][0]
                 refuse(spare < -_ROUNDING * high, f"break the triangle inequality, in {what}")
@@ -111,9 +118,11 @@ class Validity:
 
     def _floor(self, name: str) -> Numbers:
         m = self.model
-        floor = np.full(getattr(m, name).shape, -np.inf if name in _SIGNED else 0.0)
+        floor = np.full(getattr(m, name).shape, -np.inf if name.endswith(_SIGNED) else 0.0)
         if name in ("body_mass", "body_inertia"):
             floor[getattr(m, name) > 0] = _LEAST_MASS
+        if name in ("geom_size", "geom_solref"):
+            floor[getattr(m, name) > 0] = _LEAST_LENGTH
         return floor
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._checks import checked_value, suggestion
-from phyz_env._physics.model import AFFINE, DC_MOTOR, FREE, MUSCLE, PID, Model, enabled
-from phyz_env._physics.set_const import INERTIAL_FIELDS
+from phyz_env._physics.model import AFFINE, CAPSULE, CYLINDER, DC_MOTOR, FREE, MUSCLE, PID, SPHERE, Model, enabled
+from phyz_env._physics.set_const import CENTRE_FIELDS, INERTIAL_FIELDS, PLACING_FIELDS
 from phyz_env._physics.smooth.coefficients import tendon_armature
+from phyz_env._program.randomisation.obstacles import obstacle_to
 
 Vary: TypeAlias = Mapping[str, Mapping[str, Any] | Sequence[Mapping[str, Any]]] | Sequence[str]
 
@@ -42,7 +43,31 @@ _KINDS = {
     "actuator_kd": _Kind("actuator", flags=("actuation",)),
     "gravity": _Kind("", 3, (0, 1, 2), apart=True, flags=("gravity",)),
 }
-FIELDS = tuple(key for key in _KINDS if key not in ("actuator_kp", "actuator_kd"))
+_DRAWN_THROUGH_OTHERS = ("actuator_kp", "actuator_kd")
+DYNAMICS_FIELDS = tuple(key for key in _KINDS if key not in _DRAWN_THROUGH_OTHERS)
+_PLACE, _TURN = (3, (0, 1, 2), True), (4, (1, 2, 3), True)
+_KINDS |= {
+    "qpos0": _Kind("joint"),
+    "jnt_stiffness": _Kind("joint", flags=("spring",)),
+    "actuator_gear": _Kind("actuator", flags=("actuation",)),
+    "actuator_forcerange": _Kind("actuator", flags=("actuation",)),
+    "geom_solref": _Kind("geom", 2, (0,), flags=("constraint", "contact")),
+    "geom_size": _Kind("geom", 3, (0, 1, 2)),
+    "geom_pos": _Kind("geom", *_PLACE),
+    "body_pos": _Kind("body", *_PLACE),
+    "body_quat": _Kind("body", *_TURN),
+    "site_pos": _Kind("site", *_PLACE),
+    "geom_rgba": _Kind("geom", *_PLACE),
+    "cam_pos": _Kind("camera", *_PLACE),
+    "cam_quat": _Kind("camera", *_TURN),
+    "light_pos": _Kind("light", *_PLACE),
+    "light_dir": _Kind("light", *_PLACE),
+}
+FIELDS = tuple(key for key in _KINDS if key not in _DRAWN_THROUGH_OTHERS)
+# Those that frames depend on. Cameras track centres of mass.
+DRAWN_FIELDS: tuple[str, ...] = (*CENTRE_FIELDS, *PLACING_FIELDS, "qpos0", "site_pos", "geom_rgba")
+DRAWN_FIELDS += ("cam_pos", "cam_quat", "light_pos", "light_dir")
+_SIZE_COLUMNS = {SPHERE: 1, CAPSULE: 2, CYLINDER: 2}  # that a shape uses, where not all three
 
 
 class Target(NamedTuple):
@@ -91,7 +116,8 @@ def label(m: Model, name: str, entry: int) -> str:
     element, column = divmod(entry, values[0].size)
     if not kind:
         return f"{name}[{entry}]"
-    element = int(m.dof_jntid[element]) if kind == "joint" else element
+    if name.startswith("dof_") or name == "qpos0":
+        element = int(np.searchsorted(m.jnt_qposadr if name == "qpos0" else m.jnt_dofadr, element, "right")) - 1
     return f"{name}{f'[{column}]' if values.ndim > 1 else ''} of {_named(m, kind, element)}"
 
 
@@ -130,7 +156,9 @@ class _Term:
             raise TypeError(
                 f"{self._name} must be a dict such as {{'scale': (0.8, 1.2)}} or a list of them, got {options!r}"
             )
-        if key in INERTIAL_FIELDS and np.any(tendon_armature(m)):  # set_const.py would leave that out of the weights.
+        if key in (*INERTIAL_FIELDS, "body_pos", "body_quat") and np.any(
+            tendon_armature(m)
+        ):  # set_const.py would leave that out of the weights.
             raise ValueError(f"{self._name} cannot be used with a tendon's armature")
         absent = {"names": not self._kind.element, "columns": not self._kind.columns, "inertia": key != "body_mass"}
         known = [option for option in _OPTIONS if not absent.get(option)]
@@ -161,7 +189,7 @@ class _Term:
             bounds = checked_value(f"{self._name}[{operation!r}]", self._options[operation], (0.0, 0.0))
             draw = Draw(self._key, operation, self._log, tuple(tuple(group) for group in groups if group), bounds)
             if not draw.groups:
-                raise ValueError(f"{self._name} would have no effect: these actuators use none of its columns")
+                raise ValueError(f"{self._name} would have no effect: these elements use none of its columns")
             yield draw
 
     def _columns(self) -> list[int]:
@@ -203,9 +231,11 @@ class _Term:
     def _is_usual(self, k: int) -> bool:
         """Whether an element varies when none is named."""
         m, key = self._model, self._key
-        if self._kind.element == "body":
+        if key in INERTIAL_FIELDS and self._kind.element == "body":
             return bool(m.body_mass[k] > 0)
-        if self._kind.element == "joint":
+        if key == "jnt_stiffness":
+            return bool(m.jnt_type[k] != FREE or m.jnt_stiffness[k])
+        if key.startswith("dof_"):
             return bool(m.jnt_type[k] != FREE or getattr(m, key)[m.dof_jntid == k].any())
         if key == "geom_friction":
             return bool((m.geom_contype | m.geom_conaffinity)[m.geom_index == k].any())
@@ -213,6 +243,8 @@ class _Term:
 
     def _obstacle(self, k: int) -> str | None:
         m, key = self._model, self._key
+        if key not in (*DYNAMICS_FIELDS, *_DRAWN_THROUGH_OTHERS):
+            return obstacle_to(m, key, k)
         if self._kind.element == "body" and (k == 0 or (self._inertia and m.body_mass[k] <= 0)):
             return "it has no mass"
         if key == "dof_frictionloss" and np.not_equal(*(m.dof_solref[m.jnt_dofadr[k]] > 0)):
@@ -239,6 +271,14 @@ class _Term:
 
         if key == "body_mass":
             return of(key, [0]) + of("body_inertia", range(3) if self._inertia else (), follows=True)
+        if key == "qpos0":
+            return [Target(key, int(m.jnt_qposadr[k]))]
+        if key in ("jnt_stiffness", "actuator_gear"):
+            return of(key, [0])
+        if key == "actuator_forcerange":
+            return of(key, [0], -1.0) + of(key, [1])
+        if key == "geom_size":
+            return of(key, [column for column in columns if column < _SIZE_COLUMNS.get(m.geom_type[k], 3)])
         if self._kind.element == "joint":
             return [Target(key, dof) for dof in np.flatnonzero(m.dof_jntid == k).tolist()]
         if key == "actuator_kp":

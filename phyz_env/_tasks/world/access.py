@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Any, Protocol, Self
 
 from phyz_env._physics.model import Model
-from phyz_env._tasks.arrays.traced import wrap
+from phyz_env._tasks.arrays.traced import read_only, wrap
 from phyz_env._tasks.world.readings import Readings
 from phyz_env._tasks.world.streams import Stream
 from phyz_env._trace.graph import Scalar, Vector
@@ -16,6 +16,7 @@ Named = dict[str, Vector]
 
 KEPT = ("memory", "persistent")  # the kinds of arrays that a task keeps for each world
 HELD = {"mocap_pos": (-1, 3), "mocap_quat": (-1, 4), "eq_active": (-1,)}  # Only the task changes these.
+MODEL = "model "  # In the state of `reset`, this begins the names of the varied fields.
 IN_RESET = ("qpos", "qvel", "act", "ctrl", *HELD, *KEPT)
 IN_SUBSTEP = ("xfrc_applied", "qfrc_applied", *KEPT)
 IN_CONTROL = ("qvel", *HELD, *IN_SUBSTEP)
@@ -44,6 +45,9 @@ class Constants(Protocol):
 
     def model(self) -> Any:
         """The `MjModel`."""
+
+    def varied(self, name: str) -> Vector | None:
+        """A world's own values of a field of the model, or None if that does not vary."""
 
 
 @dataclass
@@ -80,6 +84,12 @@ class Access:
             raise ValueError(_SETTLED)
         return self.shown(self.state[name], name)
 
+    def own_field(self, name: str) -> Any:
+        """A varied field of the model, which `reset` may change. None for any other."""
+        if MODEL + name in self.state:
+            return wrap(self.state[MODEL + name].view())
+        return None if (values := self.constants.varied(name)) is None else read_only(values)
+
     def shown(self, values: Vector, name: str) -> Any:
         view = values.view()
         view.flags.writeable = name in self.writable
@@ -91,9 +101,12 @@ class Access:
             hint = f"; change it in {writers}{', or by what control returns' * (name == 'ctrl')}" * bool(writers)
             raise AttributeError(f"{name} cannot be changed in {self.where}{hint}")
 
-    def poses(self, body: int) -> Readings:
+    def check_pose(self, body: int) -> None:
         if self.knows == Knows.POSES and self.model.body_mocapid[self.model.body_rootid[body]] >= 0:
             raise ValueError(f"the pose of what a mocap body carries is not known in {self.where}; use mocap_pos")
+
+    def poses(self, body: int) -> Readings:
+        self.check_pose(body)
         return self.read("a pose", Knows.POSES)
 
     def touching(self, what: str) -> Readings:

@@ -7,7 +7,7 @@ import numpy as np
 
 from phyz_env._tasks.arrays.plain import is_plain
 from phyz_env._tasks.arrays.traced import numbers, one_condition, scope, wrap
-from phyz_env._tasks.world.access import Access
+from phyz_env._tasks.world.access import MODEL, Access
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import vector, zeros
 from phyz_env._trace.variables import loop
@@ -39,7 +39,7 @@ def repeat(
 
 
 def _traced(access: Access, one_pass: Callable[[], tuple[Vector, Scalar]], size: int, most: int) -> Vector:
-    places = [(access.state, name) for name in access.state if name in access.writable]
+    places = [(access.state, name) for name in access.state if name in access.writable or name.startswith(MODEL)]
     places += [(arrays, name) for arrays in (access.kept or {}).values() for name in arrays]
     originals = [holder[name] for holder, name in places]
     ends, stops = np.cumsum([size, *(x.size for x in originals)])[:-1], []

@@ -1,50 +1,61 @@
 """The `MjModel` as a task sees it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from phyz_env._physics.links import WholeGeoms, first_hulls
-from phyz_env._physics.model import Model
 from phyz_env._tasks.arrays.tape import note
-from phyz_env._tasks.arrays.traced import in_scope, read_only
 
-# The parts of an `MjModel` through which a varied field can be read.
-_PREFIXES = {"opt": "", "joint": "dof_", "jnt": "dof_"}
-_PREFIXES |= {kind: f"{kind}_" for kind in ("body", "geom", "pair", "tendon", "actuator")}
+# The parts of an `MjModel` through which a varied field can be reached, and what begins the names of their fields.
+_PREFIXES: dict[str, tuple[str, ...]] = {"opt": ("",), "joint": ("dof_", "jnt_", ""), "camera": ("cam_",)}
+_PREFIXES |= {kind: (f"{kind}_",) for kind in ("body", "geom", "site", "pair", "tendon", "actuator", "light", "cam")}
+_PREFIXES["jnt"] = _PREFIXES["joint"]
+
+Own = Callable[[str], Any]  # gives a world's own array for a field, or None if that does not vary
 
 
-class ReadOnlyModel:
-    """An `MjModel`, or a part of one. A change to it would not reach the kernel, so it is refused."""
+class ModelView:
+    """An `MjModel`, or a part of one. Only a world's own fields can be changed, since the rest is in the kernel."""
 
     _source: Any
-    _varied: Model | None
-    _prefix: str  # of the fields of an element, such as `model.body("torso")`
+    _own: Own
+    _prefixes: tuple[str, ...]
 
-    def __init__(self, source: Any, varied: Model | None = None, prefix: str = "") -> None:
-        vars(self).update(_source=source, _varied=varied, _prefix=prefix)
+    def __init__(self, source: Any, own: Own = lambda _: None, prefixes: tuple[str, ...] = ("",)) -> None:
+        vars(self).update(_source=source, _own=own, _prefixes=prefixes)
 
     def __getattr__(self, name: str) -> Any:
-        value, m = getattr(self._source, name), self._varied
-        if m is not None and self._prefix + name in m.cells and in_scope():
-            own = getattr(m, self._prefix + name)
-            if self._prefix:
-                own = own[m.dof_jntid == self._source.id if self._prefix == "dof_" else [self._source.id]]
-            note(self._prefix + name, self._source.id if self._prefix else None)
-            return read_only(own.reshape(value.shape))
+        value = getattr(self._source, name)
+        if (own := self._own_part(name)) is not None:
+            return own
         if isinstance(value, np.ndarray):
             value = value.view()
             value.flags.writeable = False
         if isinstance(value, np.ndarray | int | float | str | bytes):
             return value
-        return ReadOnlyModel(value, m, _PREFIXES[name]) if name in _PREFIXES else ReadOnlyModel(value)
+        return ModelView(value, self._own, _PREFIXES[name]) if name in _PREFIXES else ModelView(value)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return ReadOnlyModel(self._source(*args, **keywords), self._varied, self._prefix)
+        return ModelView(self._source(*args, **keywords), self._own, self._prefixes)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError(f"a task cannot change the model's {name}; the env's keyword vary can")
+        if not hasattr(self._source, name) or (own := self._own_part(name)) is None:
+            raise AttributeError(f"a task cannot change the model's {name}, unless the env's keyword vary names it")
+        own[...] = value
+
+    def _own_part(self, name: str) -> Any:
+        source, value = self._source, getattr(self._source, name)
+        for prefix in self._prefixes if isinstance(value, np.ndarray) else ():
+            if (own := self._own(prefix + name)) is not None:
+                note(prefix + name)
+                if self._prefixes == ("",):
+                    return own
+                first = source.dofadr[0] if prefix == "dof_" else source.id if prefix else source.qposadr[0]
+                return own[first:][: len(value)] if own.ndim == 1 else own[first]
+        return None
 
 
-def model_view(compiled: Any, varied: Model | None = None) -> ReadOnlyModel:
-    return ReadOnlyModel(compiled if first_hulls(compiled).all() else WholeGeoms(compiled), varied)
+def model_view(compiled: Any, own: Own = lambda _: None) -> ModelView:
+    return ModelView(compiled if first_hulls(compiled).all() else WholeGeoms(compiled), own)

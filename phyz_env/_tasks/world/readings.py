@@ -10,7 +10,10 @@ import numpy as np
 from phyz_env._physics.collision.probe import Touching
 from phyz_env._physics.data.contact_sensors import ContactSensors
 from phyz_env._physics.data.data import Data
+from phyz_env._physics.data.ground import ground_heights
+from phyz_env._physics.data.rays import RayScene
 from phyz_env._physics.smooth.frames import Object, Objects
+from phyz_env._physics.smooth.tree import WORLD
 from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import vector, where
 
@@ -62,6 +65,14 @@ class Readings(ABC):
     def contacts(self, first: Collection[int], second: Collection[int]) -> Vector:
         """How many contacts two sets of geoms have, and then the force on the second."""
 
+    @abstractmethod
+    def rays(self, geoms: list[int], starts: Vector, directions: Vector) -> Vector:
+        """The distance along each unit direction to the first of these geoms, or -1."""
+
+    @abstractmethod
+    def ground_heights(self, points: Vector) -> Vector:
+        """Under each (x, y). Where there is no ground it is below -1e29."""
+
     def contact_count(self, first: Collection[int], second: Collection[int]) -> Scalar:
         return self.contacts(first, second)[0]
 
@@ -107,6 +118,12 @@ class TracedReadings(Readings):
             sensors = ContactSensors(self._forces.objects, self._forces.solution().contacts)
             self._contacts[first, second] = sensors.between(first, second)
         return self._contacts[first, second]
+
+    def rays(self, geoms: list[int], starts: Vector, directions: Vector) -> Vector:
+        return RayScene(self._data.objects, geoms, WORLD).distances(starts, directions)
+
+    def ground_heights(self, points: Vector) -> Vector:
+        return ground_heights(self._data.objects, points)
 
     def _object(self, frame: FrameId) -> Object:
         if frame.kind != LINK:

@@ -1,12 +1,13 @@
 """The world that a task's methods receive."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, cast
 
 from phyz_env._checks import whole_number
 from phyz_env._physics.smooth.tendons import is_fixed
 from phyz_env._tasks.arrays.tape import note
 from phyz_env._tasks.arrays.traced import USE_MEMORY, read_only
+from phyz_env._tasks.world import scans
 from phyz_env._tasks.world.access import KEPT, Knows
 from phyz_env._tasks.world.elements import Actuator, Body, Geom, Joint, Link, Site, View
 from phyz_env._tasks.world.loops import MOST_PASSES, repeat
@@ -79,8 +80,8 @@ class World(View):
 
     @property
     def model(self) -> Any:
-        """The `MjModel`, read-only. The arrays that the env varies are traced, and all others are plain numbers."""
-        return model_view(self._access.constants.model(), self._access.model)
+        """The `MjModel`. The arrays that the env varies are the world's own, and `reset` may change them."""
+        return model_view(self._access.constants.model(), self._access.own_field)
 
     @property
     def index(self) -> Any:
@@ -135,6 +136,20 @@ class World(View):
         sensor = m.index("sensor", name)
         needs = Knows.FORCES if senses_forces(m.compiled, sensor) else Knows.VELOCITIES
         return read_only(self._access.read(f"the sensor {name!r}", needs).sensor(sensor))
+
+    def rays(self, origins: Any, directions: Any, *, exclude: Any = (), groups: Iterable[int] | None = None) -> Any:
+        """The metres along each ray to the first geom that is not transparent, or -1, as `mj_ray` gives them.
+
+        Args:
+            origins, directions: In the world's frame. They have 3 entries along the last axis, and broadcast.
+            exclude: A body's name or index, or several. Rays pass through these and all bodies below them.
+            groups: The groups of geoms that the rays meet. By default all.
+        """
+        return scans.rays(self._access, origins, directions, exclude, groups)
+
+    def terrain_height(self, xy: Any, default: Any = 0.0) -> Any:
+        """The height at each (x, y) of the highest static geom that can collide, or `default` where there is none."""
+        return scans.terrain_height(self._access, xy, default)
 
     def repeat(self, change: Callable[[], Any], until: Callable[[], Any], most: int = MOST_PASSES) -> None:
         """In `reset`, calls `change()` and then `until()`, until that holds or `most` times."""

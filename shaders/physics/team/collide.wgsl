@@ -26,7 +26,12 @@ var<workgroup> found_count: atomic<u32>;
 var<private> faults: u32;
 
 fn geom_quad(geom: u32, k: u32) -> vec4f {
-    return bitcast<vec4f>(table_quads[GEOM_TABLE + GEOM_QUADS * geom + k]);
+    var quad = bitcast<vec4f>(table_quads[GEOM_TABLE + GEOM_QUADS * geom + k]);
+    if HAS_VARIED_GEOMS && geom_shift(geom) != 0u {  // the first cell of the world's own changes to it
+        let cell = geom_shift(geom) + 4u * k;
+        quad += vec4f(varied(cell), varied(cell + 1u), varied(cell + 2u), varied(cell + 3u));
+    }
+    return quad;
 }
 
 fn geom_word(geom: u32, k: u32) -> u32 {

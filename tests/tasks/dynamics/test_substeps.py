@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box
 from numpy.testing import assert_allclose
-from tasks.agreement import assert_resumes, pair, play
+from tasks.agreement import ENGINES, assert_resumes, pair, play
 
 import phyz_env
 from phyz_env._env import sizing
@@ -83,7 +83,8 @@ def test_it_agrees_with_the_reference(task, layout, mode, tmp_path):
     assert_resumes(envs, phyz_env.make_vec(task, 4, autoreset_mode=mode, layout=layout), tmp_path)
 
 
-@pytest.mark.parametrize("layout", ["free", pytest.param("team", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@ENGINES
 def test_a_step_that_is_split_among_dispatches_counts_its_substeps(layout, monkeypatch):
     monkeypatch.setattr(sizing, "substeps_per_dispatch", lambda *_: 2)
     play(*pair(Reach, layout=layout), 3)

@@ -55,7 +55,7 @@ def test_it_agrees_with_the_reference(task, layout):
 @pytest.mark.filterwarnings("ignore:.*armature on a tendon")
 def test_the_mass_matrix_and_the_bias_have_a_tendons_armature():
     class Winch(Task):
-        xml_file = "../physics/models/smooth/winch.xml"
+        xml_file = "../../physics/models/smooth/winch.xml"
 
         def reset(self, world):
             world.qvel = world.random.uniform(-3, 3, world.model.nv)

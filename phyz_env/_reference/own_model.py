@@ -1,31 +1,38 @@
-"""The draws of the keyword `vary`, made in an `MjModel`."""
+"""The fields that the keyword `vary` names, drawn and assigned in an `MjModel`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from phyz_env._physics.collision.bounds import bounding_radius
 from phyz_env._physics.links import first_hulls
 from phyz_env._physics.model import Model
-from phyz_env._program.randomisation.variation import OFFSET, RANGE, SCALE, Variation
+from phyz_env._physics.set_const import PLACING_FIELDS
+from phyz_env._program.randomisation.variation import OFFSET, RANGE, SCALE, Variation, label
 from phyz_env._program.seeding import draw_stream, set_stream, stream_of
 
 
-class ModelDraws:
+class OwnModel:
     def __init__(self, compiled: Any, nominal: Model, variation: Variation) -> None:
         self._compiled, self._nominal, self._draws = compiled, nominal, variation.draws
-        self._generator = np.random.default_rng(0)
-        if "body_ipos" in (masks := variation.masks(nominal)):  # MuJoCo takes these bodies' centres to be fixed.
-            moved = masks["body_ipos"].sum(axis=1) > 0
+        self._generator, self.masks = np.random.default_rng(0), variation.masks(nominal)
+        # MuJoCo's compiler took these shortcuts for the file's own places.
+        if "body_ipos" in self.masks:
+            moved = self.masks["body_ipos"].sum(axis=1) > 0
             compiled.body_simple[moved] = compiled.body_sameframe[moved] = 0
             compiled.dof_simplenum[moved[compiled.dof_bodyid]] = 0
+        if self.masks.keys() & {"body_ipos", "site_pos", *PLACING_FIELDS}:
+            compiled.geom_sameframe[:] = compiled.site_sameframe[:] = 0
+            compiled.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
 
     def seed(self, tasks: np.random.Generator) -> None:
         set_stream(self._generator, draw_stream(stream_of(tasks)))
 
     def draw(self) -> None:
         targets = [target for draw in self._draws for target in draw.targets]
-        fields = {name: self._read(name) for name in {target.field for target in targets}}
+        fields = {name: self.read(name) for name in {target.field for target in targets}}
         for name, entry, *_ in targets:
             fields[name].flat[entry] = getattr(self._nominal, name).flat[entry]
         for draw in self._draws:
@@ -38,13 +45,22 @@ class ModelDraws:
                     new = {SCALE: old * number, OFFSET: old + sign * number, RANGE: sign * number}[draw.operation]
                     fields[name].flat[entry] = old * growth if follows else new
                     growth = new / old if old and not follows else growth
-        for name, values in fields.items():
+        self.write(fields)
+
+    def write(self, fields: Mapping[str, Any]) -> None:
+        m, changed = self._compiled, [name for name in fields if not np.array_equal(fields[name], self.read(name))]
+        for name in changed:
+            values = fields[name]
+            for entry in np.flatnonzero((values != self.read(name)) & ~self.masks[name])[:1].tolist():
+                raise ValueError(f"reset changes {label(self._nominal, name, entry)}, which vary does not cover")
             self._field(name)[:] = values[self._nominal.geom_index] if name == "geom_friction" else values
-        if fields:
-            mujoco.mj_setConst(self._compiled, mujoco.MjData(self._compiled))
+        for geom in np.flatnonzero(self.masks["geom_size"].any(axis=1)).tolist() if "geom_size" in changed else ():
+            m.geom_rbound[geom] = m.geom_aabb[geom, 3:] = bounding_radius(m, geom)
+        if changed:
+            mujoco.mj_setConst(m, mujoco.MjData(m))
 
     def _field(self, name: str) -> Any:
         return getattr(self._compiled.opt if name == "gravity" else self._compiled, name)
 
-    def _read(self, name: str) -> Any:
+    def read(self, name: str) -> Any:
         return np.array(self._field(name)[first_hulls(self._compiled) if name == "geom_friction" else ...])
