@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyz_env._physics.collision.mixing import adhesions, gaps
+from phyz_env._physics.collision.narrowphase import CONVEX, NARROW_PHASES
 from phyz_env._physics.model import BODY_TRANSMISSION
 from phyz_env._physics.smooth.frames import BODY, GEOM, INERTIAL
 
@@ -37,9 +38,15 @@ def sensor_sign(m: Any, sensor: int) -> Sign:
 
 
 def listed_gaps(m: Any, pairs: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Each pair's gap, if adhesion acts across it or a contact sensor counts the contacts in it, and otherwise 0."""
+    """Each pair's gap if the contacts in it matter, and otherwise 0.
+
+    They do if adhesion acts across it, or a contact sensor counts them. They also compete with those that push, where
+    four are chosen from the corners of two faces.
+    """
     widths, listed = gaps(m, pairs), adhesions(m, pairs) != 0
     if widths.any():
+        phases = np.array([NARROW_PHASES[a, b] for a, b in m.geom_type[pairs]])
+        listed |= (phases[:, 0] >= CONVEX) & (phases[:, 1] >= 4)
         listed |= np.isin(m.geom_bodyid[pairs], m.actuator_trnid[m.actuator_trntype == BODY_TRANSMISSION, 0]).any(
             axis=1
         )
