@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,8 +111,11 @@ class Stepper:
 
     def step_resident(self, actions: Tensor) -> None:
         """A step with no upload and no download."""
-        copy = [] if actions is self.buffers.actions else [Copy(actions, self.buffers.actions)]
-        runtime.submit(self.device, [*copy, self.step_command])
+        command = self.step_command if actions is self.buffers.actions else self._steps_from.get(actions)
+        if command is None:
+            command = join(self.device, [Copy(actions, self.buffers.actions), self.step_command])
+            self._steps_from[actions] = command
+        runtime.submit(self.device, [command])
 
     def reset(self, mask: Mask | None) -> Download:
         if mask is None:
@@ -201,6 +205,7 @@ class Stepper:
         self.observe_requested = dispatcher.observe(self._all, requested=True)
         self.step_command = followed(dispatcher.step(self._all))
         self._step_requested: Command = followed(dispatcher.step(self._all, requested=True, may_wait=True))
+        self._steps_from = WeakKeyDictionary[Tensor, Command]()  # Each copies that tensor's actions, and steps.
         self._step_waiting = dispatcher.step_waiting(self._all)
         size = count if self.following.steps else sizing.worlds_per_download(self.device, self.program, count)
         parts = sizing.ranges(self._all, size)

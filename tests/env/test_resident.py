@@ -274,3 +274,15 @@ def test_qdd_is_the_acceleration(tmp_path):
     ctrl, qdd = envs.world_state.download(("ctrl", "qdd"))
     assert ctrl.tolist() == [[0], [30]]
     assert_allclose(qdd, [[-9.81], [15 - 9.81]], rtol=1e-6)
+
+
+def test_a_tensor_of_actions_is_read_anew_in_each_step_and_is_not_kept():
+    envs = phyz_env.make_vec("InvertedPendulum-v5", 2)
+    envs.reset(seed=0)
+    before, actions = envs.gpu.memory.live, envs.gpu.zeros((2, 1))
+    for value in (1.0, -2.0):
+        actions.write(np.full((2, 1), value, np.float32))
+        envs.step_resident(actions)
+        assert envs.resident.actions.numpy().tolist() == [[value]] * 2
+    del actions
+    assert envs.gpu.memory.live == before
