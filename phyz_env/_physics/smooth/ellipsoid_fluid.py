@@ -26,6 +26,7 @@ class Ellipsoid:
         self._viscous = math.pi * viscosity * diameter**3, 3 * math.pi * viscosity * diameter
         self._magnus = magnus * 4 / 3 * math.pi * float(axes.prod())
 
+        self._share = float(m.geom_fluid[geom, 0])  # MJCF can only make it 1.
         self._spin, self._velocity = motion[:3], motion[3:]
         self._speed = norm(self._velocity)
         self._heading = self._velocity * (1.0 / maximum(self._speed, _TINY))
@@ -46,10 +47,10 @@ class Ellipsoid:
         torque = spin * (self._viscous[0] + self._turning_rate())
         torque += cross(velocity, momentum) + cross(spin, spin * self._added_inertia)
         force = velocity * (self._viscous[1] + self._drag * speed) + cross(spin, momentum - velocity * self._magnus)
-        return join(torque, force - self._lift_direction * (self._lift * speed * speed))
+        return join(torque, force - self._lift_direction * (self._lift * speed * speed)) * self._share
 
     def damping(self) -> Vector:
-        """The derivative of the resistance by the motion, which is not symmetric."""
+        """The derivative of the resistance by the motion, which is not symmetric. MuJoCo leaves its share out."""
         spin, velocity, heading, normal = self._spin, self._velocity, self._heading, self._normal
         momentum, rate = velocity * self._added_mass, self._turning_rate()
         gradient = spin * self._turning_drag * (1.0 / maximum(rate, _TINY)) * self._turning_drag

@@ -74,6 +74,7 @@ def test_the_ellipsoid_fluid_model(integrator, zero):
     spec = spec_of("fins", integrator)
     if zero:
         setattr(spec.option, zero, 0.0)
+    spec.geoms[0].fluid_ellipsoid = 0.6
     assert_steps_as_mujoco(spec, 2)
 
 
