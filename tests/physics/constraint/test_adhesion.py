@@ -6,8 +6,6 @@ import pytest
 from physics.constraint.test_constraint_kinds import compiled, text_of, visit
 from physics.internals import forces_env
 
-slow = pytest.mark.slow
-
 # The floor adds to every geom's but that of the higher priority. The bar and one pair attract across a gap.
 STICKY = {
     'name="floor"': 'name="floor" adhesion="2"',
@@ -17,12 +15,13 @@ STICKY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "option",
     [
-        pytest.param("", marks=slow),
+        "",
         '<option cone="elliptic" noslip_iterations="2"/>',
-        pytest.param('<option><flag spring="disable" damper="disable"/></option>', marks=slow),
+        '<option><flag spring="disable" damper="disable"/></option>',
     ],
     ids=["pyramids", "cones and noslip", "no passive forces"],
 )

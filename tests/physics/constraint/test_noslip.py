@@ -38,15 +38,16 @@ def with_noslip(text, options=""):
     return text.replace("<option", f'<option noslip_iterations="2" {options}', 1)
 
 
+@slow
 @pytest.mark.parametrize(
     "text",
     [
         pytest.param(with_noslip(text_of("rubbing", {})), id="friction loss"),
-        pytest.param(with_noslip(text_of("surfaces", {}), 'cone="elliptic"'), id="cones", marks=slow),
-        pytest.param(with_noslip(text_of("surfaces", {})), id="pyramids", marks=slow),
-        pytest.param(with_noslip(text_of("surfaces", {}), 'integrator="RK4"'), id="RK4", marks=slow),
-        pytest.param(with_noslip(text_of("fingers", {})), id="stiff pyramids", marks=slow),
-        pytest.param(with_noslip(STACK, 'cone="elliptic" integrator="implicitfast"'), id="stack", marks=slow),
+        pytest.param(with_noslip(text_of("surfaces", {}), 'cone="elliptic"'), id="cones"),
+        pytest.param(with_noslip(text_of("surfaces", {})), id="pyramids"),
+        pytest.param(with_noslip(text_of("surfaces", {}), 'integrator="RK4"'), id="RK4"),
+        pytest.param(with_noslip(text_of("fingers", {})), id="stiff pyramids"),
+        pytest.param(with_noslip(STACK, 'cone="elliptic" integrator="implicitfast"'), id="stack"),
     ],
 )
 def test_steps(text):
@@ -81,11 +82,11 @@ def test_the_forces_that_a_task_reads_are_those_after_the_last_sweep():
     assert min(np.median(errors[1]), np.median(errors[3])) > 1e-4
 
 
-@slow
-def test_in_float64_beside_all_else_that_only_a_team_has(monkeypatch):
-    m = mujoco.MjModel.from_xml_string("""
+@pytest.mark.parametrize(("cone", "wide"), [("pyramidal", False), pytest.param("elliptic", True, marks=slow)])
+def test_beside_adhesion_capstan_friction_and_the_implicit_integrator(cone, wide, monkeypatch):
+    m = mujoco.MjModel.from_xml_string(f"""
     <mujoco>
-      <option integrator="implicit" noslip_iterations="3" cone="elliptic" gravity="2 0 -9"/>
+      <option integrator="implicit" noslip_iterations="3" cone="{cone}" gravity="2 0 -9"/>
       <worldbody>
         <geom type="plane" size="0 0 1" adhesion="1" gap=".01"/>
         <site name="a" pos="0 0 1"/><site name="b" pos=".3 0 .8"/>
@@ -102,7 +103,8 @@ def test_in_float64_beside_all_else_that_only_a_team_has(monkeypatch):
         </spatial>
       </tendon>
     </mujoco>""")
-    monkeypatch.setattr(engines, "_TEAM_CONDITION", 0)
+    if wide:
+        monkeypatch.setattr(engines, "_TEAM_CONDITION", 0)
     states = np.concatenate([visited_states(m, 20, 5, np.random.default_rng(k))[0] for k in range(10)])
     assert_states_step_alike(m, states)
 

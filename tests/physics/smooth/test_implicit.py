@@ -42,7 +42,8 @@ WHIRLING = """
 """
 
 
-@pytest.mark.parametrize("fluid", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("fluid", [False, True])
 def test_bodies_that_whirl(fluid):
     m, rng = mujoco.MjModel.from_xml_string(WHIRLING), np.random.default_rng(0)
     m.opt.density, m.opt.viscosity = 30 * fluid, 0.1 * fluid
