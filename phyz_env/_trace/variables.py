@@ -10,6 +10,7 @@ from phyz_env._trace.graph import F32, NOTHING, U32, Node, Scalar, Scope, Vector
 from phyz_env._trace.ops import from_bits, kind_of, same, vector, where
 
 _LONGEST_SELECT_CHAIN = 4
+_LONGEST_COLD_TABLE = 64
 
 
 @dataclass(eq=False)
@@ -108,11 +109,14 @@ class Table:
 
 
 def spare_table(name: str, length: int, width: int, *, fold: bool = True) -> Table:
-    """A cold table that no other has the name of, for code that may be traced more than once."""
+    """A seldom used table that no other has the name of, for code that may be traced more than once.
+
+    A long one stays in memory by itself, and its entries compile faster if their indices are not hidden.
+    """
     trace = active_trace()
     if trace is not None:
         trace.count += 1
-    return Table(f"{name}{trace.count if trace else 0}", length, width, fold=fold, cold=True)
+    return Table(f"{name}{trace.count if trace else 0}", length, width, fold=fold, cold=length <= _LONGEST_COLD_TABLE)
 
 
 def lookup(values: Sequence[Scalar], index: Scalar, first: int = 0) -> Scalar:
