@@ -159,7 +159,8 @@ class TaskStages:
 
     def reset_state(self) -> None:
         m, engine, key = self._model, self._engine, self.declared.keyframe
-        state = {"qpos": vector(m.qpos0), "qvel": zeros(m.nv), "ctrl": zeros(self._controls)}
+        own = self._varied.begin_assigning()
+        state = {"qpos": vector(own.get("qpos0", m.nominal.qpos0)), "qvel": zeros(m.nv), "ctrl": zeros(self._controls)}
         if key is not None:
             state |= {"qpos": vector(m.key_qpos[key]), "qvel": vector(m.key_qvel[key])}
             state |= {} if self._joints else {"ctrl": vector(m.key_ctrl[key])}
@@ -168,7 +169,7 @@ class TaskStages:
 
         kept = self._kept() | {"memory": {name: zeros(*shape) for name, shape in self.declared.kept["memory"].items()}}
         rights = IN_RESET, Knows.VELOCITIES, TracedStream(self._draws)
-        state |= {MODEL + name: values for name, values in self._varied.begin_assigning().items()}
+        state |= {MODEL + name: values for name, values in own.items()}
         old = copied(state)
         self.methods.reset(access := Access("", m, self._constants, self._posed, state, kept, *rights))
         self._changed(old, state)

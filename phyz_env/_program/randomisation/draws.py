@@ -26,6 +26,7 @@ class Draws:
     def __init__(self, nominal: Model, variation: Variation, fields: Fields) -> None:
         self._draws, self._fields, self.first_row = variation.draws, fields, fields.rows
         self.model, self._names = nominal, [name for name, _ in variation.entries]
+        self._stored: set[int] = set()  # the cells that `assign` has stored to
         self.assigned: set[str] = set()  # the fields that the task's `reset` changes
         if variation.entries:
             self.model = self._varied = VariedModel(nominal, variation.masks(nominal), self._read)
@@ -59,11 +60,13 @@ class Draws:
             self._varied.override(fields)
 
     def assign(self, fields: dict[str, Vector]) -> None:
-        """Stores the entries that have changed."""
+        """Stores the entries that have changed, now or at an earlier call."""
         for name, values in fields.items():
             for entry, (old, new) in enumerate(zip(self._given[name].flat, values.flat, strict=True)):
-                if not same(old, new) and (cell := self._varied.cells[name].flat[entry]) >= 0:
-                    STATE.store(to_bits(new), self.first_row + int(cell))
+                cell = int(self._varied.cells[name].flat[entry])
+                if cell >= 0 and (cell in self._stored or not same(old, new)):
+                    self._stored.add(cell)
+                    STATE.store(to_bits(new), self.first_row + cell)
 
     def end_assigning(self, fields: dict[str, Vector]) -> None:
         for name, values in fields.items():

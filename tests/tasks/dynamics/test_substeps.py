@@ -10,6 +10,7 @@ from tasks.agreement import ENGINES, assert_resumes, pair, play
 
 import phyz_env
 from phyz_env._env import sizing
+from phyz_env._physics.collision import driver
 from phyz_env.tasks import Task, delayed, push
 
 ARM = """<mujoco><option timestep="0.004" integrator="{}"/><default><geom contype="0" conaffinity="0"/></default>
@@ -97,3 +98,30 @@ def test_the_law_of_the_example_moves_the_tip_at_the_commanded_speed():
         before = env.data.site("tip").xpos.copy()
         env.step([-0.2, 0.1, -1])
     assert_allclose((env.data.site("tip").xpos - before)[::2] / env.dt, [-0.2, 0.1], atol=0.02)
+
+
+class Lying(Task):
+    xml_file = """<mujoco><worldbody><geom type="plane" size="1 1 1"/><body pos="0 0 0.049">
+        <joint type="slide"/><geom type="capsule" size="0.05" fromto="-1 0 0 1 0 0"/></body></worldbody></mujoco>"""
+    env_keywords: ClassVar = {"actuation": "joints", "frame_skip": 3}
+    memory, tables = {"total": ()}, {"rate": 1.0}
+
+    def substep(self, world):
+        world.memory["total"] += world.tables["rate"]
+        return world.ctrl + world.memory["total"]
+
+    def reward(self, world):
+        return world.ncon
+
+    def observe(self, world):
+        return [world.qvel, world.ctrl, world.memory["total"]]
+
+
+@pytest.mark.slow
+def test_a_world_that_is_stepped_again_with_more_room_runs_its_substeps_once(monkeypatch):
+    monkeypatch.setattr(driver, "usual_room", lambda *_: 1)
+    envs, references = pair(Lying, layout="free")
+    assert (play(envs, references, 2)[-1][1] == 2).all()
+    for env in (envs, *references.envs):
+        env.set_table("rate", 5.0)
+    play(envs, references, 2, seed=None)

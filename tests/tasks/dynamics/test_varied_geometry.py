@@ -48,6 +48,7 @@ class Course(Task):
 
         world.model.body("bump").pos[0] = world.random.uniform(0.2, 0.3)
         world.model.joint("hinge").stiffness *= 2
+        world.model.joint("hinge").qpos0 += 0.05
         world.model.actuator_gear[0, 0] = 1 + world.body("flag").xpos[0]
         world.repeat(grow, until=lambda: world.geom("ball").touches(world.geom("floor")))
         world.ctrl = 0.6
