@@ -3,6 +3,8 @@
 With B the rate at which forces fall with the velocity, the acceleration is a - inverse(M + h B) h B a. The
 articulated-body recursion solves that where B is diagonal. Any other tree has its matrix assembled, and eliminated from
 the leaves. All of it is along the links' axes. The integrator `implicit` adds more to B, in team/implicit.wgsl.
+
+Where h B is far larger than M, that difference cancels. A model so heavily damped takes inverse(M + h B) M a instead.
 """
 
 from collections import defaultdict
@@ -11,11 +13,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from phyz_env._physics.model import (
+    AFFINE,
     CRANK_TRANSMISSION,
     EULER,
     FREE,
     IMPLICIT,
     IMPLICIT_FAST,
+    JOINT_TRANSMISSIONS,
     SITE_TRANSMISSION,
     TENDON_TRANSMISSION,
     Model,
@@ -33,6 +37,7 @@ from phyz_env._trace.graph import Scalar, Vector
 from phyz_env._trace.ops import dot, nonzero, same, vector, zeros
 
 _FREE_DOFS = np.ix_(*[[3, 4, 5, 0, 1, 2]] * 2)  # They begin with the linear components.
+_HEAVY = 16.0  # h B, in units of the inertia that it acts on
 
 
 def damped_acceleration(
@@ -44,8 +49,23 @@ def damped_acceleration(
         return _implicit_acceleration(kinematics, inertias, v, a, actuation)
     if not nonzero(damping := _euler_damping(m, v)):
         return a
+    if is_heavily_damped(m):
+        force = _times_mass(kinematics, inertias, kinematics.to_links(a))
+        return kinematics.from_links(Articulated(kinematics, inertias, joint_armature(m) + damping, force).rates)
     tree = Articulated(kinematics, inertias, joint_armature(m) + damping, kinematics.to_links(a * damping))
     return a - kinematics.from_links(tree.rates)
+
+
+def is_heavily_damped(m: Model) -> bool:
+    """Judged by the model's own numbers at rest: the joints' dampers, and under implicitfast their servos."""
+    m = m.nominal
+    damping = _euler_damping(m, zeros(m.nv)).astype(float)
+    if m.integrator == IMPLICIT_FAST:
+        on_joints, by_joint = np.isin(m.actuator_trntype, JOINT_TRANSMISSIONS), np.zeros(m.njnt)
+        gains = -m.actuator_biasprm[:, 2] * m.actuator_gear[:, 0] ** 2 * (m.actuator_biastype == AFFINE)
+        np.add.at(by_joint, m.actuator_trnid[on_joints, 0], gains[on_joints])
+        damping = (joint_damping(m, zeros(m.nv)).astype(float) + by_joint[m.dof_jntid]) * m.timestep
+    return bool((damping * m.dof_invweight0 > _HEAVY).any())
 
 
 def damping_matrix(kinematics: Kinematics, inertias: list[Vector], v: Vector, actuation: Actuation | None) -> Vector:
@@ -94,6 +114,12 @@ def lone_body_change(inertia: Vector, armature: Vector, damping: Vector, a: Vect
     return _solve_lone(inertia[_FREE_DOFS] + armature + damping, damping @ a)
 
 
+def _times_mass(kinematics: Kinematics, inertias: list[Vector], a: Vector) -> Vector:
+    motions = kinematics.motions(a)
+    forces = (inertia @ motions[j] for j, inertia in enumerate(inertias))
+    return kinematics.joint_forces(forces) + joint_armature(kinematics.skeleton.model) * a
+
+
 def _symmetric_part(matrix: Vector) -> Vector:
     mean = np.frompyfunc(lambda a, b: a if same(a, b) else (a + b) * 0.5, 2, 1)
     return symmetric(mean(matrix, matrix.T))
@@ -123,17 +149,20 @@ def _implicit_acceleration(
 ) -> Vector:
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
     a, B, lone = kinematics.to_links(a), damping_matrix(kinematics, inertias, v, actuation), lone_bodies(skeleton)
-    force, armature = B @ a, joint_armature(m)
-    change = Articulated(kinematics, inertias, armature + B.diagonal(), force).rates
-    for root, dofs in lone.items():
-        change[dofs] = lone_body_change(inertias[root], np.diag(armature[dofs]), B[np.ix_(dofs, dofs)], a[dofs])
+    heavy, armature = is_heavily_damped(m), joint_armature(m)
+    force = _times_mass(kinematics, inertias, a) if heavy else B @ a
+    solved = Articulated(kinematics, inertias, armature + B.diagonal(), force).rates
     trees = (dofs for root, dofs in _trees(skeleton).items() if root not in lone)
     if coupled := [dofs for dofs in trees if any(set(nonzero(B[i])) - {i} for i in dofs)]:
         matrix = _matrix_of(kinematics, inertias) + B
         matrix[np.diag_indices(m.nv)] += armature
         for dofs in coupled:
-            change[dofs] = _solve_tree(matrix[np.ix_(dofs, dofs)], force[dofs])
-    return kinematics.from_links(a - change)
+            solved[dofs] = _solve_tree(matrix[np.ix_(dofs, dofs)], force[dofs])
+    damped = solved if heavy else a - solved
+    for root, dofs in lone.items():
+        block = B[np.ix_(dofs, dofs)]
+        damped[dofs] = a[dofs] - lone_body_change(inertias[root], np.diag(armature[dofs]), block, a[dofs])
+    return kinematics.from_links(damped)
 
 
 def _trees(skeleton: Skeleton) -> dict[int, list[int]]:

@@ -123,6 +123,7 @@ def build_team_kernel(
         "STAGES": 4 if m.integrator == RK4 else 1,
         "HAS_ISLANDS": has_islands,
         "HAS_DAMPING": made[0].has_damping,
+        "HAS_HEAVY_DAMPING": made[0].has_heavy_damping,
         "HAS_ADHESION": contacts.adhere,
         "HAS_ATTRACTION": contacts.adhere and any_passive(m),
         "IS_IMPLICIT": bool(paths),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from phyz_env._physics.derivative import damping_matrix, lone_bodies, lone_body_change, skew_damping
+from phyz_env._physics.derivative import damping_matrix, is_heavily_damped, lone_bodies, lone_body_change, skew_damping
 from phyz_env._physics.integrators import CARRIES, Carry, Point, integrator_of
 from phyz_env._physics.model import BODY_TRANSMISSION, IMPLICIT, IMPLICIT_FAST, TENDON_TRANSMISSION, Model
 from phyz_env._physics.smooth.actuation import Actuation
@@ -76,6 +76,7 @@ class TeamPasses:
         self._damped = [i for i in range(m.nv) if nonzero(self._damping[i])]
         self._damped = sorted(set(self._damped).difference(*self._lone.values()))
         self.has_damping = bool(self._damped) or m.integrator == IMPLICIT
+        self.has_heavy_damping = self.has_damping and is_heavily_damped(m)
         self.rows = TeamRows(kinematics, now.v, memory)
         self.capstans = TeamCapstans(kinematics, skeleton, now.v, memory)
         self._kept = memory.add("kept", WORDS, 0)
@@ -215,7 +216,8 @@ class TeamPasses:
         for i in self._damped:
             row, columns = self._damping[i], nonzero(self._damping[i])
             entries = [word_store("damping", _ROW_STRIDE * i + j, row[j]) for j in columns if j <= i]
-            yield [word_store("right_side", i, row[columns] @ self._qacc[columns]), *entries]
+            right = [] if self.has_heavy_damping else [word_store("right_side", i, row[columns] @ self._qacc[columns])]
+            yield [*right, *entries]
         if self._model.integrator == IMPLICIT:
             for i, row in enumerate(skew_damping(self._kinematics, self._now.v)):
                 yield [word_store("skew", _ROW_STRIDE * i + j, row[j]) for j in nonzero(row)]
@@ -242,6 +244,8 @@ class TeamPasses:
     def _integrate(self) -> Iterator[Element]:
         """Stores that depend on each other, such as a joint's position and velocity, fall to one lane."""
         a = self._qacc - self._search if self.has_damping else self._qacc.copy()
+        if self.has_heavy_damping:
+            a = self._search.copy()
         for root, dofs in self._lone.items():
             block, own = np.ix_(dofs, dofs), data_of(joint_armature(self._model)[dofs])
             armature, damping = np.diag(own) + self.tendon_inertia.matrix[block], self._damping[block]

@@ -65,6 +65,19 @@ fn take_step(share: Real, last: bool) {
     }
 }
 
+// Leaves the product in `imbalance`, which has served by then.
+fn multiply_qacc_by_mass() {
+    for (var i = lane; i < NV; i += LANES) {
+        set_search(i, qacc(i));
+    }
+    sync();
+    multiply_by_mass();
+    for (var i = lane; i < NV; i += LANES) {
+        set_imbalance(i, mass_search(i));
+    }
+    sync();
+}
+
 // The Hessian and the gradient; or only the mass matrix.
 fn assemble(constrained: bool) {
     for (var k = lane; k < PADDED; k += LANES) {
@@ -92,8 +105,8 @@ fn set_damping(at: u32, x: Real) {
     add_entry(hessian_row(at / 256u), at % 256u, x);
 }
 
-// With implicit damping, the search direction is afterwards what that takes from qacc. That and NoSlip are each one
-// more pass of the same loop, so that the kernel holds one copy of the factorisation.
+// With implicit damping, the search direction is afterwards what that takes from qacc, or with heavy damping what it
+// leaves. That and NoSlip are each one more pass of the same loop, so that the kernel holds one copy of the factorisation.
 fn solve(rounds: u32) {
     for (var i = lane; i < NV; i += LANES) {
         set_qacc(i, 0.0);
@@ -114,10 +127,16 @@ fn solve(rounds: u32) {
         if solved && !sweeps && !HAS_DAMPING {
             break;
         }
+        if HAS_HEAVY_DAMPING && solved && !sweeps {
+            multiply_qacc_by_mass();
+        }
         assemble(detached(!solved));
         if HAS_DAMPING && solved && !sweeps {
             sync_solver();
             add_damping();
+            for (var i = lane; HAS_HEAVY_DAMPING && i < NV; i += LANES) {
+                set_right_side(i, imbalance(i));
+            }
         }
         sync_solver();
         if IS_IMPLICIT && solved && !sweeps {
