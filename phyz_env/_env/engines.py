@@ -13,6 +13,7 @@ from phyz_env._env.config import EnvConfig
 from phyz_env._gpu import runtime
 from phyz_env._gpu.device import Device
 from phyz_env._load.unsupported import UnsupportedModelError
+from phyz_env._physics.collision.leverage import has_levered_contacts
 from phyz_env._physics.collision.narrowphase import NARROW_PHASES, PLANE_SOLID, TERRAIN
 from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.model import ELLIPTIC, SITE_WRAP, Model
@@ -72,6 +73,7 @@ def options_for(config: EnvConfig, device: Device, least: LeastFriction) -> Opti
     too_stiff = any(row.value > (_THREAD_PYRAMID if row.in_pyramid else _THREAD_STIFFNESS) for row in rows)
     if (
         too_stiff
+        or has_levered_contacts(model, colliding_geoms(model))
         or needs_team(model)
         or layout == "team"
         or (layout == "auto" and prefers_team(model, device, config.count))
@@ -97,7 +99,8 @@ def team_options(config: EnvConfig, device: Device, least: LeastFriction) -> Opt
             f"the mass matrix has a condition number of {condition:.2g}, and the team engine's most is "
             f"{_FLOAT32_CONDITION:g}{lacking}. Give the joints some armature"
         )
-    wide = has_f64 and (condition > _TEAM_CONDITION or any(row.value > _TEAM_STIFFNESS for row in rows))
+    too_stiff = any(row.value > _TEAM_STIFFNESS for row in rows) or has_levered_contacts(model, colliding_geoms(model))
+    wide = has_f64 and (condition > _TEAM_CONDITION or too_stiff)
     return replace(_shared_options(config, device), team=team_shape(model, device, wide))
 
 

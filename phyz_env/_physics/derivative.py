@@ -4,13 +4,14 @@ With B the rate at which forces fall with the velocity, the acceleration is a - 
 articulated-body recursion solves that where B is diagonal. Any other tree has its matrix assembled, and eliminated from
 the leaves. All of it is along the links' axes. The integrator `implicit` adds more to B, in team/implicit.wgsl.
 
-Where h B is far larger than M, that difference cancels. A model so heavily damped takes inverse(M + h B) M a instead.
+Where h B is far larger than M, that difference cancels. A tree so heavily damped takes inverse(M + h B) M a instead.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phyz_env._physics.model import (
     AFFINE,
@@ -49,15 +50,15 @@ def damped_acceleration(
         return _implicit_acceleration(kinematics, inertias, v, a, actuation)
     if not nonzero(damping := _euler_damping(m, v)):
         return a
-    if is_heavily_damped(m):
-        force = _times_mass(kinematics, inertias, kinematics.to_links(a))
-        return kinematics.from_links(Articulated(kinematics, inertias, joint_armature(m) + damping, force).rates)
-    tree = Articulated(kinematics, inertias, joint_armature(m) + damping, kinematics.to_links(a * damping))
-    return a - kinematics.from_links(tree.rates)
+    heavy, force = heavily_damped(m), kinematics.to_links(a * damping)
+    if heavy.any():
+        force = np.where(heavy, _times_mass(kinematics, inertias, kinematics.to_links(a)), force)
+    solved = kinematics.from_links(Articulated(kinematics, inertias, joint_armature(m) + damping, force).rates)
+    return np.where(heavy, solved, a - solved)
 
 
-def is_heavily_damped(m: Model) -> bool:
-    """Judged by the model's own numbers at rest: the joints' dampers, and under implicitfast their servos."""
+def heavily_damped(m: Model) -> NDArray[np.bool_]:
+    """For each dof, whether its tree is: by the joints' dampers at rest, and under implicitfast by their servos too."""
     m = m.nominal
     damping = _euler_damping(m, zeros(m.nv)).astype(float)
     if m.integrator == IMPLICIT_FAST:
@@ -65,7 +66,8 @@ def is_heavily_damped(m: Model) -> bool:
         gains = -m.actuator_biasprm[:, 2] * m.actuator_gear[:, 0] ** 2 * (m.actuator_biastype == AFFINE)
         np.add.at(by_joint, m.actuator_trnid[on_joints, 0], gains[on_joints])
         damping = (joint_damping(m, zeros(m.nv)).astype(float) + by_joint[m.dof_jntid]) * m.timestep
-    return bool((damping * m.dof_invweight0 > _HEAVY).any())
+    trees = m.compiled.dof_treeid
+    return np.isin(trees, trees[damping * m.dof_invweight0 > _HEAVY])
 
 
 def damping_matrix(kinematics: Kinematics, inertias: list[Vector], v: Vector, actuation: Actuation | None) -> Vector:
@@ -149,8 +151,8 @@ def _implicit_acceleration(
 ) -> Vector:
     skeleton, m = kinematics.skeleton, kinematics.skeleton.model
     a, B, lone = kinematics.to_links(a), damping_matrix(kinematics, inertias, v, actuation), lone_bodies(skeleton)
-    heavy, armature = is_heavily_damped(m), joint_armature(m)
-    force = _times_mass(kinematics, inertias, a) if heavy else B @ a
+    heavy, armature = heavily_damped(m), joint_armature(m)
+    force = np.where(heavy, _times_mass(kinematics, inertias, a), B @ a) if heavy.any() else B @ a
     solved = Articulated(kinematics, inertias, armature + B.diagonal(), force).rates
     trees = (dofs for root, dofs in _trees(skeleton).items() if root not in lone)
     if coupled := [dofs for dofs in trees if any(set(nonzero(B[i])) - {i} for i in dofs)]:
@@ -158,7 +160,7 @@ def _implicit_acceleration(
         matrix[np.diag_indices(m.nv)] += armature
         for dofs in coupled:
             solved[dofs] = _solve_tree(matrix[np.ix_(dofs, dofs)], force[dofs])
-    damped = solved if heavy else a - solved
+    damped = np.where(heavy, solved, a - solved)
     for root, dofs in lone.items():
         block = B[np.ix_(dofs, dofs)]
         damped[dofs] = a[dofs] - lone_body_change(inertias[root], np.diag(armature[dofs]), block, a[dofs])

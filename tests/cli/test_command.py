@@ -158,7 +158,7 @@ def test_verify_checks_every_target_before_the_first_runs(command, monkeypatch):
     ("line", "message"),
     [
         ("", "required: command"),
-        ("train", "invalid choice"),
+        ("learn", "invalid choice"),
         ("rollout", "TASK_OR_FILE"),
         ("rollout Hoper-v5", "did you mean 'Hopper-v5'"),
         ("rollout phyz/Hopper-v4", "did you mean 'Hopper-v5'"),

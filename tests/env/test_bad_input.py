@@ -149,7 +149,7 @@ def test_an_unknown_task(task, kind, message):
         ({"dtype": "flaot32"}, ValueError, "dtype must be float32 or float64"),
         ({"dtype": None}, ValueError, "dtype must be float32 or float64"),
         ({"actuation": "torque"}, ValueError, "'actuators', 'joints', 'motors' or 'servos'"),
-        ({"layout": "fast"}, ValueError, "'auto', 'free' or 'lockstep'"),
+        ({"layout": "fast"}, ValueError, "'auto', 'free', 'lockstep' or 'team'"),
         ({"clip_actions": "no"}, TypeError, "clip_actions must be True or False"),
         ({"render_mode": "ansi"}, ValueError, "no render_mode"),
         ({"ctrl_cost_weight": "1"}, TypeError, "ctrl_cost_weight takes real numbers"),

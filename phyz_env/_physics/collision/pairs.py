@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyz_env._physics.collision.leverage import rim_invweights
 from phyz_env._physics.collision.mixing import Surfaces, adhesions, explicit_numbers, explicit_pairs, surfaces
 from phyz_env._physics.collision.narrowphase import narrow_phase
 from phyz_env._physics.collision.selection import listed_gaps
@@ -33,6 +34,7 @@ class Pair:
     slope: Scalar  # of an elliptic cone
     impedance: Impedance
     stiffness: float  # the most that a row's weight can be, in units of the mass that it moves
+    rim_invweight: float  # 0 unless its leverage is high
 
     @property
     def grounded(self) -> bool:
@@ -89,12 +91,13 @@ def contact_pairs(skeleton: Skeleton) -> list[Pair]:
     """Pairs with the static world first, in the order of their moving link; then those of two moving links."""
     m = skeleton.model.nominal
     geoms = colliding_geoms(m)
-    mixed = zip(geoms.tolist(), listed_gaps(m, geoms), adhesions(m, geoms), *surfaces(m, geoms), strict=True)
-    pairs = [_pair(skeleton, a, b, gap, adhesion, Surfaces(*rest)) for (a, b), gap, adhesion, *rest in mixed]
+    columns = listed_gaps(m, geoms), adhesions(m, geoms), rim_invweights(m, geoms), *surfaces(m, geoms)
+    mixed = zip(geoms.tolist(), *columns, strict=True)
+    pairs = [_pair(skeleton, a, b, gap, adhesion, rim, Surfaces(*rest)) for (a, b), gap, adhesion, rim, *rest in mixed]
     return sorted(pairs, key=lambda pair: max(pair.links) if pair.grounded else len(skeleton.links))
 
 
-def _pair(skeleton: Skeleton, a: int, b: int, gap: float, adhesion: float, surface: Surfaces) -> Pair:
+def _pair(skeleton: Skeleton, a: int, b: int, gap: float, adhesion: float, rim: float, surface: Surfaces) -> Pair:
     m = skeleton.model.nominal
     links = skeleton.body_link[m.geom_bodyid[a]], skeleton.body_link[m.geom_bodyid[b]]
     inverse_mass = m.body_invweight0[m.geom_bodyid[a], 0] + m.body_invweight0[m.geom_bodyid[b], 0]
@@ -114,6 +117,7 @@ def _pair(skeleton: Skeleton, a: int, b: int, gap: float, adhesion: float, surfa
         cone_mu(m, friction[0]),
         impedance,
         float(impedance.mass * inverse_mass * most / (1.0 - most)),
+        float(rim),
     )
 
 

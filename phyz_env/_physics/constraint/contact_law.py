@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from phyz_env._physics.collision.pairs import Contact, Pair
+from phyz_env._physics.collision.leverage import FLOAT32_LEVERAGE, FLOAT64_LEVERAGE
+from phyz_env._physics.collision.pairs import Contact, Pair, contact_invweight
 from phyz_env._physics.constraint.cones import Cone, Pyramid
 from phyz_env._physics.constraint.contact_params import contact_params
 from phyz_env._physics.constraint.impedance import Impedance, row_mass
 from phyz_env._physics.model import ELLIPTIC, Model
 from phyz_env._physics.spatial import cross, join
 from phyz_env._trace.graph import Scalar, Vector
-from phyz_env._trace.ops import equal, vector, where, zeros
+from phyz_env._trace.ops import equal, minimum, vector, where, zeros
 from phyz_env._trace.variables import lookup
 
 _APART = -1e6  # As a reference acceleration, this keeps a contact from ever seeming to push.
@@ -26,12 +27,13 @@ class ContactLaw:
     Each but the first is scaled by its friction.
     """
 
-    def __init__(self, m: Model, pairs: list[Pair], key_bits: int, first_pair: int = 0) -> None:
+    def __init__(self, m: Model, pairs: list[Pair], key_bits: int, first_pair: int = 0, *, wide: bool = False) -> None:
         self.pairs, self._key_bits, self._first_pair = pairs, key_bits, first_pair
         width = max((pair.condim for pair in pairs), default=1)
         self.cone = Cone(width) if width > 1 and m.cone == ELLIPTIC else Pyramid(width)
         self._params = contact_params(m, pairs)
         self.adheres, self._has_gaps = any(pair.adhesion for pair in pairs), any(pair.gap for pair in pairs)
+        self._most_masses = [_most_mass(m, pair, FLOAT64_LEVERAGE if wide else FLOAT32_LEVERAGE) for pair in pairs]
 
     def of_pair(self, contact: Contact, values: Any) -> Scalar:
         """The entry of `values`, which has one for each of `pairs`, that belongs to a contact."""
@@ -72,6 +74,8 @@ class ContactLaw:
         mass = self._params.mass(pick, [edges if pair.condim == 1 else 1 for pair in self.pairs])
         if self.adheres:
             mass = where(self._pulls_across_gap(contact), row_mass(self._params.invweight(pick)) / edges, mass)
+        if any(pair.rim_invweight for pair in self.pairs):
+            mass = minimum(mass, pick(self._most_masses))
         return Impedance._make([*self._params.spring(pick), *map(pick, arcs), mass])
 
     def _weights(self, contact: Contact, weight: Scalar) -> list[Scalar]:
@@ -80,6 +84,11 @@ class ContactLaw:
         shares = (self.of_pair(contact, [float(p.condim >= least) for p in self.pairs]) for least in (4, 6))
         turning = (where(self._pulls_across_gap(contact), 0.0, weight * share) for share in shares)
         return [weight, *islice(turning, self.cone.weight_count - 1)]
+
+
+def _most_mass(m: Model, pair: Pair, leverage: float) -> float:
+    sliding = pair.slope * m.impratio**0.5
+    return float(row_mass(contact_invweight(m, pair.condim, sliding, pair.rim_invweight / leverage)))
 
 
 def contact_axes(normal: Vector, tangent: Vector, scales: Any) -> Vector:

@@ -39,7 +39,7 @@ class TeamContacts:
 
     def __init__(self, m: Model, pairs: list[Pair], signs: list[float], epsilon: float) -> None:
         self._model, self._pairs, self._signs, self._epsilon = m, pairs, signs, epsilon
-        self._law = ContactLaw(m, pairs, key_bits(pairs))
+        self._law = ContactLaw(m, pairs, key_bits(pairs), wide=epsilon < 2.0**-23)
         cone = self.cone = self._law.cone
         self.are_curved, self.adhere = cone.curved, self._law.adheres
         self._size = 6 if cone.width > 3 else 3
@@ -79,7 +79,10 @@ class TeamContacts:
         scales, sign = law.scales(contact), law.of_pair(contact, self._signs)
         velocity = along(contact_axes(contact.normal, contact.tangent, scales), angular, linear) * sign
         weights, aref = law.row(contact, velocity)
-        invweights = [float(m.body_invweight0[m.geom_bodyid[[*pair.geoms]], 0].sum()) for pair in self._pairs]
+        invweights = [
+            pair.rim_invweight or float(m.body_invweight0[m.geom_bodyid[[*pair.geoms]], 0].sum())
+            for pair in self._pairs
+        ]
         # A cone's frictional axes are stretched, which makes their aref larger and hides more force in an error.
         stretch = max(m.impratio, 1.0) ** 0.5 if isinstance(self.cone, Cone) else 1.0
         slack = slack_of(join(aref[:1], aref[1:] / stretch), weights[0] * law.of_pair(contact, invweights) * stretch)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from phyz_env._physics.derivative import damping_matrix, is_heavily_damped, lone_bodies, lone_body_change, skew_damping
+from phyz_env._physics.derivative import damping_matrix, heavily_damped, lone_bodies, lone_body_change, skew_damping
 from phyz_env._physics.integrators import CARRIES, Carry, Point, integrator_of
 from phyz_env._physics.model import BODY_TRANSMISSION, IMPLICIT, IMPLICIT_FAST, TENDON_TRANSMISSION, Model
 from phyz_env._physics.smooth.actuation import Actuation
@@ -76,7 +76,7 @@ class TeamPasses:
         self._damped = [i for i in range(m.nv) if nonzero(self._damping[i])]
         self._damped = sorted(set(self._damped).difference(*self._lone.values()))
         self.has_damping = bool(self._damped) or m.integrator == IMPLICIT
-        self.has_heavy_damping = self.has_damping and is_heavily_damped(m)
+        self.has_heavy_damping = self.has_damping and bool(heavily_damped(m).any())
         self.rows = TeamRows(kinematics, now.v, memory)
         self.capstans = TeamCapstans(kinematics, skeleton, now.v, memory)
         self._kept = memory.add("kept", WORDS, 0)

@@ -91,3 +91,25 @@ def test_without_float64_a_contact_that_needs_it_is_refused_by_name(monkeypatch)
         envs.set_attr("geom_friction", 0 * m.geom_friction)
     envs.reset(seed=0)
     assert assert_states_step_alike(m, tumbles(m), envs) == "free"
+
+
+def paddles(height, integrator="Euler"):
+    """Each turns about its centre of mass. Their dampers are a thousand times their inertias, for a step."""
+    paddle = '<joint axis="0 1 0" damping="{}"/><geom type="capsule" size=".01 .05" mass=".02" condim="1"/>'
+    return mujoco.MjModel.from_xml_string(
+        f'<mujoco><option integrator="{integrator}"/><worldbody><geom type="plane" size="0 0 1" condim="1"/>'
+        f'<body pos="0 0 {height}">{paddle.format(10)}</body>'
+        f'<body pos="1 0 1">{paddle.format(8)}<body pos="0 0 .1">{paddle.format(5)}</body></body></worldbody></mujoco>'
+    )
+
+
+def test_a_rotor_whose_rim_meets_the_floor():
+    rng = np.random.default_rng(0)
+    states = np.c_[rng.uniform(0.55, 0.63, 200), rng.normal(size=(200, 2)), rng.normal(0, 0.01, (200, 3))]
+    assert assert_states_step_alike(paddles(0.05), np.float32(states)) == "team"
+
+
+@pytest.mark.parametrize("integrator", ["Euler", "implicitfast"])
+def test_heavy_dampers_on_rotors_that_touch_nothing(integrator):
+    states = np.random.default_rng(0).normal(size=(200, 6))
+    assert assert_states_step_alike(paddles(0.1, integrator), np.float32(states)) == "free"
