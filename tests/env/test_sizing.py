@@ -1,5 +1,6 @@
 """How worlds are shared out among workgroups, dispatches and downloads must not change what they do."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from env.lockstep import every_mode
 
 import phyz_env
-from phyz_env._env import sizing, stepper
+from phyz_env._env import engines, sizing, stepper
 from phyz_env._trace import storage
 from phyz_env.compute import default_device
 
@@ -44,12 +45,16 @@ def test_the_layouts_agree(mode):
     assert_same(results, expected, 1e-4)
 
 
-def test_only_many_worlds_on_a_gpu_leave_the_layout_to_the_model():
-    gpu, software = (SimpleNamespace(info=SimpleNamespace(is_software=flag)) for flag in (False, True))
-    assert [sizing.lockstep("auto", gpu, count) for count in (1, 4097, 6144, 6145)] == [False, False, False, None]
-    assert sizing.lockstep("auto", software, 10**6) is False
-    with pytest.raises(ValueError, match="layout must be"):
-        phyz_env.make_vec("Hopper-v5", layout="fast")
+def test_only_many_worlds_on_a_gpu_leave_the_layout_to_the_model(monkeypatch):
+    monkeypatch.setattr(sizing, "needs_split_kernel", lambda *_: False)
+    config = phyz_env.make_vec("Hopper-v5")._core.config
+
+    def lockstep(count, software):
+        device = SimpleNamespace(info=SimpleNamespace(is_software=software))
+        return engines.options_for(replace(config, count=count), device, {}).lockstep
+
+    assert [lockstep(count, False) for count in (1, 4097, 6144, 6145)] == [False, False, False, None]
+    assert lockstep(10**6, True) is False
 
 
 def test_tables_in_a_scratch_buffer_that_the_worlds_share_in_turns(monkeypatch):
@@ -61,9 +66,8 @@ def test_tables_in_a_scratch_buffer_that_the_worlds_share_in_turns(monkeypatch):
     assert envs._core.stepper.step_command.dispatches == 3 * (1 if envs.gpu._loop_cap is None else envs.frame_skip)
     assert_same(results, expected, 1e-4)
 
-    envs._core.stepper._dispatcher._scratch.write(
-        np.full(envs._core.stepper._dispatcher._scratch.shape, 0xFFFFFFFF, np.uint32)
-    )
+    scratch = envs._core.stepper._dispatcher._bindings[0][-1]
+    scratch.write(np.full(scratch.shape, 0xFFFFFFFF, np.uint32))
     np.testing.assert_array_equal(envs.reset(seed=0)[0], results[0][0])
     actions = np.random.default_rng(0).uniform(-1, 1, (COUNT, 3)).astype(np.float32)
     assert_same(envs.step(actions), results[1])
