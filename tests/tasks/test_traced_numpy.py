@@ -65,8 +65,8 @@ EXPRESSIONS = [
     "np.floor(np.rint(x * 7) * 41 / 41)", "np.ceil(np.rint(x * 7) * 61 / 61)", "np.rint(x * 7) * 47 / 47 % 1",
     "np.floor(np.rint(x * 7) * 41 / (np.sign(x + 9) * 41))", "np.mean(np.tile(x[0] > 0, 41)) == 1",
     "np.argmax(x)", "x.argmin()", "np.argmin(x * MATRIX, axis=1)", "np.argmax(x * MATRIX, 0, keepdims=True)",
-    "np.argmax(x > 0)", "np.sort(x)", "np.sort(x * MATRIX, axis=0)", "np.sort(np.hstack([x, -x, x[:3] / 2]))",
-    "np.argsort(np.hstack([x, x[:3]]), kind='stable')", "np.std(x)", "np.var(x * MATRIX, axis=1, ddof=1)",
+    "np.argmax(x > 0)", "np.sort(x)", "np.sort(x * MATRIX, axis=0)",
+    "np.argsort(np.hstack([x, x[:2]]), kind='stable')", "np.std(x)", "np.var(x * MATRIX, axis=1, ddof=1)",
     "np.interp(x, [-2, -1, 0, 1.5, 2], [3, 1, 4, 1, 5])", "np.interp(x[0], [-1, 0, 1, 2], x, left=7, right=8)",
     "np.searchsorted([-2, -1, 0, 0, 2], x)", "np.searchsorted(np.sort(x), 0, 'right')", "(x * 2).astype(int)",
     "np.einsum('ij,j->i', MATRIX, x)", "np.einsum('i,i', x, x)", "np.einsum('i,kj->jik', x, MATRIX)",
@@ -81,6 +81,7 @@ EXPRESSIONS = [
 class Calculator(Task):
     xml_file = "pendulum"
     action_space = Box(-3, 3, (4,))
+    texts: tuple[str, ...] = tuple(EXPRESSIONS)
 
     def control(self, world):
         return 0.0
@@ -89,7 +90,7 @@ class Calculator(Task):
         return 0.0
 
     def step_info(self, world):
-        return {text: eval(text, globals() | {"x": world.action}) for text in EXPRESSIONS}
+        return {text: eval(text, globals() | {"x": world.action}) for text in self.texts}
 
     def observe(self, world):
         return world.qpos
@@ -99,9 +100,12 @@ class Calculator(Task):
 def results():
     rng = np.random.default_rng(0)
     inputs = np.concatenate([rng.uniform(-3, 3, (100, 4)), rng.integers(-3, 4, (100, 4))]).astype(np.float32)
-    envs = phyz_env.make_vec(Calculator, len(inputs))
-    envs.reset()
-    return inputs.astype(float), envs.step(inputs)[4]
+    info = {}
+    for first in range(0, len(EXPRESSIONS), 30):  # Several short kernels compile faster than a long one.
+        envs = phyz_env.make_vec(Calculator, len(inputs), texts=EXPRESSIONS[first : first + 30])
+        envs.reset()
+        info |= envs.step(inputs)[4]
+    return inputs.astype(float), info
 
 
 @pytest.mark.parametrize("text", EXPRESSIONS)

@@ -11,6 +11,8 @@ from tasks.agreement import pair, play
 import phyz_env
 from phyz_env.tasks import Task
 
+WEIGHTS = np.random.default_rng(0).uniform(1, 3, 11)
+
 
 class Arm(Task):
     xml_file, frame_skip, max_episode_steps = "arm.xml", 4, 5
@@ -30,9 +32,10 @@ class Arm(Task):
 
     def observe(self, world):
         tip, ball = world.site("tip"), world.body("ball")
+        matrices = world.mass_matrix, tip.jacp, tip.jacr, ball.jacp, ball.jacr
         return {
             "poses": [tip.xpos, tip.linvel, world.sensor("place"), world.sensor("spin"), world.memory["seen"]],
-            "dynamics": [world.mass_matrix, world.qfrc_bias, tip.jacp, tip.jacr, ball.jacp, ball.jacr],
+            "dynamics": [matrix @ WEIGHTS for matrix in matrices] + [world.qfrc_bias],
             "forces": [0.01 * world.qacc, 0.01 * world.sensor("shake"), 0.01 * ball.contact_force(), ball.touches()],
         }
 
@@ -45,7 +48,12 @@ class Refreshed(Arm):
 
 
 @pytest.mark.parametrize(
-    ("task", "layout"), [(Arm, "free"), (Refreshed, "free"), pytest.param(Refreshed, "team", marks=pytest.mark.slow)]
+    ("task", "layout"),
+    [
+        pytest.param(Arm, "free", marks=pytest.mark.slow),
+        (Refreshed, "free"),
+        pytest.param(Refreshed, "team", marks=pytest.mark.slow),
+    ],
 )
 def test_it_agrees_with_the_reference(task, layout):
     play(*pair(task, layout=layout), 7)

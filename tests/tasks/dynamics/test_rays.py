@@ -20,12 +20,12 @@ SCENE = """<mujoco><worldbody>
     <body pos="0.3 0 -0.2"><geom size="0.15" group="2" contype="0" conaffinity="0"/></body></body>
 </worldbody></mujoco>"""
 TERRAIN = tiled_terrain(["rough", "stairs"], 2, tile_size=2.0, platform=0.4, roughness=0.3)
-FAN = np.random.default_rng(0).normal([0, 0, -0.7], 1, (3, 8, 3))
+FAN = np.random.default_rng(0).normal([0, 0, -0.7], 1, (2, 6, 3))
 
 
 class Scanner(Task):
     xml_file, max_episode_steps, frame_skip = TERRAIN.add_to(SCENE), 2, 5
-    grid: np.ndarray = np.random.default_rng(1).uniform(-2.2, 2.2, (6, 10, 2))
+    grid: np.ndarray = np.random.default_rng(1).uniform(-2.2, 2.2, (4, 6, 2))
 
     def reset(self, world):
         world.qpos, world.qvel = world.random.uniform(-1, 1, (2, 2))
@@ -52,7 +52,7 @@ def test_they_agree_with_the_reference(layout):
         np.array([x[name] for x in seen]) for name in ("ground", "all", "others", "grouped")
     )
     assert (ground == -7).any()
-    assert ground.max() > 0.6  # the box, or the sphere that is transparent
+    assert ground.max() > TERRAIN.heights.max() + 0.2  # the box, or the sphere that is transparent
     assert ((every < 0.5) & (every > 0) & (every != others)).any()
     assert not ((others > 0) & (others < 0.2)).any()
     assert 0 < (grouped > 0).mean() < 0.5

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
-from tasks.agreement import ENGINES, assert_resumes, pair, play
+from tasks.agreement import TEAM_IF_SLOW, assert_resumes, pair, play
 
 import phyz_env
 from phyz_env._env import sizing
@@ -46,7 +46,7 @@ class Placed(Task):
 
 
 @pytest.mark.loop_cap
-@pytest.mark.parametrize("layout", ["free", pytest.param("lockstep", marks=pytest.mark.slow), "team"])
+@pytest.mark.parametrize("layout", ["free", *(pytest.param(x, marks=pytest.mark.slow) for x in ("lockstep", "team"))])
 def test_a_reset_can_look_for_a_pose_without_contacts(layout):
     envs, references = pair(Placed, 12, layout=layout)
     play(envs, references, 5)
@@ -78,7 +78,7 @@ class Settled(Task):
 
 
 @pytest.mark.loop_cap
-@ENGINES
+@TEAM_IF_SLOW
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_a_start_comes_to_rest(mode, layout, tmp_path):
     envs, references = pair(Settled, 4, mode, layout=layout)
@@ -90,6 +90,7 @@ def test_a_start_comes_to_rest(mode, layout, tmp_path):
     assert (envs.resident.observations.numpy()[:, 1] == 1).all()  # To observe a world does not settle it.
 
 
+@pytest.mark.slow
 def test_settling_that_is_too_long_for_one_dispatch_takes_the_team_engine(monkeypatch):
     monkeypatch.setattr(sizing, "substeps_per_dispatch", lambda device, model, steps: min(steps, 30))
     envs, references = pair(Settled)

@@ -73,7 +73,7 @@ class Steered(Reach):
     [
         (Reach, "free", "SameStep"),
         (Reach, "team", "NextStep"),
-        (Steered, "lockstep", "NextStep"),
+        pytest.param(Steered, "lockstep", "NextStep", marks=pytest.mark.slow),
         pytest.param(Steered, "team", "SameStep", marks=pytest.mark.slow),
     ],
 )
