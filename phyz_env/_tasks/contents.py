@@ -17,6 +17,7 @@ from gymnasium.spaces import Space
 
 LIBRARIES = {"phyz_env", "numpy", *sys.stdlib_module_names}
 
+_LARGE, _SAMPLES = 1 << 16, 1 << 10  # A large table is known by the sum of its bits, and by some entries.
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _PLAIN = (str, int, float, np.generic)
 
@@ -70,6 +71,8 @@ def _contents(attribute: Any, task: object, *, by_type: bool = False) -> list[An
 
 
 def _mark(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.size > _LARGE and value.dtype.kind in "fiu" and value.itemsize <= 8:
+        return value.view(f"u{value.itemsize}").sum(), value.flat[:: value.size // _SAMPLES].tobytes()
     if isinstance(value, np.ndarray):
         return value.tobytes()
     if type(value) in _GENERATORS:
