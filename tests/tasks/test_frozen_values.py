@@ -24,7 +24,7 @@ class Tally:
 
 class Base(Task):
     xml_file = "pendulum"
-    goals, table = Dict(side=Discrete(2)), np.zeros(100_000)
+    goals, grid = Dict(side=Discrete(2)), np.zeros(100_000)
 
     def reward(self, world):
         return 0.0
@@ -82,7 +82,7 @@ CHANGING = {
     "RNG": lambda _, world: RNG.uniform() < 2,
     "COIN": lambda _, world: COIN.sample() < 2,
     "self.goals": lambda self, world: self.goals.sample()["side"] < 2,
-    "self.table": lambda self, world: self.table.__setitem__(1, self.table[1] + 1) or 0,
+    "self.grid": lambda self, world: self.grid.__setitem__(1, self.grid[1] + 1) or 0,
     "LEVELS": lambda _, world: level_up(),
     "calls": lambda _, world: count_call(),
     "Tally.count": lambda _, world: count_on_a_class(),
