@@ -266,10 +266,15 @@ def translate(naga: str, source: Source, folder: Path) -> list[str]:
     return [] if not done.returncode and all(map(Path.exists, outputs)) else [f"naga failed: {done.stderr.strip()}"]
 
 
+def narrowed(text: str) -> str:
+    """float64 is wgpu's own extension of WGSL, for the adapters that have it. Tint gets such a kernel in float32."""
+    return re.sub(r"(?<=\d)lf\b|\bf64\b", lambda found: "f" if found[0] == "lf" else "f32", text)
+
+
 def tint(folder: Path, sources: Sequence[Source]) -> list[str]:
     """Gives Tint's complaints. `folder` is where npm has installed the package `webgpu`."""
     command = ["node", str(Path(__file__).with_name("tint.mjs")), str(folder)]
-    kernels = json.dumps([source._asdict() for source in sources])
+    kernels = json.dumps([source._replace(text=narrowed(source.text))._asdict() for source in sources])
     return list(
         json.loads(subprocess.run(command, input=kernels, stdout=subprocess.PIPE, text=True, check=True).stdout)
     )
