@@ -115,6 +115,15 @@ def test_it_saves_by_the_time_given_and_records_the_first_time_at_the_target(mon
     assert 20 < train("--resume --seconds 30")["seconds"] <= 30
 
 
+@pytest.fixture
+def in_the_foreground():
+    """A shell starts a background job with Ctrl-C ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("in_the_foreground")
 def test_ctrl_c_loses_nothing(monkeypatch, capsys):
     flags = f"{TINY} --updates 6 --max-pitch 0.1"
     whole = train(flags, out="whole")
@@ -133,6 +142,7 @@ def test_ctrl_c_loses_nothing(monkeypatch, capsys):
     assert scalars(f"runs/{TASK}.logs")["train/kl"] == scalars(f"whole/{TASK}.logs")["train/kl"]
 
 
+@pytest.mark.usefixtures("in_the_foreground")
 def test_a_second_ctrl_c_stops_at_once_and_the_run_resumes_from_its_last_save(monkeypatch):
     with monkeypatch.context() as patch:
         during_update(patch, lambda number: number == 5, lambda: [signal.raise_signal(signal.SIGINT) for _ in "12"])
