@@ -13,8 +13,9 @@ PUSHES = np.float32([[1.0], [-0.3]])
 
 class Slider(Task):
     id = "Slider-v0"
-    xml_file = """<mujoco><worldbody><body><joint name="rail" type="slide" axis="1 0 0"/><geom size=".1" mass="1"/></body>
-        </worldbody><actuator><motor joint="rail"/></actuator></mujoco>"""
+    xml_file = """<mujoco><worldbody>
+        <body><joint name="rail" type="slide" axis="1 0 0"/><geom size=".1" mass="1"/></body>
+    </worldbody><actuator><motor joint="rail"/></actuator></mujoco>"""
     max_episode_steps = 3
     tables = {"prizes": np.zeros(4)}  # noqa: RUF012
     persistent = {"level": ()}  # noqa: RUF012
