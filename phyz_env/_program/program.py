@@ -46,14 +46,13 @@ from phyz_env._tasks.world.access import Named
 from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
 from phyz_env._trace.ops import (
     from_bits,
-    magnitude_bits,
     maximum,
     opaque,
     to_bits,
     vector,
     where,
 )
-from phyz_env._trace.runs import store_all
+from phyz_env._trace.runs import largest_bits, store_all
 from phyz_env._trace.variables import Place, loop, when
 from phyz_env._trace.wgsl import print_constants, print_trace
 
@@ -330,9 +329,9 @@ class _Stages:
         seen = entries(observation)
         self.observations = {key: "observation" if key is None else f"observation {key}" for key in seen}
         outputs |= {self.observations[key]: values for key, values in seen.items()}
-        largest_output = maximum(self._store_outputs(outputs, advances), magnitude_bits([earned]))
+        largest_output = maximum(self._store_outputs(outputs, advances), largest_bits([earned]))
         inputs = [*self.task.action(), *(self.task.controls() if self.task.declared.controls else ())]
-        largest_output = maximum(largest_output, where(resetting, np.uint32(0), magnitude_bits(inputs)))
+        largest_output = maximum(largest_output, where(resetting, np.uint32(0), largest_bits(inputs)))
         blown = self._store_state(base, after, advances) > to_bits(DIVERGED_STATE)
         flags = (outcome.terminated, Status.TERMINATED), (outcome.truncated, Status.TRUNCATED)
         terminated, truncated = (where(holds, np.uint32(flag), np.uint32(0)) for holds, flag in flags)
@@ -402,7 +401,7 @@ class _Stages:
             self.results.add(FINAL + name, *self.results[name].shape)
         for name in (*FLAG_FIELDS, ALARMS):
             self.results.add(name)
-        return magnitude_bits(x for values in outputs.values() for x in np.ravel(values))
+        return largest_bits(x for values in outputs.values() for x in np.ravel(values))
 
     def _store_state(self, base: Vector, data: Data, advances: Scalar) -> Scalar:
         """Gives the bits of the state's largest magnitude."""
@@ -424,4 +423,4 @@ class _Stages:
 
         when(advances, store_state)
         extras = (x for variables in engine.extra_state.values() for x in variables.get())
-        return magnitude_bits([*q, *data.qvel, *engine.acceleration(), *extras])
+        return largest_bits([*q, *data.qvel, *engine.acceleration(), *extras])

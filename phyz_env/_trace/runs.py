@@ -1,14 +1,19 @@
-"""Stores a long vector with loops where it can. A driver takes milliseconds to compile each access to a buffer."""
+"""Goes through a long vector with loops where it can. Each access to a buffer takes milliseconds to compile."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from phyz_env._trace.graph import Node, Scalar, Vector, active_trace, current_block, pure
 from phyz_env._trace.liveness import walk
-from phyz_env._trace.variables import Place, loop
+from phyz_env._trace.ops import magnitude_bits, maximum
+from phyz_env._trace.variables import Place, lookup, loop
+
+_Entry: TypeAlias = Callable[[Scalar], Scalar]
 
 _SHORTEST_RUN = 96  # A loop waits for each load in turn, which a small model's step would feel.
 
@@ -22,16 +27,46 @@ class _Copy:
     shift: int
     casts: tuple[tuple[str, str], ...]
 
+    def load(self, index: Scalar) -> Scalar:
+        at = index + self.shift if self.shift >= 0 else index - abs(self.shift)  # Indices are unsigned.
+        value = Place(self.pattern, self.kind).load(at)
+        for op, kind in reversed(self.casts):
+            value = pure(op, kind, value)
+        return value
+
 
 def store_all(place: Place, values: Iterable[Scalar], first: int = 0) -> None:
     """As a store of each value in turn, from index `first` on. Places of different patterns must not overlap."""
-    for source, group in groupby(enumerate(values, first), key=lambda entry: _source(*entry)):
-        indices, run = zip(*group, strict=True)
-        if len(run) >= _SHORTEST_RUN and active_trace() and _can_loop(place, source, run):
-            loop(indices[0], indices[-1] + 1, partial(_store_one, place, source))
+    for indices, run, entry in _runs(values, first, place.pattern):
+        if entry:
+            loop(indices[0], indices[-1] + 1, partial(_store_one, place, entry))
         else:
             for index, value in zip(indices, run, strict=True):
                 place.store(value, index)
+
+
+def largest_bits(values: Iterable[Scalar]) -> Scalar:
+    """As `magnitude_bits`."""
+    largest, rest = np.uint32(0), list[Scalar]()
+    for indices, run, entry in _runs((x for x in values if isinstance(x, Node)), 0, ""):
+        if entry:
+            (largest,) = loop(indices[0], indices[-1] + 1, partial(_keep_larger, entry), [largest])
+        else:
+            rest += run
+    return maximum(largest, magnitude_bits(rest)) if isinstance(largest, Node) else magnitude_bits(rest)
+
+
+def _runs(values: Iterable[Scalar], first: int, written: str) -> Iterator[tuple[Any, Any, _Entry | None]]:
+    """The indices and the values of each run; and if a loop can serve, how that gets the value at an index."""
+    for source, group in groupby(enumerate(values, first), key=lambda entry: _source(*entry)):
+        indices, run = zip(*group, strict=True)
+        entry: _Entry | None = None
+        if len(run) >= _SHORTEST_RUN and active_trace():
+            if source is None:
+                entry = partial(lookup, run, first=indices[0])
+            elif isinstance(source, _Copy) and source.pattern != written and _is_intact(source, run):
+                entry = source.load
+        yield indices, run, entry
 
 
 def _steps(value: Node) -> Iterator[Node]:
@@ -42,30 +77,27 @@ def _steps(value: Node) -> Iterator[Node]:
 
 
 def _source(index: int, value: Scalar) -> Any:
+    """None for a constant."""
     if not isinstance(value, Node):
-        return value
+        return None
     *casts, load = _steps(value)
     if load.op != "load" or load.detail.name or len(load.args) != 1 or isinstance(load.args[0], Node):
         return value
     return _Copy(load.detail.pattern, load.kind, int(load.args[0]) - index, tuple((x.op, x.kind) for x in casts))
 
 
-def _can_loop(place: Place, source: Any, run: tuple[Scalar, ...]) -> bool:
-    """A copy loads its values again, so nothing may have been stored over them."""
-    if not isinstance(source, _Copy):
-        return True
+def _is_intact(source: _Copy, run: tuple[Scalar, ...]) -> bool:
+    """A loop loads the values again, so nothing may have been stored over them."""
     block, loads = current_block(), [list(_steps(value))[-1] for value in run]
-    if source.pattern == place.pattern or any(load.block is not block for load in loads):
+    if any(load.block is not block for load in loads):
         return False
     since = min(load.id for load in loads)
     return not any(x.op == "store" and x.id > since and x.detail.pattern == source.pattern for x in walk(block))
 
 
-def _store_one(place: Place, source: Any, index: Scalar, _: Vector) -> None:
-    value = source
-    if isinstance(source, _Copy):
-        at = index + source.shift if source.shift >= 0 else index - abs(source.shift)  # Indices are unsigned.
-        value = Place(source.pattern, source.kind).load(at)
-        for op, kind in reversed(source.casts):
-            value = pure(op, kind, value)
-    place.store(value, index)
+def _store_one(place: Place, entry: _Entry, index: Scalar, _: Vector) -> None:
+    place.store(entry(index), index)
+
+
+def _keep_larger(entry: _Entry, index: Scalar, largest: Vector) -> list[Scalar]:
+    return [maximum(largest[0], magnitude_bits([entry(index)]))]

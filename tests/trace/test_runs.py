@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from phyz_env._trace.graph import Trace
-from phyz_env._trace.runs import store_all
+from phyz_env._trace.ops import from_bits
+from phyz_env._trace.runs import largest_bits, store_all
 from phyz_env._trace.variables import Place
 from phyz_env._trace.wgsl import print_trace
 from phyz_env.compute import default_device
@@ -12,24 +13,28 @@ from phyz_env.compute import default_device
 HARNESS = """
 @group(0) @binding(0) var<storage, read_write> source: array<f32>;
 @group(0) @binding(1) var<storage, read_write> copy: array<f32>;
+@group(0) @binding(2) var<storage, read> table: array<u32>;
+fn table_word(i: u32) -> u32 { return table[i]; }
 @compute @workgroup_size(1) fn main() { stores(); }
 """
 SOURCE, COPY = Place("source[{}]"), Place("copy[{}]")
+RAMP = [k / 4 for k in range(100)]
 
 
-@pytest.mark.parametrize(("overwritten", "loops"), [(False, 3), (True, 1)])
+@pytest.mark.parametrize(("overwritten", "loops"), [(False, 4), (True, 1)])
 def test_copies_and_constants(overwritten, loops):
     def stores():
         given = [SOURCE.load(k) for k in range(300)]
         if overwritten:
             SOURCE.store(-1.0, 50)
-        store_all(COPY, [*given[200:], given[3] * 2, *[7.0] * 100, *given[:100], *given[110:120]], 5)
+        COPY.store(from_bits(largest_bits([given[299] * 0.5, *given[:280]])), 0)
+        store_all(COPY, [*given[200:], given[3] * 2, *RAMP, *given[:100], *given[110:120]], 5)
 
     trace = Trace()
     with trace.recording():
         trace.stage(stores)
     text, source, copy = print_trace(trace).text, np.arange(300, dtype=np.float32), np.zeros(316, np.float32)
-    expected = [*[0] * 5, *source[200:], 6, *[7] * 100, *source[:100], *source[110:120]]
-    default_device().kernel(HARNESS + text)(source, copy, workgroups=1)
+    expected = [279, 0, 0, 0, 0, *source[200:], 6, *RAMP, *source[:100], *source[110:120]]
+    default_device().kernel(HARNESS + text)(source, copy, np.uint32(trace.table), workgroups=1)
     np.testing.assert_array_equal(copy, expected)
     assert text.count("for (") == loops

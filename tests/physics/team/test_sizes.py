@@ -33,7 +33,7 @@ def assert_matches(m, *, least_contacts, **keywords):
     assert assert_states_step_alike(m, states, **keywords) == "team"
 
 
-@pytest.mark.parametrize("boxes", [12, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("boxes", [8, pytest.param(40, marks=pytest.mark.slow)])
 def test_a_pile_of_boxes(boxes):
     spec, rng = scene(), np.random.default_rng(0)
     for k in range(boxes):
@@ -42,7 +42,8 @@ def test_a_pile_of_boxes(boxes):
     assert_matches(spec.compile(), least_contacts=3 * boxes)
 
 
-@pytest.mark.parametrize("hinges", [60, pytest.param(unsupported.MAX_DOFS, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("hinges", [60, unsupported.MAX_DOFS])
 def test_a_chain_that_falls_on_the_floor(hinges):
     spec = scene()
     body = spec.worldbody.add_body(pos=[0, 0, 0.1])

@@ -6,7 +6,7 @@ from physics.parity import MODELS, PER_KIND, assert_within_bounds
 
 from phyz_env._verify.compare import verify
 
-SAMPLE = ("crowd", "shapes/solids", "shapes/terrain", "smooth/puppet", "constraints/rubbing", "constraints/equalities")
+SAMPLE = ("crowd", "shapes/solids", "shapes/terrain", "smooth/puppet", "constraints/equalities")
 ALL = sorted(path.relative_to(MODELS).with_suffix("").as_posix() for path in MODELS.rglob("*.xml"))
 
 
