@@ -17,7 +17,7 @@ from phyz_env._physics.collision.leverage import has_levered_contacts
 from phyz_env._physics.collision.narrowphase import NARROW_PHASES, PLANE_SOLID, TERRAIN
 from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.model import ELLIPTIC, SITE_WRAP, Model
-from phyz_env._physics.precision import LeastFriction, inertia_condition, stiffest_rows
+from phyz_env._physics.precision import LeastFriction, Stiffness, inertia_condition, stiffest_rows
 from phyz_env._physics.team.engine import needs_team
 from phyz_env._physics.team.kernel import TeamShape
 from phyz_env._program.program import Options
@@ -65,27 +65,41 @@ class _Work(NamedTuple):
         return self.dofs > 48 or self.solid_pairs > 128 or self.contacts_between_trees > 256 or self.wraps > 16
 
 
+class _Stiffest(NamedTuple):
+    rows: list[Stiffness]
+    is_levered: bool
+
+    @classmethod
+    def of(cls, m: Model, least: LeastFriction) -> "_Stiffest":
+        return cls(stiffest_rows(m, least), has_levered_contacts(m, colliding_geoms(m)))
+
+
 def options_for(config: EnvConfig, device: Device, least: LeastFriction) -> Options:
     layout, model = config.keywords["layout"], config.model
     if layout not in LAYOUTS:
         raise ValueError(f"layout must be 'auto', 'free', 'lockstep' or 'team', got {layout!r}")
-    rows = stiffest_rows(model, least)
-    too_stiff = any(row.value > (_THREAD_PYRAMID if row.in_pyramid else _THREAD_STIFFNESS) for row in rows)
+    stiffest = _Stiffest.of(model, least)
+    too_stiff = any(row.value > (_THREAD_PYRAMID if row.in_pyramid else _THREAD_STIFFNESS) for row in stiffest.rows)
     if (
         too_stiff
-        or has_levered_contacts(model, colliding_geoms(model))
+        or stiffest.is_levered
         or needs_team(model)
         or layout == "team"
         or (layout == "auto" and prefers_team(model, device, config.count))
     ):
-        return team_options(config, device, least)
+        return _team_options(config, device, stiffest)
     by_size = layout == "auto" and config.count > _FEW_WORLDS and not device.info.is_software
     return replace(_shared_options(config, device), lockstep=None if by_size else layout == "lockstep")
 
 
 def team_options(config: EnvConfig, device: Device, least: LeastFriction) -> Options:
+    """Whatever `layout` says."""
+    return _team_options(config, device, _Stiffest.of(config.model, least))
+
+
+def _team_options(config: EnvConfig, device: Device, stiffest: _Stiffest) -> Options:
     """Refuses a model that needs more precision than the adapter has."""
-    model, rows = config.model, stiffest_rows(config.model, least)
+    model, rows = config.model, stiffest.rows
     condition, has_f64 = inertia_condition(model), runtime.has_f64(device)
     lacking = "" if has_f64 else f" on {device.info}, which has no float64"
     for row in rows:
@@ -99,7 +113,7 @@ def team_options(config: EnvConfig, device: Device, least: LeastFriction) -> Opt
             f"the mass matrix has a condition number of {condition:.2g}, and the team engine's most is "
             f"{_FLOAT32_CONDITION:g}{lacking}. Give the joints some armature"
         )
-    too_stiff = any(row.value > _TEAM_STIFFNESS for row in rows) or has_levered_contacts(model, colliding_geoms(model))
+    too_stiff = any(row.value > _TEAM_STIFFNESS for row in rows) or stiffest.is_levered
     wide = has_f64 and (condition > _TEAM_CONDITION or too_stiff)
     return replace(_shared_options(config, device), team=team_shape(model, device, wide))
 

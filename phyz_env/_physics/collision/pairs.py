@@ -34,6 +34,7 @@ class Pair:
     slope: Scalar  # of an elliptic cone
     impedance: Impedance
     stiffness: float  # the most that a row's weight can be, in units of the mass that it moves
+    invweight: float  # of the two bodies together
     rim_invweight: float  # 0 unless its leverage is high
 
     @property
@@ -117,6 +118,7 @@ def _pair(skeleton: Skeleton, a: int, b: int, gap: float, adhesion: float, rim: 
         cone_mu(m, friction[0]),
         impedance,
         float(impedance.mass * inverse_mass * most / (1.0 - most)),
+        float(inverse_mass),
         float(rim),
     )
 

@@ -33,7 +33,8 @@ class ContactLaw:
         self.cone = Cone(width) if width > 1 and m.cone == ELLIPTIC else Pyramid(width)
         self._params = contact_params(m, pairs)
         self.adheres, self._has_gaps = any(pair.adhesion for pair in pairs), any(pair.gap for pair in pairs)
-        self._most_masses = [_most_mass(m, pair, FLOAT64_LEVERAGE if wide else FLOAT32_LEVERAGE) for pair in pairs]
+        leverage, is_levered = FLOAT64_LEVERAGE if wide else FLOAT32_LEVERAGE, any(pair.rim_invweight for pair in pairs)
+        self._most_masses = [_most_mass(m, pair, leverage) for pair in pairs] if is_levered else []
 
     def of_pair(self, contact: Contact, values: Any) -> Scalar:
         """The entry of `values`, which has one for each of `pairs`, that belongs to a contact."""
@@ -74,7 +75,7 @@ class ContactLaw:
         mass = self._params.mass(pick, [edges if pair.condim == 1 else 1 for pair in self.pairs])
         if self.adheres:
             mass = where(self._pulls_across_gap(contact), row_mass(self._params.invweight(pick)) / edges, mass)
-        if any(pair.rim_invweight for pair in self.pairs):
+        if self._most_masses:
             mass = minimum(mass, pick(self._most_masses))
         return Impedance._make([*self._params.spring(pick), *map(pick, arcs), mass])
 

@@ -20,8 +20,8 @@ Pick: TypeAlias = Callable[[Any], Scalar]  # gives the contact's entry of a list
 class ContactParams:
     """For pairs whose parameters are all constants."""
 
-    def __init__(self, pairs: list[Pair], m: Model) -> None:
-        self._pairs, self._nominal = pairs, m.nominal
+    def __init__(self, pairs: list[Pair]) -> None:
+        self._pairs = pairs
 
     def scales(self, pick: Pick, count: int) -> list[Scalar]:
         """Of the first `count` frictional axes."""
@@ -40,13 +40,12 @@ class ContactParams:
 
     def invweight(self, pick: Pick) -> Scalar:
         """That of the two bodies together."""
-        m = self._nominal
-        return pick([float(m.body_invweight0[m.geom_bodyid[[*pair.geoms]], 0].sum()) for pair in self._pairs])
+        return pick([pair.invweight for pair in self._pairs])
 
 
 class _VariedParams(ContactParams):
     def __init__(self, pairs: list[Pair], m: VariedModel) -> None:
-        super().__init__(pairs, m)
+        super().__init__(pairs)
         self._model, self._condims = m, [float(pair.condim) for pair in pairs]
         geoms = np.array([pair.geoms for pair in pairs])
         self._weights = [part[m.geom_bodyid[geoms], 0].T for part in m.entries("body_invweight0")]
@@ -110,4 +109,4 @@ def contact_params(m: Model, pairs: list[Pair]) -> ContactParams:
     varied = pairs and any(
         name in m.cells for name in ("geom_friction", "pair_friction", "body_invweight0", "geom_solref")
     )
-    return _VariedParams(pairs, m) if varied and isinstance(m, VariedModel) else ContactParams(pairs, m)
+    return _VariedParams(pairs, m) if varied and isinstance(m, VariedModel) else ContactParams(pairs)

@@ -79,10 +79,7 @@ class TeamContacts:
         scales, sign = law.scales(contact), law.of_pair(contact, self._signs)
         velocity = along(contact_axes(contact.normal, contact.tangent, scales), angular, linear) * sign
         weights, aref = law.row(contact, velocity)
-        invweights = [
-            pair.rim_invweight or float(m.body_invweight0[m.geom_bodyid[[*pair.geoms]], 0].sum())
-            for pair in self._pairs
-        ]
+        invweights = [pair.rim_invweight or pair.invweight for pair in self._pairs]
         # A cone's frictional axes are stretched, which makes their aref larger and hides more force in an error.
         stretch = max(m.impratio, 1.0) ** 0.5 if isinstance(self.cone, Cone) else 1.0
         slack = slack_of(join(aref[:1], aref[1:] / stretch), weights[0] * law.of_pair(contact, invweights) * stretch)
