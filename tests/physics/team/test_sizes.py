@@ -8,6 +8,7 @@ from physics.parity import assert_states_step_alike, visited_states
 from phyz_env._load import unsupported
 from phyz_env._physics.collision.hfield import WIDEST_PATCH
 from phyz_env._physics.collision.pairs import colliding_geoms
+from scripts.bench.robots.large import chain
 
 BOX, PLANE, SPHERE, MESH, HFIELD = (
     getattr(mujoco.mjtGeom, f"mjGEOM_{name}") for name in ("BOX", "PLANE", "SPHERE", "MESH", "HFIELD")
@@ -45,13 +46,7 @@ def test_a_pile_of_boxes(boxes):
 @pytest.mark.slow
 @pytest.mark.parametrize("hinges", [60, unsupported.MAX_DOFS])
 def test_a_chain_that_falls_on_the_floor(hinges):
-    spec = scene()
-    body = spec.worldbody.add_body(pos=[0, 0, 0.1])
-    for k in range(hinges):
-        body = body.add_body(pos=[0.1, 0, 0])
-        body.add_joint(axis=[0, k % 2, 1 - k % 2], damping=0.05, armature=0.01)
-        body.add_geom(type=mujoco.mjtGeom.mjGEOM_CAPSULE, size=[0.02, 0, 0], fromto=[0, 0, 0, 0.1, 0, 0])
-    assert_matches(spec.compile(), least_contacts=hinges // 2)
+    assert_matches(chain(hinges).compile(), least_contacts=hinges // 2)
 
 
 def beads(body, count, rng, **keywords):
