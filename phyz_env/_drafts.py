@@ -33,10 +33,10 @@ def new_draft(target: Path, suffix: str) -> Iterator[Path]:
                 yield draft
                 return
         finally:
-            remove_draft(draft)
+            _remove_draft(draft)
 
 
-def remove_draft(draft: Path) -> None:
+def _remove_draft(draft: Path) -> None:
     for path in (draft, _lock_of(draft)):
         with suppress(OSError):  # The next writer tries again.
             path.unlink()
@@ -62,7 +62,7 @@ def _remove_unless_locked(draft: Path) -> None:
     with _lock_of(draft).open("r+b") as lock:
         taken = _try_lock(lock)
         if taken or (taken is None and time.time() - os.fstat(lock.fileno()).st_mtime > _LONGEST_WRITE):
-            remove_draft(draft)
+            _remove_draft(draft)
 
 
 def _lock_of(draft: Path) -> Path:

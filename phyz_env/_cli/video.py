@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._drafts import remove_draft
 from phyz_env._env.render_config import IfPresent
 from phyz_env._env.vector import PhyzVectorEnv
 from phyz_env._files import checked_path, replacing, writing
@@ -49,7 +48,7 @@ def filming(path: str) -> Iterator["Video"]:
         raise ValueError(f"--video must end in .mp4 or .gif, got {path!r}")
     if missing := [name for name in _MODULES[kind] if not find_spec(name)]:
         raise ImportError(f"--video needs {missing[0]}: install phyz-env with its extra [video]")
-    with replacing(path, kind) as draft, _removed_if_terminated(draft):
+    with _cleaning_up_on_sigterm(), replacing(path, kind) as draft:
         video = Video(path, draft)
         try:
             yield video
@@ -59,22 +58,25 @@ def filming(path: str) -> Iterator["Video"]:
 
 
 @contextmanager
-def _removed_if_terminated(draft: Path) -> Iterator[None]:
-    """SIGTERM still ends the process, but removes the draft first."""
+def _cleaning_up_on_sigterm() -> Iterator[None]:
+    """SIGTERM still ends the process, but first unwinds the block as Ctrl-C does.
 
-    def terminate(*_: Any) -> None:
+    To remove the draft at once would not do: ffmpeg outlives the process, and may create the file again.
+    """
+
+    def unwind(*_: Any) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        remove_draft(draft)
-        signal.raise_signal(signal.SIGTERM)
+        raise SystemExit
 
     if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
         return
-    signal.signal(signal.SIGTERM, terminate)
+    signal.signal(signal.SIGTERM, unwind)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if signal.signal(signal.SIGTERM, signal.SIG_DFL) is not unwind:
+            signal.raise_signal(signal.SIGTERM)
 
 
 class Video:

@@ -126,7 +126,10 @@ def test_ctrl_c_leaves_an_earlier_video_as_it_was(tmp_path, monkeypatch, name):
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.gif"])
-def test_sigterm_leaves_an_earlier_video_and_no_draft(tmp_path, name):
+def test_sigterm_leaves_an_earlier_video_and_no_draft(tmp_path, tmp_path_factory, name):
+    late = tmp_path_factory.mktemp("encoder") / "ffmpeg"  # It opens its file after the signal has come.
+    late.write_text(f'#!/bin/sh\nsleep 1; exec "{imageio_ffmpeg.get_ffmpeg_exe()}" "$@"\n')
+    late.chmod(0o755)
     program = f"""
 import signal
 from phyz_env._cli import main, video
@@ -134,7 +137,7 @@ video.Video.finish = lambda _: signal.raise_signal(signal.SIGTERM)
 main({["rollout", TASK, *SMALL, "--video", name]})
 """
     (tmp_path / name).write_text("earlier")
-    environment = child_environment()
+    environment = child_environment() | {"IMAGEIO_FFMPEG_EXE": str(late)}
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, timeout=300)
     assert done.returncode == -signal.SIGTERM, done.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
