@@ -15,7 +15,7 @@ from phyz_env._trace.variables import Place, lookup, loop
 
 _Entry: TypeAlias = Callable[[Scalar], Scalar]
 
-_SHORTEST_RUN = 96  # A loop waits for each load in turn, which a small model's step would feel.
+_SHORTEST_RUN = 72  # A loop waits for each load in turn, which a small model's step would feel.
 
 
 @dataclass(frozen=True)
