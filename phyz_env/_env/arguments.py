@@ -14,6 +14,7 @@ from phyz_env._checks import as_float32, checked_value, whole_number
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._load.edits import ModelEdits
 
+_MOST_REPEATS = 100
 MAX_FRAME_SKIP = 1000
 
 # Gymnasium's keywords for rendering, with their defaults.
@@ -67,6 +68,12 @@ def _checked_gains(gains: Any) -> tuple[tuple[float, ...], tuple[float, ...]]:
         if all(x.ndim == 1 and x.dtype.kind in "iuf" and ((x >= 0) & (x < np.inf)).all() for x in (kp, kd)):
             return tuple(map(float, kp)), tuple(map(float, kd))
     raise ValueError(f"servo_gains must be (kp, kd), each a number of at least 0 or a list of them, got {gains!r}")
+
+
+def checked_action_repeat(count: Any) -> int:
+    if whole_number(count, "action_repeat", 1) > _MOST_REPEATS:
+        raise ValueError(f"action_repeat must be at most {_MOST_REPEATS}, got {count}")
+    return operator.index(count)
 
 
 def checked_frame_skip(frame_skip: Any) -> int:

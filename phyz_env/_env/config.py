@@ -19,7 +19,7 @@ from phyz_env._program.program import Options
 from phyz_env._program.randomisation.validity import Validity
 from phyz_env._program.randomisation.variation import checked_variation
 from phyz_env._tasks.bare import Bare
-from phyz_env._tasks.base import Task
+from phyz_env._tasks.base import Task, task_id
 from phyz_env._tasks.gymnasium.base import GymnasiumTask
 from phyz_env._tasks.resolve import made_task, model_of, names_task
 
@@ -41,7 +41,22 @@ class EnvConfig:
     keywords: dict[str, Any]  # They build the same env in any process and working folder.
 
     @property
+    def name(self) -> str:
+        """For messages: the model's file, or the task that made the model."""
+        is_the_tasks = isinstance(self.source, CompiledModel) and not isinstance(self.task, Bare)
+        return task_id(self.task) if is_the_tasks else self.source.name
+
+    @property
+    def physics_steps(self) -> int:
+        """In one step of the env."""
+        return self.frame_skip * self.options.action_repeat
+
+    @property
     def dt(self) -> float:
+        return float(self.model.timestep * self.physics_steps)
+
+    @property
+    def task_dt(self) -> float:
         return float(self.model.timestep * self.frame_skip)
 
     @property
@@ -50,7 +65,8 @@ class EnvConfig:
 
     def portable(self, spec: EnvSpec | None) -> EnvSpec | None:
         """Puts the compiled model in place of a spec's `MjSpec` or `MjModel`, since Gymnasium pickles specs."""
-        if spec is None or not isinstance(self.source, CompiledModel) or isinstance(spec.kwargs.get("xml_file"), str):
+        given = None if spec is None else spec.kwargs.get("xml_file")
+        if spec is None or not isinstance(self.source, CompiledModel) or isinstance(given, str | None):
             return spec
         return replace(spec, kwargs=spec.kwargs | {"xml_file": self.source})
 
@@ -74,6 +90,7 @@ def checked_config(named: Mapping[str, Any], others: Mapping[str, Any]) -> EnvCo
     count = whole_number(named["num_envs"], "num_envs", 1)
     autoreset = arguments.checked_autoreset(named["autoreset_mode"])
     frame_skip = arguments.checked_frame_skip(task.frame_skip if named["frame_skip"] is None else named["frame_skip"])
+    action_repeat = arguments.checked_action_repeat(named["action_repeat"])
     time_limit = arguments.checked_time_limit(named["max_episode_steps"], task.max_episode_steps)
     dtype = arguments.checked_dtype(named["dtype"])
     clip_actions = checked_value("clip_actions", named["clip_actions"], False)
@@ -89,13 +106,14 @@ def checked_config(named: Mapping[str, Any], others: Mapping[str, Any]) -> EnvCo
         keywords["xml_file"] = source = source.absolute()
 
     joints = named["actuation"] == "joints"
-    validity = Validity(model, checked_variation(named["vary"], model, joint_actuation=joints))
+    validity = Validity(model, checked_variation(named["vary"], model, task.assigns, joint_actuation=joints))
     keywords["vary"] = deepcopy(named["vary"])
     final_poses = bool(autoreset == AutoresetMode.SAME_STEP and rendering and rendering.observed)
     options = Options(
         max_contacts=max_contacts,
         joint_actuation=joints,
         clip_actions=clip_actions,
+        action_repeat=action_repeat,
         variation=validity.variation,
         final_poses=final_poses,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -67,7 +68,9 @@ class Dispatcher:
         longest = max([self._substeps, *map(len, self._settling)])
         self.worlds_per_dispatch = sizing.worlds_per_dispatch(device, program, buffers.count, scratch_bytes)
         self.safe_worlds = sizing.whole_groups(sizing.safe_worlds(device, config.model, longest))
-        long = buffers.count > self.safe_worlds or self._substeps < config.frame_skip or len(self._settling) > 1
+        repeats, whole = config.options.action_repeat, config.physics_steps
+        long = buffers.count * repeats > self.safe_worlds or len(self._settling) > 1
+        long |= sizing.substeps_per_dispatch(device, config.model, whole) < whole
         self.separate_submits = long and runtime.has_watchdog(device)
         words = [program.table, *(table.ravel().view(np.uint32) for table in buffers.tables.values())]
         table = self._table = owned.upload(np.concatenate(words))
@@ -98,10 +101,10 @@ class Dispatcher:
         A world that runs out of room for contacts diverges, unless it `may_wait` for `step_waiting`.
         """
         command = _STEP | _ONLY_REQUESTED * requested | _MAY_WAIT * may_wait
-        return self._record(worlds, command, self._config.frame_skip)
+        return self._record(worlds, command, self._config.frame_skip, self._config.options.action_repeat)
 
     def step_waiting(self, worlds: range) -> Command:
-        return self._record(worlds, _STEP | _ONLY_WAITING, self._config.frame_skip)
+        return self._record(worlds, _STEP | _ONLY_WAITING, self._config.frame_skip, self._config.options.action_repeat)
 
     def longest_submission(self, worlds: range) -> Command:
         """As much work as one submission of a step holds, for timing."""
@@ -109,13 +112,13 @@ class Dispatcher:
             return self.reset(worlds)
         return self._record(worlds, _STEP, self._substeps)
 
-    def _record(self, worlds: range, command: int, substeps: int) -> Command:
+    def _record(self, worlds: range, command: int, substeps: int, repeats: int = 1) -> Command:
         """The scratch buffers serve one range of worlds at a time, so each range takes its whole step in turn."""
         runs = sizing.ranges(range(substeps), self._substeps) or [range(0)]
         parts = [_Part(len(run), run.start, run.stop == substeps) for run in runs]
         commands = []
-        for some in sizing.ranges(worlds, self.worlds_per_dispatch):
-            dispatch = cache(partial(self._dispatch, some, command))
+        for some, repeat in product(sizing.ranges(worlds, self.worlds_per_dispatch), range(repeats)):
+            dispatch = cache(partial(self._dispatch, some, command, repeat))
             if self._program.team:
                 commands += self._with_teams(dispatch, parts, command)
             else:
@@ -149,12 +152,12 @@ class Dispatcher:
             groups[-1].append(dispatch(_STEP_KERNEL, _Part(phase=phase)))
         return [join(self._device, group) for group in groups]
 
-    def _dispatch(self, worlds: range, command: int, kernel: int, part: _Part) -> Command:
+    def _dispatch(self, worlds: range, command: int, repeat: int, kernel: int, part: _Part) -> Command:
         config, program = self._config, self._program
         words = [worlds.start, len(worlds), self._stride, command]  # The struct `Settings`.
         words += [_AUTORESET[config.autoreset], min(config.time_limit or 0, 2**32 - 1)]
-        words += [part.substeps, int(np.float32(config.dt).view(np.uint32)), part.resume, part.finish, 0]
-        words += [part.phase, program.scratch_words, program.contacts_at]
+        words += [part.substeps, int(np.float32(config.task_dt).view(np.uint32)), part.resume, part.finish, 0]
+        words += [repeat, part.phase, program.scratch_words, program.contacts_at]
         settings = self._owned.upload(np.array(words, np.uint32))
         bind = partial(self._kernels[kernel].bind, settings, *self._bindings[kernel], fold=True)
         return bind(workgroups=len(worlds)) if kernel == _TEAM_KERNEL else bind(n=len(worlds))

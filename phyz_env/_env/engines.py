@@ -127,7 +127,7 @@ def prefers_team(model: Model, device: Device, count: int) -> bool:
     if work.is_large or work.is_small:
         return work.is_large
     if device.info.is_software:  # Threads are faster there, but their kernel would take minutes to compile.
-        wanted = work.dofs > 28 or work.is_hard
+        wanted = work.dofs > 24 or work.is_hard
     else:
         wanted = count <= (_TEAM_WORLDS_IF_HARD if work.is_hard else _TEAM_WORLDS)
     # The thread engine never forms the mass matrix, so its condition costs that engine no precision.

@@ -162,12 +162,18 @@ class PhyzEnv(Env[Any, Any], Resumable):
 
 
 def single_config(xml_file: GivenModel | None, keywords: dict[str, Any], *, timed: bool = False) -> EnvConfig:
-    """Fills in the task's defaults and those of `PhyzVectorEnv`. Only a `timed` env has a time limit."""
+    """Fills in the task's defaults and those of `PhyzVectorEnv`.
+
+    Only a `timed` env has a time limit, and one that repeats actions, since `TimeLimit` cannot count the task's steps.
+    """
     fixed = {name: value for name, value in _FIXED.items() if not (timed and name == "max_episode_steps")}
     for name in fixed:
         if name in keywords:
             raise TypeError(f"{name} is a keyword of PhyzVectorEnv, not of a single env")
-    keywords = over_env_keywords(keywords.get("task"), keywords | fixed)
+    keywords = over_env_keywords(keywords.get("task"), keywords)
+    if keywords.get("action_repeat", 1) != 1:
+        fixed.pop("max_episode_steps", None)
+    keywords |= fixed
     call = inspect.signature(PhyzVectorEnv).bind(xml_file, **keywords)
     call.apply_defaults()
     others = call.arguments.pop("keywords")

@@ -65,14 +65,14 @@ class Stepper:
         self._of_roomy, self._roomy = runtime.Allocations(device), None
         self._least_friction = config.validity.least_friction
         self._options = options_for(config, device, self._least_friction)
-        with _notice_if_slow(config.source.name, self.device):
+        with _notice_if_slow(config.name, self.device):
             program = _program(config, self._options)
             if not program.team and sizing.needs_split_settling(device, config.model, program.settle_steps):
                 self._config = config = replace(config, keywords=config.keywords | {"layout": "team"})
                 self._options = options_for(config, device, self._least_friction)
                 program = _program(config, self._options)
             self.program = program
-            substeps = config.frame_skip + program.settle_steps
+            substeps = config.physics_steps + program.settle_steps
             self.steps_per_submission = sizing.steps_per_submission(device, config.model, substeps, config.count)
             sizes = {"the results": program.results.rows, "the state": max(program.state.rows, config.model.nq)}
             check_fits(device, config.count, sizes, WORLDS_PER_BLOCK)
@@ -98,7 +98,7 @@ class Stepper:
         config = self._config
         try:
             if self._roomy is None:
-                with _notice_if_slow(f"{config.source.name} with more room for contacts", self.device):
+                with _notice_if_slow(f"{config.name} with more room for contacts", self.device):
                     trace = partial(_program, config)
                     self._roomy = RoomyKernel(self._of_roomy, self.buffers, config, self._least_friction, trace)
             commands = self._roomy.commands(waiting)
@@ -144,7 +144,7 @@ class Stepper:
         if all(np.array_equal(least[name], before[name]) for name in least):
             return
         if (options := options_for(config, self.device, least)) != self._options:
-            with _notice_if_slow(config.source.name, self.device):
+            with _notice_if_slow(config.name, self.device):
                 self._change_program(_program(config, options))
         self._least_friction, self._options = least, options
         self._forget_roomy()
@@ -268,7 +268,7 @@ def _program(config: EnvConfig, options: Options) -> Program:
     """Built-in tasks are cached. A user's task may read a global that has changed, so it is traced for each env."""
     model, task = config.model, config.task
     if type(task) not in (Bare, *TASKS.values()):
-        return build_program(model, task, options, config.dt)
+        return build_program(model, task, options, config.task_dt)
     key = (model.digest, type(task), tuple(switches(task).items()), options)
     program = _programs.pop(key, None) or build_program(model, task, options)
     _programs[key] = program

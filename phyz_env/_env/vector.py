@@ -39,6 +39,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         task: An id such as "Ant-v5", or a `phyz_env.tasks.Task`: its class, an instance or "module:Class". With none,
             the observation is q then v, the reward is 0, and episodes start from `qpos0` or the keyword `keyframe`.
         frame_skip: Physics steps in one env step. By default the task's, or 1.
+        action_repeat: A step of the env is this many of the task, or fewer if the episode ends. It sums the rewards.
         max_episode_steps: The time limit. By default the task's, if it has one; -1 removes it.
         autoreset_mode: When a finished world starts again, as in Gymnasium.
         dtype: Of observations, rewards and infos. float64 gives Gymnasium's spaces and dtypes.
@@ -71,6 +72,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
         *,
         task: GivenTask | None = None,
         frame_skip: int | None = None,
+        action_repeat: int = 1,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         dtype: DTypeLike = np.float32,

@@ -74,7 +74,7 @@ class Engine(ABC):
         if self._joint_actuation:
             self._applied.set(ctrl)
         elif self.steady_forces:
-            self._set_actuator_forces(*motor_forces(self.model, ctrl))
+            self._set_actuator_forces(*map(self.skeleton.unless_idle, motor_forces(self.model, ctrl)))
         else:
             self._ctrl.set(ctrl)
 
@@ -107,6 +107,15 @@ class Engine(ABC):
             self.skeleton.qfrc_applied = variables
         else:
             self.skeleton.xfrc_applied[int(name.rpartition("_")[2])] = variables
+
+    def add_idle_switch(self) -> None:
+        """Lets `set_idle` switch the actuators off. Call it before the physics is traced."""
+        self.skeleton.idle = self.variables("idle", 1)
+
+    def set_idle(self, idle: Scalar) -> None:
+        """1 or 0. Call it before `start`."""
+        if self.skeleton.idle is not None:
+            self.skeleton.idle.set([idle])
 
     def clear_lag(self) -> None:
         """Lets `data` describe a state that has not been stepped."""

@@ -60,6 +60,7 @@ FINAL = "final "  # begins the name of a same-step copy of a result
 INFO = "info "  # begins that of an info entry, since a task may call one anything
 FLAG_FIELDS = ("terminated", "truncated", "diverged", "contact_overflow")
 ALARMS = "alarms"  # a row of the results that all worlds share, with the faults of all steps so far
+_NEXT_REPEAT = "next_repeat"  # a field of the results: the one that a world takes next, and 0 between steps
 
 # Dynamics of more operations than this outgrow a GPU's instruction cache, and fetching them sets the pace.
 # A large workgroup that barriers keep together then shares the fetches.
@@ -73,6 +74,7 @@ class Options:
     least_room: int = 0  # for a team's contacts
     joint_actuation: bool = False
     clip_actions: bool = False
+    action_repeat: int = 1
     split_step: bool = False  # A step takes several dispatches, as the driver cuts long loops short or has a watchdog.
     lockstep: bool | None = False  # None leaves it to the size of the dynamics.
     team: TeamShape | None = None  # None selects the thread engine.
@@ -157,6 +159,8 @@ def _built(model: Model, task: Task, options: Options, dt: float) -> Program:
     constants |= {"TASK_TABLES": len(trace.table), "SUSPECT_SHIFT": suspects.SHIFT}
     constants |= {f"STATE_{name.upper()}": stages.state[name].row for name in _Stages.COUNTERS}
     constants |= {f"RESULT_{name.upper()}": stages.results[name].row for name in ("status", *FLAG_FIELDS, ALARMS)}
+    next_repeat = stages.results[_NEXT_REPEAT].row if options.action_repeat > 1 else 0
+    constants |= {"ACTION_REPEAT": options.action_repeat, "RESULT_NEXT_REPEAT": next_repeat}
     shaders = (
         *(f"env/{name}" for name in ("settings", "numeric", "random", "loop_guard", "episode")),
         *physics.shaders,
@@ -288,12 +292,14 @@ class _Stages:
             resume, whole = Place("settings.resume", U32).load() > 0, [*offset, *v, *extra.get("act", ())]
             resumed = where(resume, load_field(self.state["partial"]), vector(whole))
             offset, v, extra["act"] = np.split(resumed, [m.nq, m.nq + m.nv])
+        self.engine.set_idle(0.0)
         self.engine.start(base, offset, v, self.task.controls())
         self.engine.set_extra_state(extra)
 
     def hold_state(self, fresh: Scalar) -> None:
         """Takes the place of `reset_state` for a world that is only observed."""
         engine = self.engine
+        engine.set_idle(where(fresh, 1.0, 0.0))
         engine.start(*self.task.stored_position(), load("v", self._model.nv), self.task.latest_controls(fresh))
         engine.set_extra_state({name: load_field(self.state[name]) for name in engine.extra_state})
 
@@ -322,13 +328,17 @@ class _Stages:
 
         self.results.add("status")
         reward = result(self.results.add("reward"))
-        earned = where(resetting, where(first_round & advances, 0.0, from_bits(reward.load(0))), outcome.reward)
+        kept = where(first_round & advances, 0.0, from_bits(reward.load(0)))
+        earned = where(resetting, kept, self._over_repeats("reward", outcome.reward))
         reward.store(to_bits(earned), 0)
         outputs: Named = described | {name: where(resetting, 0.0, x) for name, x in outcome.info.items()}
         outputs = {INFO + name: values for name, values in outputs.items()}
         seen = entries(observation)
         self.observations = {key: "observation" if key is None else f"observation {key}" for key in seen}
         outputs |= {self.observations[key]: values for key, values in seen.items()}
+        self._lay_out(outputs)
+        for name in (INFO + term for term in self.reward_terms):
+            outputs[name] = where(resetting, 0.0, self._over_repeats(name, outcome.terms[name.removeprefix(INFO)]))
         largest_output = maximum(self._store_outputs(outputs, advances), largest_bits([earned]))
         inputs = [*self.task.action(), *(self.task.controls() if self.task.declared.controls else ())]
         largest_output = maximum(largest_output, where(resetting, np.uint32(0), largest_bits(inputs)))
@@ -384,23 +394,31 @@ class _Stages:
             for name, values in (pose | {"q": load("q", self._model.nq)}).items():
                 store_field(self.state.add(FINAL + name, len(values)), values)
 
-    def _store_outputs(self, outputs: Named, advances: Scalar) -> Scalar:
-        """Lays out and fills the results. Gives the bits of their largest magnitude."""
+    def _over_repeats(self, name: str, value: Scalar) -> Scalar:
+        """Adds what the earlier repeats of this step have left in a field of the results."""
+        if self._options.action_repeat == 1:
+            return value
+        earlier = from_bits(result(self.results[name]).load(0))
+        return value + where(Place("settings.repeat", U32).load() > 0, earlier, 0.0)
+
+    def _lay_out(self, outputs: Named) -> None:
         self._reported = tuple(outputs)
+        for prefix in ("", FINAL):
+            for name, values in outputs.items():
+                self.results.add(prefix + name, *np.shape(values))
+        for name in (*FLAG_FIELDS, ALARMS, *[_NEXT_REPEAT] * (self._options.action_repeat > 1)):
+            self.results.add(name)
+
+    def _store_outputs(self, outputs: Named, advances: Scalar) -> Scalar:
+        """Fills the results. Gives the bits of their largest magnitude."""
         of_steps = [INFO + name for name in self.step_info]
 
         def store_some(names: Iterable[str]) -> None:
             for name in names:
                 store_all(result(self.results[name]), map(to_bits, np.ravel(outputs[name])))
 
-        for name, values in outputs.items():
-            self.results.add(name, *np.shape(values))
         when(advances, lambda: store_some(of_steps))
         store_some(name for name in outputs if name not in of_steps)
-        for name in self._reported:
-            self.results.add(FINAL + name, *self.results[name].shape)
-        for name in (*FLAG_FIELDS, ALARMS):
-            self.results.add(name)
         return largest_bits(x for values in outputs.values() for x in np.ravel(values))
 
     def _store_state(self, base: Vector, data: Data, advances: Scalar) -> Scalar:

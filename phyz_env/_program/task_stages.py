@@ -84,6 +84,8 @@ class TaskStages:
         if declared.substeps:
             fields.add(SUBSTEP, len(self._changed_rows))
         self._forces = AppliedForces(engine, fields, joints=joints)
+        if not task.actuated_at_reset:
+            engine.add_idle_switch()
         self.settle_steps = 0
         self._probed: tuple[Any, Touching] | None = None
         self._draws, self._step_streams = itertools.count(1), list[TracedStream]()
@@ -179,6 +181,7 @@ class TaskStages:
         self._keep(access)
         self.settle_steps = access.settle_steps
         base, offset = engine.skeleton.split(state["qpos"])
+        engine.set_idle(1.0)
         engine.start(base, offset, state["qvel"], state["ctrl"])
         engine.set_extra_state(state)
         self._varied.show({})

@@ -1,6 +1,7 @@
 """A task as a `gymnasium.Env` over MuJoCo itself."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -97,17 +98,23 @@ class ReferenceEnv(Env[Any, Any]):
             raise error.ResetNeeded("step was called before reset")
         world, data, limit = self._world, self.data, self._config.time_limit
         values = arguments.checked_actions(action, world.declared.action_bounds.shape[1:])[0].astype(float)
-        data.warning.number[:] = 0
-        with mujoco_warnings():
-            outcome, seen = world.step(values, self.np_random)
-        late = limit is not None and world.steps >= limit
-        blown = data.warning.number[_BLOW_UPS].any() or not abs(self.state_vector()).max() <= DIVERGED_STATE
-        fault = self._not_finite(self._results(outcome, seen, blown=blown))
-        if fault or blown:
-            observation, info = self._given(seen, seen.info | outcome.info, fault | {"diverged": True})
-            return observation, 0.0, True, late, info
-        observation, info = self._given(seen, seen.info | outcome.info, {})
-        return observation, float(outcome.reward), bool(outcome.terminated), late or bool(outcome.truncated), info
+        data.warning.number[:], sums = 0, Counter[str]()
+        for _ in range(self._config.options.action_repeat):
+            with mujoco_warnings():
+                outcome, seen = world.step(values, self.np_random)
+            late = limit is not None and world.steps >= limit
+            blown = data.warning.number[_BLOW_UPS].any() or not abs(self.state_vector()).max() <= DIVERGED_STATE
+            fault = self._not_finite(self._results(outcome, seen, blown=blown))
+            if fault or blown:
+                observation, info = self._given(seen, seen.info | outcome.info, fault | {"diverged": True})
+                return observation, 0.0, True, late, info
+            sums.update(outcome.terms)
+            terminated, truncated = bool(outcome.terminated), late or bool(outcome.truncated)
+            if terminated or truncated:
+                break
+        terms = {name: total for name, total in sums.items() if name in outcome.info}
+        observation, info = self._given(seen, seen.info | outcome.info | terms, {})
+        return observation, float(sums.total()), terminated, truncated, info
 
     def set_state(self, qpos: ArrayLike, qvel: ArrayLike) -> None:
         self.data.qpos[:], self.data.qvel[:] = qpos, qvel

@@ -35,6 +35,7 @@ from phyz_env._tasks.world.streams import NumpyStream
 from phyz_env._trace.graph import Vector
 
 _STATE = ("qpos", "qvel", "act", *HELD)
+_NO_ACTUATION = int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
 
 
 class Seen(NamedTuple):
@@ -54,7 +55,7 @@ class MujocoWorld:
         self.declared = declared = Declarations(config.task, config.model, self._joints)
         self.compiled = copy.copy(config.model.compiled)
         if self._joints:
-            self.compiled.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
+            self.compiled.opt.disableflags |= _NO_ACTUATION
         self.own = OwnModel(self.compiled, config.model, config.options.variation)
         self.data = mujoco.MjData(self.compiled)
         self.kept = {kind: self.zeros(kind) for kind in declared.kept}
@@ -100,7 +101,10 @@ class MujocoWorld:
             if access.settle_steps:
                 mujoco.mj_step(self.compiled, self.data, access.settle_steps)
             self._settles = access.settle_steps > 0
+            flags = self.compiled.opt.disableflags
+            self.compiled.opt.disableflags |= 0 if self._config.task.actuated_at_reset else _NO_ACTUATION
             self.forward()
+            self.compiled.opt.disableflags = flags
             return self._observe(methods, stream, self.data, just_reset=True)
 
     def forward(self) -> None:
@@ -171,7 +175,7 @@ class MujocoWorld:
         forces = ("xfrc_applied",) if self._joints else ("xfrc_applied", "qfrc_applied")
         state = {name: np.array(getattr(self.data, name), float) for name in (*_STATE, *forces)}
         state |= {"ctrl": self.ctrl.copy(), "action": self._action}
-        state |= {"steps": np.array(float(self.steps)), "dt": np.array(self._config.dt)}
+        state |= {"steps": np.array(float(self.steps)), "dt": np.array(self._config.task_dt)}
         readings = MujocoReadings(self.compiled, poses, self.data, joint_actuation=self._joints)
         kept = {kind: copied(arrays) for kind, arrays in self.kept.items()}
         return Access("", self._config.model, self, lambda _: readings, state, kept, **rights)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 ACTION_DTYPE = "action"
 
+_MAY_BE_KEYWORDS = ("keyframe", "flat_observation")
+
 LINEAGE = "__lineage__"  # The attribute that holds an id which a task shares with its copies.
 ARGUMENTS = "__arguments__"  # The one that holds the `Arguments` of its `__init__`.
 PINNED = "__pinned__"  # While `__init__` runs, the one that holds the keywords which it must not overwrite.
@@ -53,8 +55,10 @@ class Task(ABC):
     Attributes:
         id: The task's name in messages and policy files. By default that of the class.
         xml_file: The model, as `PhyzVectorEnv` takes it. A relative path is first looked for beside the task's file.
+            A property can make it when the env is built.
         keyframe: The name or index of the keyframe that `reset` starts from. By default it starts from `qpos0`.
         env_keywords: Defaults for the env's own keywords, such as `floating_base`.
+        assigns: The model's fields that `reset` assigns, each with the names of its elements, or None for all.
         memory: The shape of each array that a world keeps between steps, or a method `(self, model)` that gives them.
         persistent: The same for arrays that outlast an episode. A reset with a seed clears them.
         tables: Arrays that all worlds share, by name, or a method `(self, model)` that gives them.
@@ -62,6 +66,7 @@ class Task(ABC):
         flat_observation: Joins the dict from `observe` into one Box, and keeps its sizes as `observation_structure`.
         keep_shapes: The arrays in the dict from `observe` keep their shapes.
         refresh: Poses, velocities and their sensors are those of the present state, and do not lag it.
+        actuated_at_reset: If false, the forces that a reset reports are those without actuators, as in dm_control.
     """
 
     id: ClassVar[str] = ""
@@ -70,13 +75,15 @@ class Task(ABC):
     max_episode_steps: ClassVar[int | None] = 1000
     keyframe: int | str | None = None
     env_keywords: Mapping[str, Any] = {}
+    assigns: Mapping[str, Any] = {}
     memory: Any = None
     persistent: Any = None
     tables: Any = None
     action_space: Any = None
-    flat_observation: ClassVar[bool] = False
+    flat_observation: bool = False
     keep_shapes: ClassVar[bool] = False
     refresh: ClassVar[bool] = False
+    actuated_at_reset: ClassVar[bool] = True
 
     def __init__(self, **keywords: Any) -> None:
         vars(self).update(checked_keywords(type(self), keywords) | vars(self).get(PINNED, {}))
@@ -157,11 +164,11 @@ def task_name(task: Task) -> str:
 
 
 def keyword_defaults(cls: type[Task]) -> dict[str, Any]:
-    """A task's keywords: its annotated attributes that have a value. Of `Task`'s own, only `keyframe` counts."""
+    """A task's keywords: its annotated attributes that have a value. Few of `Task`'s own can be."""
     defaults = {}
     for base in reversed(cls.__mro__):
         for name, annotation in {} if base is Task else inspect.get_annotations(base).items():
-            reserved = name.startswith("_") or (hasattr(Task, name) and name != "keyframe")
+            reserved = name.startswith("_") or (hasattr(Task, name) and name not in _MAY_BE_KEYWORDS)
             if hasattr(cls, name) and not reserved and "ClassVar" not in str(annotation):
                 defaults[name] = _as_annotated(getattr(cls, name), str(annotation))
     return defaults

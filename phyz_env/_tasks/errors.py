@@ -19,13 +19,13 @@ _METHODS = [name for name, value in vars(Task).items() if inspect.isfunction(val
 _LEAST_WAIT = 0.05  # seconds
 _SETTINGS: tuple[str, ...] = ("frame_skip", "max_episode_steps", "keyframe", "env_keywords", "action_space")
 _SETTINGS += ("tables", "persistent", "keep_shapes")
-_ENV_KEYWORDS = ("vary", "floating_base", "actuation", "servo_gains", "clip_actions", "max_contacts")
+_ENV_KEYWORDS = ("vary", "floating_base", "actuation", "servo_gains", "clip_actions", "max_contacts", "action_repeat")
 _AFFIXES = re.compile(r"^(is|get|compute|check)_|_model$")
 _OTHER_NAMES = {"step": "update", "post_step": "update", "pre_step": "control", "apply_action": "control"}
 _OTHER_NAMES |= {"truncation": "truncated", "physics_step": "substep"}
 _OTHER_NAMES |= dict.fromkeys(("done", "termination", "terminal"), "terminated")
 _OTHER_NAMES |= dict.fromkeys(("max_steps", "episode_length", "max_episode_length"), "max_episode_steps")
-_OTHER_NAMES |= dict.fromkeys(("decimation", "action_repeat", "n_substeps"), "frame_skip")
+_OTHER_NAMES |= dict.fromkeys(("decimation", "n_substeps"), "frame_skip")
 
 
 class TaskError(ValueError):

@@ -48,6 +48,8 @@ class TaskMethods:
         self._call("reset", access, _nothing)
         with checking_result(self._task, "reset"):
             access.check_settled()
+            if access.settle_steps and not self._task.actuated_at_reset:
+                raise ValueError("world.settle needs actuated_at_reset")
 
     def control(self, access: Access) -> Vector:
         return self._call("control", access, self._controls)
@@ -127,13 +129,13 @@ class TaskMethods:
 
     def _observation(self, result: Any) -> Named | Vector:
         given = _given(result, "an array, a list of arrays, or a dict of those")
-        if self._task.keep_shapes and (self._task.flat_observation or not isinstance(given, Mapping)):
-            raise ValueError("keep_shapes needs a dict from observe, and no flat_observation")
+        if self._task.keep_shapes and not isinstance(given, Mapping):
+            raise ValueError("keep_shapes needs a dict from observe")
         if not isinstance(given, Mapping):
             return _flat(given)
         if not given:
             raise ValueError("it must not return an empty dict")
-        return by_name(given, _shaped if self._task.keep_shapes else _flat)
+        return by_name(given, _shaped if self._task.keep_shapes and not self._task.flat_observation else _flat)
 
 
 def _given(result: Any, wanted: str) -> Any:

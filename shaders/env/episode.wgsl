@@ -97,9 +97,22 @@ fn begin_episode() {
     clear_lag();
 }
 
+// Whether an earlier repeat of this step has run.
+fn is_repeat() -> bool {
+    return ACTION_REPEAT > 1u && settings.repeat > 0u;
+}
+
+fn waits() -> bool {
+    return results[at(RESULT_STATUS)] == OUT_OF_ROOM;
+}
+
 fn is_chosen() -> bool {
-    if (settings.command & ONLY_WAITING) != 0u {
-        return results[at(RESULT_STATUS)] == OUT_OF_ROOM;
+    let only_waiting = (settings.command & ONLY_WAITING) != 0u;
+    if ACTION_REPEAT > 1u && (is_repeat() || only_waiting) && results[at(RESULT_NEXT_REPEAT)] != settings.repeat {
+        return false;
+    }
+    if only_waiting {
+        return is_repeat() || waits();
     }
     return (settings.command & ONLY_REQUESTED) == 0u || state[at(STATE_REQUESTED)] != 0u;
 }
@@ -109,7 +122,7 @@ fn is_due_for_reset() -> bool {
 }
 
 fn run_control() {
-    if (settings.command & ONLY_WAITING) == 0u {
+    if (settings.command & ONLY_WAITING) == 0u || (ACTION_REPEAT > 1u && !waits()) {
         load_stream(STEPS_DRAW);
         begin_step();
         store_stream(STEPS_DRAW);
@@ -142,6 +155,9 @@ fn store_status(status: u32) {
 fn end_round(resetting: bool, first_round: bool, earlier: u32, faults: u32) -> u32 {
     if faults == OUT_OF_ROOM && !resetting && (settings.command & MAY_WAIT) != 0u {
         results[at(RESULT_STATUS)] = OUT_OF_ROOM;
+        if ACTION_REPEAT > 1u {
+            results[at(RESULT_NEXT_REPEAT)] = settings.repeat;
+        }
         return OUT_OF_ROOM;
     }
     if !resetting {
@@ -170,6 +186,13 @@ fn end_round(resetting: bool, first_round: bool, earlier: u32, faults: u32) -> u
     }
     if SPLIT_STEP && loops_were_cut(settings.zero) {
         status |= STATUS_LOOPS_CUT;
+    }
+    if is_repeat() && !waits() {
+        status |= results[at(RESULT_STATUS)] & (STATUS_CONTACT_OVERFLOW | STATUS_LOOPS_CUT);
+    }
+    if ACTION_REPEAT > 1u {
+        let goes_on = (status & (STATUS_TERMINATED | STATUS_TRUNCATED | STATUS_RESET)) == 0u;
+        results[at(RESULT_NEXT_REPEAT)] = select(0u, (settings.repeat + 1u) % ACTION_REPEAT, goes_on);
     }
     store_status(status);
     return status;

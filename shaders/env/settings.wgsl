@@ -8,10 +8,11 @@ struct Settings {
     autoreset: u32,
     time_limit: u32,  // 0 for none
     substeps: u32,  // in this dispatch
-    dt: f32,  // of a whole env step
+    dt: f32,  // of one step of the task
     resume: u32,  // how many substeps earlier dispatches of this step have taken
     finish: u32,  // this dispatch ends it
     zero: u32,
+    repeat: u32,  // how many of the task's steps the env's step has taken
     // Only the team engine has these.
     phase: u32,  // for the task's kernel, how many rounds this step has had; for the team's, 1 to settle resets
     scratch_words: u32,  // for each world

@@ -65,7 +65,7 @@ class Actuation:
         if not _any_enabled(m):
             return zeros(m.nactuator)
         added = (0.0 if _in_disabled_group(m, k) else x.mechanical_force().value for k, x in enumerate(self._drives))
-        return self._limited + vector(added)
+        return self._kinematics.skeleton.unless_idle(self._limited + vector(added))
 
     @cached_property
     def qfrc_actuator(self) -> Vector:
@@ -73,7 +73,8 @@ class Actuation:
         if not enabled(m, "actuation"):
             return zeros(m.nv)
         total = sum(self.joint_shares(), zeros(m.nv))
-        return _with_joint_limits(m, total + gravity_compensation(self._kinematics, by_actuators=True))
+        total = _with_joint_limits(m, total + gravity_compensation(self._kinematics, by_actuators=True))
+        return self._kinematics.skeleton.unless_idle(total)
 
     def joint_shares(self) -> list[Vector]:
         """Each actuator's force at the joints."""

@@ -79,6 +79,7 @@ class Skeleton:
         self.mocap_pos, self.mocap_quat = Variables("mocap_pos", 3 * m.nmocap), Variables("mocap_quat", 4 * m.nmocap)
         self.xfrc_applied: dict[int, Variables] = {}  # of the bodies that a task pushes
         self.qfrc_applied: Variables | None = None  # if a task sets it
+        self.idle: Variables | None = None  # 1 while the actuators are switched off, if they ever are
         self.eq_active = Variables("eq_active", 0)  # It has entries only if a task changes them.
         bodies = [Transform.identity()]
         joints: list[tuple[int, Transform]] = []  # the parent link, and the joint's body in the world at qpos0
@@ -143,6 +144,9 @@ class Skeleton:
 
     def applied_at_joints(self) -> Vector:
         return zeros(self.model.nv) if self.qfrc_applied is None else self.qfrc_applied.get()
+
+    def unless_idle(self, forces: Vector) -> Vector:
+        return forces if self.idle is None else forces * (1.0 - self.idle.get()[0])
 
     def tree_of(self, link: int) -> int:
         return WORLD if link == WORLD else self.links[link].tree

@@ -58,6 +58,7 @@ class TeamPasses:
         skeleton = Skeleton(m)
         skeleton.mocap_pos, skeleton.mocap_quat = self._inputs["mocap_pos"], self._inputs["mocap_quat"]
         skeleton.eq_active, skeleton.qfrc_applied = self._inputs["eq_active"], self._inputs.get("qfrc_applied")
+        skeleton.idle = self._inputs.get("idle")
         skeleton.xfrc_applied = {body: self._inputs[f"xfrc_applied_{body}"] for body in engine.skeleton.xfrc_applied}
         self._now = now = Point(*(self._inputs[name].get() for name in ("offset", "velocity", "activation")))
         base = skeleton.split(self._inputs["base"].get())[0]

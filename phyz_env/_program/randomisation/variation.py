@@ -121,17 +121,18 @@ def label(m: Model, name: str, entry: int) -> str:
     return f"{name}{f'[{column}]' if values.ndim > 1 else ''} of {_named(m, kind, element)}"
 
 
-def checked_variation(vary: Any, m: Model, *, joint_actuation: bool = False) -> Variation:
-    """The form of `vary`. Whether its bounds give valid values is for validity.py to say."""
-    if vary is None:
-        return Variation()
+def checked_variation(vary: Any, m: Model, assigns: Any = None, *, joint_actuation: bool = False) -> Variation:
+    """The form of `vary` and of a task's `assigns`. Whether the bounds give valid values is for validity.py to say."""
+    vary, assigns = ({} if x is None else x for x in (vary, assigns))
+    if not isinstance(assigns, Mapping):
+        raise TypeError(f"assigns must be a dict such as {{'geom_pos': 'target'}}, got {assigns!r}")
     if isinstance(vary, list | tuple) and all(isinstance(key, str) for key in vary):
         vary = {key: {} for key in vary}
     if not isinstance(vary, Mapping):
         raise TypeError(f"vary must be a list of fields, or a dict such as {{'body_mass': {{...}}}}; got {vary!r}")
     entries: dict[str, set[int]] = {}
     draws: list[Draw] = []
-    for key, terms in vary.items():
+    for key, terms in (*vary.items(), *((key, {} if x is None else {"names": x}) for key, x in assigns.items())):
         if key not in _KINDS:
             raise ValueError(f"{key!r} cannot vary{suggestion(key, _KINDS)}")
         for flag in _KINDS[key].flags:

@@ -82,6 +82,27 @@ def test_a_world_that_outgrows_its_room_is_stepped_again_with_more(monkeypatch, 
         assert ours[1].tolist() == [[1, 101, 1, 101], [2, 102, 2, 102], [1, 1, 1, 1]][step]
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:a world")
+@pytest.mark.parametrize("layout", ["free", "team"])
+def test_a_world_may_outgrow_its_room_in_any_repeat_of_an_action(monkeypatch, layout):
+    def dropped(layout):
+        envs = PhyzVectorEnv(num_envs=40, task=Pushed, action_repeat=4, layout=layout)
+        envs.reset(seed=0)
+        envs.world_state.upload(q=[[0, 0, z, 1, 0, 0, 0] for z in np.linspace(0.2995, 0.304, 40)])
+        return envs
+
+    enough = dropped("team")
+    monkeypatch.setattr(driver, "usual_room", lambda *_: 3)
+    monkeypatch.setattr(kernel, "_usual_room", lambda *_: 3)
+    cramped, touches = dropped(layout), set()
+    for _ in range(3):
+        ours, expected = (envs.step(np.zeros((40, 0))) for envs in (cramped, enough))
+        assert_matches(ours, expected, 1e-4)
+        touches |= set(ours[1] // 100)
+    assert touches == {0, 1, 2, 3, 4}
+
+
 def test_without_memory_for_more_it_ends_and_says_why(monkeypatch):
     def refuse(*_):
         raise OutOfMemoryError("no room")

@@ -119,3 +119,31 @@ def held_array(world):
 def test_bad_use_is_refused(reset, message):
     with pytest.raises(TaskError, match=rf"test_resets_with_physics.py:\d+: in Wrong.reset: .*{message}"):
         phyz_env.make_vec(type("Wrong", (Settled,), {"reset": lambda self, world: reset(world)}))
+
+
+class Idle(Task):
+    xml_file = """<mujoco><worldbody><body><joint name="hinge" axis="0 1 0"/><geom size="0.1" pos="0.2 0 0"/>
+        <site name="tip" pos="0.2 0 0"/></body></worldbody><sensor><accelerometer name="shake" site="tip"/></sensor>
+        <actuator><general joint="hinge" dyntype="filter" dynprm="0.1" biastype="affine" biasprm="1 0 0"/></actuator>
+        </mujoco>"""
+    max_episode_steps, actuated_at_reset = 2, False
+
+    def reset(self, world):
+        world.act = world.random.uniform(2, 3)
+
+    def reward(self, world):
+        return 0.0
+
+    def observe(self, world):
+        return [world.actuator_force, world.qfrc_actuator, world.sensor("shake"), world.act]
+
+
+@TEAM_IF_SLOW
+def test_a_first_observation_can_have_the_forces_without_actuators(layout):
+    envs, references = pair(Idle, layout=layout)
+    stepped, restarted = (result[0] for result in play(envs, references, 2))
+    assert (stepped[:, :2] > 3).all()
+    assert not restarted[:, :2].any()
+    assert (restarted[:, -1] > 2).all()
+    envs.set_attr("act", [[5.0]] * 4)
+    np.testing.assert_allclose(envs.resident.observations.numpy()[:, :-1], restarted[:, :-1], atol=1e-4)
