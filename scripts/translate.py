@@ -32,7 +32,7 @@ from phyz_env._gpu.queue import Launch
 from phyz_env._gpu.wgsl.reflect import Module
 from phyz_env._load.load import load_model, model_names, resolve_model
 from phyz_env._physics.forward import ThreadEngine
-from phyz_env._tasks import TASK_IDS
+from phyz_env._tasks import OWN_TASKS, TASKS
 from phyz_env._verify.posed import pair_kernel
 from phyz_env.compute import Device, Restriction, Sheaf, default_device, pack_chw
 from phyz_env.compute._activations import ACTIVATIONS
@@ -224,7 +224,7 @@ def use_sheaves(device: Device) -> None:
             sheaf.spectrum(max_iter=2)
 
 
-def collect(tasks: Iterable[str] = TASK_IDS, models: Iterable[str] = ()) -> list[Source]:
+def collect(tasks: Iterable[str] = (*TASKS, *OWN_TASKS), models: Iterable[str] = ()) -> list[Source]:
     uses: list[tuple[str, Callable[[Device], None]]] = [
         (use.__name__.removeprefix("use_"), use)
         for use in (use_variants, use_checks, use_tensors, use_images, use_sheaves)

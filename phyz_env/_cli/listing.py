@@ -1,12 +1,13 @@
 """Lists the tasks, and the built-in models and policies."""
 
 import argparse
+import textwrap
 from pathlib import Path
 
 from phyz_env._assets import MODELS
 from phyz_env._env.policy import policy_names
 from phyz_env._load.load import compile_model, find_model, model_names
-from phyz_env._tasks import TASK_IDS
+from phyz_env._tasks import OWN_TASKS, SUITE_NAMESPACE, SUITE_TASKS, TASKS
 from phyz_env._tasks.resolve import find_task
 
 
@@ -15,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    width = max(map(len, [*TASK_IDS, *model_names()]))
+    width = max(map(len, [*TASKS, *OWN_TASKS, *model_names()]))
 
     def row(name: str, path: Path, frame_skip: int, time_limit: int | None) -> None:
         model = compile_model(path)
@@ -24,12 +25,14 @@ def run(args: argparse.Namespace) -> int:
 
     columns = " nq  nv  actions     dt  time limit"
     print(f"{'Task':{width}} {columns}")
-    for name in TASK_IDS:
+    for name in (*TASKS, *OWN_TASKS):
         task = find_task(name)
         row(name, find_model(task.xml_file, gymnasium_first=True), task.frame_skip, task.max_episode_steps)
     print(f"\n{'Model':{width}} {columns}")
     for name in model_names():
         row(name, MODELS / f"{name}.xml", 1, None)
+    print(f"\nControl Suite, as {SUITE_NAMESPACE}/NAME, with the extra [dm-control]:")
+    print(textwrap.fill(" ".join(SUITE_TASKS), width + len(columns) + 1, break_on_hyphens=False))
     if names := policy_names():
         print(f"\nPolicies, for rollout --policy: {', '.join(names)}")
     return 0

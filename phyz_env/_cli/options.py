@@ -7,7 +7,7 @@ from typing import Any
 
 from phyz_env._checks import suggestion
 from phyz_env._load.load import find_model, model_names
-from phyz_env._tasks import TASK_IDS, plain_id
+from phyz_env._tasks import SUITE_TASKS, TASK_IDS, plain_id
 from phyz_env._tasks.resolve import names_task
 
 TARGET_HELP = "a task such as Ant-v5 or module:Class, a built-in model such as pendulum, or an MJCF or URDF file"
@@ -58,6 +58,11 @@ def env_keywords(target: str, args: argparse.Namespace, reserved: Iterable[str] 
         hint = suggestion(plain_id(target), [*TASK_IDS, *model_names()])
         raise ValueError(f"there is no task, model or file {target!r}{hint}") from None
     return {"xml_file": target, "task": None, "gpu": args.gpu} | keywords
+
+
+def for_a_policy(target: str) -> dict[str, Any]:
+    """Defaults of the env's keywords. A policy reads one array, and the Control Suite's observations are dicts."""
+    return {"flat_observation": True} if plain_id(target) in SUITE_TASKS else {}
 
 
 def _keyword(text: str) -> tuple[str, Any]:

@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from phyz_env._cli.options import TARGET_HELP, add_env_arguments, at_least, env_keywords
+from phyz_env._cli.options import TARGET_HELP, add_env_arguments, at_least, env_keywords, for_a_policy
 from phyz_env._cli.video import Video, filming, video_keywords
 from phyz_env._env.policy import Policy
 from phyz_env._env.vector import PhyzVectorEnv
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _roll_out(args: argparse.Namespace, video: Video | None) -> dict[str, Any]:
-    keywords, shown = env_keywords(args.target, args), args.video_worlds or 1
+    keywords, shown = for_a_policy(args.target) | env_keywords(args.target, args), args.video_worlds or 1
     if video:
         keywords = video_keywords(keywords, shown)
     policy = None if args.policy is None else Policy.load(args.policy)

@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from phyz_env._cli.options import add_env_arguments, at_least, env_keywords
+from phyz_env._cli.options import add_env_arguments, at_least, env_keywords, for_a_policy
 from phyz_env._train.run import train
 from phyz_env._train.session import ENV_KEYWORDS
 from phyz_env._train.settings import Settings
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     if env_keywords(args.task, args, ENV_KEYWORDS)["task"] is None:
         raise ValueError(f"{args.task!r} is a model, which has no reward: train a task, such as file.py:Class")
     given = {field.name: value for field in fields(Settings) if (value := getattr(args, field.name)) is not None}
-    train(given | {"set": dict(args.set)}, args.out, resume=args.resume, gpu=args.gpu)
+    train(given | {"set": for_a_policy(args.task) | dict(args.set)}, args.out, resume=args.resume, gpu=args.gpu)
     return 0
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeAlias
 
 from phyz_env._checks import suggestion
-from phyz_env._tasks import OWN_TASKS, TASK_IDS, TASKS, plain_id
+from phyz_env._tasks import OWN_TASKS, SUITE_TASKS, TASK_IDS, TASKS, plain_id
 from phyz_env._tasks.base import Task, checked_keywords, keyword_defaults, task_id
 from phyz_env._tasks.building import built, changed, init_parameters
 
@@ -40,7 +40,7 @@ def find_task(name: GivenTask) -> Task | type[Task]:
         return name
     if (plain := plain_id(name)) in TASKS:
         return TASKS[plain]
-    if not (match := _IMPORT_PATH.fullmatch(OWN_TASKS.get(plain, plain))):
+    if not (match := _IMPORT_PATH.fullmatch((OWN_TASKS | SUITE_TASKS).get(plain, plain))):
         raise ValueError(f"there is no task {name!r}{suggestion(plain, TASK_IDS)}")
     tasks = {key: x for key, x in vars(_module(match[1])).items() if names_task(x) and not isinstance(x, str)}
     if match[2] not in tasks:
@@ -92,14 +92,14 @@ def made_task(given: GivenTask, keywords: Mapping[str, Any], envs_own: Iterable[
 
 def model_of(task: Task) -> Any:
     """A relative path is first looked for beside the file of the class that gives it."""
-    if task.xml_file is None:
+    if (given := task.xml_file) is None:
         raise TypeError(f"{task_id(task)} has no xml_file, so the env needs a model")
     giver = "__init__" if "xml_file" in vars(task) else "xml_file"
     owner = next((cls for cls in type(task).__mro__ if giver in vars(cls) and cls is not Task), type(task))
     with suppress(OSError, TypeError, ValueError):
-        if (beside := Path(inspect.getfile(owner)).parent / task.xml_file).is_file():
+        if (beside := Path(inspect.getfile(owner)).parent / given).is_file():
             return beside
-    return task.xml_file
+    return given
 
 
 def over_env_keywords(task: GivenTask | None, keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,10 +3,11 @@
 import argparse
 from collections.abc import Sequence
 
-from . import adapters, compute, render, robots, tasks, vary
+from . import adapters, compute, render, robots, suite, tasks, vary
 
 _SUBCOMMANDS = {
     "tasks": tasks,
+    "suite": suite,
     "robots": robots,
     "vary": vary,
     "render": render,

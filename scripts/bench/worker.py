@@ -22,7 +22,7 @@ def caches_in(folder: str | Path) -> dict[str, str]:
 
 
 class Worker:
-    """A generator in another process. It runs to its first `yield` at once, and further only within `resume`."""
+    """A generator in another process. It runs to its first `yield` at once, and further only when told to."""
 
     def __init__(self, work: Callable[[], Iterator[Any]], environment: Mapping[str, str]) -> None:
         self._pipe, theirs = _SPAWN.Pipe()
@@ -43,12 +43,15 @@ class Worker:
             raise value
         return value
 
-    def resume(self, timeout: float | None = None) -> Any:
-        """Runs the generator to its next `yield`, and gives that value."""
+    def go_on(self) -> None:
+        """Lets the generator run to its next `yield`."""
         try:
             self._pipe.send(None)
         except ConnectionError:
             raise WorkerError("the process died") from None
+
+    def resume(self, timeout: float | None = None) -> Any:
+        self.go_on()
         return self.result(timeout)
 
     def wait(self, timeout: float | None = None) -> None:

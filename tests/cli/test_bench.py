@@ -101,6 +101,13 @@ def test_vary(capsys):
     assert "of the plain model's" in capsys.readouterr().out
 
 
+@pytest.mark.slow
+def test_suite(tmp_path):
+    assert main(["suite", "cartpole-swingup-v0", "--worlds", "64", "--save", str(tmp_path / "figures.json")]) == 0
+    figures = json.loads((tmp_path / "figures.json").read_text())["cartpole-swingup-v0"]
+    assert min(figures["step"], figures["dm_control"]) > 100
+
+
 def test_render(capsys):
     options = "--num-envs 2 --size 8 --camera free --seconds 0"
     assert main(["render", str(MODELS / "pendulum.xml"), *options.split()]) == 0

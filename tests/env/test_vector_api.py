@@ -29,6 +29,7 @@ from gymnasium.vector.utils import batch_space
 
 import phyz_env
 from phyz_env._env.render_config import render_modes
+from phyz_env._tasks import SUITE_TASKS
 from phyz_env.compute import Device, default_device
 
 
@@ -39,6 +40,7 @@ def play(envs, steps=5):
 def test_the_eleven_tasks_are_registered_with_gymnasiums_limits_and_thresholds():
     ours = {spec.id.removeprefix("phyz/"): spec for spec in gymnasium.registry.values() if spec.namespace == "phyz"}
     assert ours.pop("QuadrupedJoystick-v0").max_episode_steps == 1000
+    assert {ours.pop(name).max_episode_steps for name in SUITE_TASKS} == {1000}
     assert sorted(ours) == TASK_IDS
     for task, spec in ours.items():
         theirs = gymnasium.spec(task)

@@ -7,6 +7,7 @@ import re
 from unittest import mock
 
 CORE = ("phyz_env", "phyz_env.compute", "phyz_env.wrappers", "phyz_env.tasks", "phyz_env.tasks.joystick", "phyz-env")
+CORE += ("phyz_env.tasks.control_suite",)
 NEED_LIBRARIES = (
     "phyz_env.wrappers.ToTorch",
     *(f"phyz_env.adapters.{name}" for name in ("ray", "rsl_rl", "sb3", "tianshou")),

@@ -1,0 +1,91 @@
+"""Times `step` on the Control Suite, beside one process of dm_control on each core.
+
+Both take random actions from a reset on, and give observations and rewards in numpy. dm_control's processes do not
+wait for each other, and send nothing to a parent.
+"""
+
+import argparse
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+import phyz_env
+from phyz_env._tasks import SUITE_TASKS
+from phyz_env.compute import default_device
+
+from . import report, workload
+from .timing import BATCHES, CORES, calls_per_second
+from .worker import Worker
+
+_EPISODE = 1000  # steps
+_PEER_SECONDS, _MOST_SECONDS = 0.5, 4.0
+_ONE_OF_EACH_MODEL = list({name.split("-")[0] + "15" * ("15" in name): name for name in SUITE_TASKS}.values())
+
+
+def _peer(names: list[str]) -> Iterator[float | None]:
+    """Loads each task, and then waits, so that all processes are timed together."""
+    from dm_control import suite
+
+    for name in names:
+        env = suite.load(*name.split("-")[:2])
+        bounds = env.action_spec()
+        actions = cycle(np.random.default_rng().uniform(bounds.minimum, bounds.maximum, (BATCHES, *bounds.shape)))
+        env.reset()
+        yield None
+        yield calls_per_second(partial(lambda env, actions: env.step(next(actions)), env, actions), _PEER_SECONDS)
+
+
+def _peers_rates(names: list[str]) -> Iterator[float]:
+    with ExitStack() as stack:
+        environment = {"MUJOCO_GL": "disable", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        workers = [stack.enter_context(closing(Worker(partial(_peer, names), environment))) for _ in range(CORES)]
+        for _ in names:
+            for worker in workers:
+                worker.result()
+            for worker in workers:
+                worker.go_on()
+            yield sum(worker.result() for worker in workers)
+            for worker in workers:
+                worker.go_on()
+
+
+def _ours(name: str, worlds: int) -> dict[str, float | str]:
+    """Over a whole episode with its reset, or as much of it as fits in a few seconds."""
+    began = time.perf_counter()
+    with closing(phyz_env.make_vec(name, worlds)) as envs:
+        envs.reset(seed=0)
+        start = time.perf_counter() - began
+        actions = [envs.action_space.sample() for _ in range(BATCHES)]
+        envs.step(actions[0])
+        began, steps = time.perf_counter(), 0
+        envs.reset()
+        while steps < _EPISODE and time.perf_counter() - began < _MOST_SECONDS:
+            envs.step(actions[steps % BATCHES])
+            steps += 1
+        return {"layout": envs.layout, "start": start, "step": steps * worlds / (time.perf_counter() - began)}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tasks", nargs="*", default=_ONE_OF_EACH_MODEL, help="such as walker-walk-v0")
+    parser.add_argument("--worlds", type=int, default=4096)
+    parser.add_argument("--save", type=Path, metavar="FILE", help="JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    print(report.machine(default_device().info), report.versions("dm-control", "mujoco"), sep="; ", flush=True)
+    peers = dict(zip(args.tasks, _peers_rates(args.tasks), strict=True))
+    workload.warm_clock("InvertedPendulum-v5")
+    print(report.table(["Task", "Layout", "Start", "`step`, millions", "dm_control, millions", "Ratio"]))
+    figures = {}
+    for name, peer in peers.items():
+        ours = figures[name] = _ours(name, args.worlds) | {"dm_control": peer}
+        start, rate = float(ours["start"]), float(ours["step"])
+        cells = ours["layout"], report.duration(start), report.millions(rate), report.millions(peer)
+        print(report.row([name, *cells, f"{rate / peer:.3g}"]), flush=True)
+        report.save(args.save, figures)
+    return 0
