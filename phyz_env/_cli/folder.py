@@ -93,5 +93,7 @@ def _print_table(rows: list[Cells], load_only: bool) -> None:
     for row in rows:
         cells = row | {"Result": "; ".join(row["Faults"]) or ("loads" if load_only else "passes")}
         print("|", " | ".join(" ".join(str(cells.get(column, "")).split()) for column in columns), "|")
+    if unreached := [f"{row['Model']}: {', '.join(row['Unreached'])}" for row in rows if row.get("Unreached")]:
+        print("\nNo pose reached these, so they were not compared:", *unreached, sep="\n- ")
     good = sum(not row["Faults"] for row in rows)
     print(f"\n{good} of {len(rows)} models {'load' if load_only else 'pass'}.")

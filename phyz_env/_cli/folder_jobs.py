@@ -34,7 +34,7 @@ _CONVEX_SHARE = 4  # The tests of convex contacts use a quarter of the states.
 _SHADER_CACHES = ("__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR")  # of NVIDIA's driver and of Mesa
 SPAWN = multiprocessing.get_context("spawn")
 
-Cells = dict[str, Any]  # by column. "Faults" is a list, and "Report" the text of verify.
+Cells = dict[str, Any]  # by column. "Faults" and "Unreached" are lists, and "Report" the text of verify.
 Job = Callable[[Path, argparse.Namespace, Lock], Iterator[Cells]]
 
 
@@ -68,6 +68,7 @@ def whole_steps(path: Path, args: argparse.Namespace, clock: Lock) -> Iterator[C
         "Worst row": f"{np.max([row.tail for row in report.rows]):.1e}",
         CONVEX[3]: f"{report.unconverged.tail:.1e}" if report.unconverged else "",
         "Faults": faults(report.rows),
+        "Unreached": report.unreached,
         "Report": f"{report.adapter}\n{report}",
     }
 

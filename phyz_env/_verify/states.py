@@ -12,22 +12,9 @@ from numpy.typing import NDArray
 
 from phyz_env._env.policy import Policy
 from phyz_env._physics.collision.pairs import colliding_geoms
-from phyz_env._physics.model import (
-    AFFINE,
-    BALL,
-    CAPSULE,
-    CYLINDER,
-    DC_MOTOR,
-    FREE,
-    HFIELD,
-    HINGE,
-    INTEGRATOR,
-    PID,
-    PLANE,
-    SLIDE,
-    SPHERE,
-)
+from phyz_env._physics.model import AFFINE, BALL, DC_MOTOR, FREE, HINGE, INTEGRATOR, PID, SLIDE
 from phyz_env._verify.reference import Array, BareReference, Reference
+from phyz_env._verify.settling import ROUNDS, Settler
 
 _EPISODE_STEPS = 150
 _KEPT_SHARE = 0.3  # of an episode's states
@@ -35,12 +22,12 @@ _GAIT_STEPS = 400
 _GAIT_NOISE = 0.1  # times a random action
 _TRIES_PER_STATE = 20
 _TRIES_PER_SUCCESS = 200  # A kind that is rarer is given up.
-_POSING_ROUNDS = 25
 _SPEED_DOUBLINGS = 2
 _SHAKE = 0.2  # radians
-_DEEPEST = 0.15  # overlap of a posed state, in radii of the thinner geom
-_FARTHEST = 100.0  # that two geoms can be brought together from
-_LOOSEST = 2e-3  # error of an equality in a posed state
+_NUDGE = 0.05  # radians
+# Scrambled, a model of more degrees of freedom is a tangle, which is slow to undo and mostly stays one.
+_MANY_DOFS = 48
+_OVERLAPS_PER_STATE = 250  # Once such a model has undone these for a kind, its other states come from nudges.
 _SERVO_REACH = 0.15  # from the home target, as a share of the range
 _SERVO_EPISODE = 3.0  # seconds
 _LIMIT_KINDS = {HINGE: "hinge limit", SLIDE: "slide limit", BALL: "ball limit"}
@@ -92,13 +79,6 @@ def _about_home(m: Any, space: Any) -> Any:
     return Box(low, high)
 
 
-def _radii(m: Any) -> Array:
-    """Half of each geom's least width. The ground has none."""
-    is_round = np.isin(m.geom_type, (SPHERE, CAPSULE, CYLINDER))
-    is_ground = np.isin(m.geom_type, (PLANE, HFIELD))
-    return np.where(is_ground, np.inf, np.where(is_round, m.geom_size[:, 0], m.geom_size.min(axis=1)))
-
-
 class Sampler:
     def __init__(self, reference: Reference, action_space: Any, rng: np.random.Generator) -> None:
         self._reference, self._action_space, self._rng = reference, action_space, rng
@@ -106,8 +86,7 @@ class Sampler:
         self._has_servos = not reference.joint_actuation and bool(_servos(m).any())
         self.usual_actions = _about_home(m, action_space) if self._has_servos else action_space
         self._data = reference.data
-        self._scalar_joints = np.flatnonzero(np.isin(m.jnt_type, (HINGE, SLIDE)))
-        self._deepest = _DEEPEST * _radii(m)
+        self._settler = Settler(m, reference.data, rng)
         self._posers: dict[str, list[Callable[[Array, Array], bool]]] = {}  # They change q and v, or fail.
         for geoms in colliding_geoms(m):
             self._posers.setdefault(_contact_kind(m, geoms), []).append(partial(self._touching, geoms))
@@ -122,11 +101,17 @@ class Sampler:
         """`count` states from episodes, then posed ones until each kind within reach has `per_kind`."""
         played = list(self._played(count))
         cases, found = list(played), Counter(kind for case in played for kind in case.kinds)
-        for kind in self._posers:
-            posed = self._posed(kind, played, _TRIES_PER_STATE * per_kind)
+        tangled: list[str] = []
+
+        def fill(kind: str, posed: Iterator[Case]) -> None:
             while found[kind] < per_kind and (case := next(posed, None)):
                 cases.append(case)
                 found.update(case.kinds)
+
+        for kind in self._posers:
+            fill(kind, self._posed(kind, played, per_kind, tangled))
+        for kind in tangled:
+            fill(kind, self._nudged(kind, [case for case in cases if kind in case.kinds], played, per_kind))
         return cases
 
     def gait(self, policy: Policy, count: int) -> list[Case]:
@@ -145,23 +130,46 @@ class Sampler:
                 action = policy(observation)
         return [self._case(*state) for state in states[:count]]
 
-    def _posed(self, kind: str, played: list[Case], tries: int) -> Iterator[Case]:
-        """Many pairs of geoms can never meet, so each is tried as often as it has succeeded so far."""
+    def _posed(self, kind: str, played: list[Case], wanted: int, tangled: list[str]) -> Iterator[Case]:
+        """Many pairs of geoms can never meet, so each is tried as often as it has succeeded so far.
+
+        If it gives up because the poses are tangles, it adds the kind to `tangled`.
+        """
         posers, rng = self._posers[kind], self._rng
         attempts, successes = np.zeros((2, len(posers)))
         latest: dict[int, Array] = {}
-        for attempt in range(tries):
+        most = self._settler.overlaps + _OVERLAPS_PER_STATE * wanted if self._model.nv > _MANY_DOFS else np.inf
+        for attempt in range(_TRIES_PER_STATE * wanted):
+            if self._settler.overlaps > most:
+                tangled.append(kind)
+                return
             if attempt == _TRIES_PER_SUCCESS * (successes.sum() + 1):
                 return
             odds = (successes + 1) / (attempts + 1) ** np.where(successes, 1, 3)
             k = int(rng.choice(len(posers), p=odds / odds.sum()))
             start = played[rng.integers(len(played))]
             near = k in latest and rng.random() > successes[k] / attempts[k] / 2
-            q, v = self._shaken(latest[k]) if near else self._scrambled(start.q), start.v * rng.random()
+            q, v = self._shaken(latest[k], _SHAKE) if near else self._scrambled(start.q), start.v * rng.random()
             attempts[k] += 1
             if posers[k](q, v) and kind in (case := self._case(q, v, start.act)).kinds:
                 successes[k] += 1
                 latest[k] = q
+                yield case
+
+    def _nudged(self, kind: str, found: list[Case], played: list[Case], wanted: int) -> Iterator[Case]:
+        """Walks on from each of the states `found` in turn, by small steps, and with other states' velocities."""
+        rng, poses = self._rng, [case.q for case in found]
+        for attempt in range(_TRIES_PER_STATE * wanted if poses else 0):
+            k, other = attempt % len(poses), played[rng.integers(len(played))]
+            touching = [
+                pair
+                for pair in self._settler.contacts(poses[k]).geom.copy()
+                if _contact_kind(self._model, pair) == kind
+            ]
+            posers = [partial(self._touching, pair) for pair in touching] or self._posers[kind]
+            q, v = self._shaken(poses[k], _NUDGE), other.v * rng.random()
+            if posers[rng.integers(len(posers))](q, v) and kind in (case := self._case(q, v, other.act)).kinds:
+                poses[k] = q
                 yield case
 
     def _played(self, count: int) -> Iterator[Case]:
@@ -229,12 +237,12 @@ class Sampler:
         q[at : at + 4] = np.cos(angle / 2), *(axis * np.sin(angle / 2))
         return axis
 
-    def _shaken(self, q: Array) -> Array:
+    def _shaken(self, q: Array, angle: float) -> Array:
         """q with every rotation a little different."""
         m, q = self._model, q.copy()
         kinds, place = m.jnt_type[m.dof_jntid], np.arange(m.nv) - m.jnt_dofadr[m.dof_jntid]
         mujoco.mj_integratePos(
-            m, q, self._rng.normal(0, _SHAKE, m.nv) * (np.isin(kinds, (HINGE, BALL)) | (place >= 3)), 1.0
+            m, q, self._rng.normal(0, angle, m.nv) * (np.isin(kinds, (HINGE, BALL)) | (place >= 3)), 1.0
         )
         return q
 
@@ -245,7 +253,7 @@ class Sampler:
         outwards = side * min(high - low, np.pi)
         q[m.jnt_qposadr[joint]] = (high if side > 0 else low) + outwards * self._rng.uniform(0, 0.01)
         v[m.jnt_dofadr[joint]] = outwards * self._rng.uniform(0, 3)
-        if not self._settle(q, None, joint):
+        if not self._settler.settle(q, held=joint):
             return False
         for _ in range(_SPEED_DOUBLINGS):
             if _LIMIT_KINDS[m.jnt_type[joint]] in self._case(q, v).kinds:
@@ -256,7 +264,7 @@ class Sampler:
     def _at_ball_limit(self, joint: int, q: Array, v: Array) -> bool:
         end, dof = self._model.jnt_range[joint, 1], self._model.jnt_dofadr[joint]
         v[dof : dof + 3] += self._turn_ball(joint, q, end * self._rng.uniform(1, 1.01)) * end * self._rng.uniform(0, 6)
-        return self._settle(q, None, joint)
+        return self._settler.settle(q, held=joint)
 
     def _at_tendon_limit(self, tendon: int, q: Array, v: Array) -> bool:
         """Takes a tendon just past one end by Newton's method, with its slope found by differences."""
@@ -272,78 +280,16 @@ class Sampler:
                 stage(m, d)
             return float(d.ten_length[tendon])
 
-        for _ in range(_POSING_ROUNDS):
+        for _ in range(ROUNDS):
             now = length(np.zeros(m.nv))
             slope = np.array([length(nudge) - now for nudge in 1e-6 * np.eye(m.nv)]) / 1e-6
             along = slope / (slope @ slope + 1e-8)
             if abs(goal - now) < abs(past) / 2:
                 v += along * (side * (high - low) * self._rng.uniform(0, 3) - slope @ v)
-                return self._settle(q, None, None)
+                return self._settler.settle(q)
             travel = along * (goal - now)
             mujoco.mj_integratePos(m, q, travel, 0.5 / max(abs(travel).max(), 0.5))
         return False
 
     def _touching(self, geoms: NDArray[np.intp], q: Array, v: Array) -> bool:
-        return self._settle(q, geoms, None)
-
-    def _settle(self, q: Array, geoms: NDArray[np.intp] | None, held: int | None) -> bool:
-        """Moves q, by least squares, until `geoms` overlap a little, no others much, and equalities hold."""
-        m, d = self._model, self._data
-        limited = [j for j in self._scalar_joints if m.jnt_limited[j] and j != held]
-        share = self._rng.uniform(0.1, 0.6)
-        # Exactly on a limit, rounding would decide whether it pushes.
-        low, high = m.jnt_range[limited].T + self._rng.uniform(-0.01, 0.01, (2, len(limited)))
-        for _ in range(_POSING_ROUNDS):
-            q[m.jnt_qposadr[limited]] = np.clip(q[m.jnt_qposadr[limited]], low, high)
-            d.qpos = q
-            for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_collision):
-                stage(m, d)
-            c = d.contact
-            deepest = self._deepest[c.geom].min(axis=1)
-            wishes = [
-                self._wish(c.geom[k], c.pos[[k, k]], c.frame[k, :3], -c.dist[k] - share * deepest[k])
-                for k in np.flatnonzero(c.dist < -deepest)
-            ]
-            if geoms is not None:
-                distance, ends = self._nearest_points(geoms)
-                if distance >= _FARTHEST:
-                    return False
-                if distance > 0:
-                    normal = (ends[1] - ends[0]) / distance
-                    wishes.append(self._wish(geoms, ends, normal, -distance - share * self._deepest[geoms].min()))
-            wishes += self._equality_wishes()
-            if not wishes:
-                return True
-            rows, gaps = (np.array(column) for column in zip(*wishes, strict=True))
-            if held is not None:
-                rows[:, m.dof_jntid == held] = 0.0
-            travel = rows.T @ np.linalg.solve(rows @ rows.T + 1e-4 * np.eye(len(rows)), gaps)
-            mujoco.mj_integratePos(m, q, travel, 0.5 / max(abs(travel).max(), 0.5))
-        return False
-
-    def _nearest_points(self, geoms: NDArray[np.intp]) -> tuple[float, Array]:
-        """MuJoCo searches every cell of a height field within reach, so there the reach grows by steps."""
-        ends, on_terrain = np.zeros((2, 3)), self._model.geom_type[geoms[0]] == HFIELD
-        for reach in _FARTHEST * 2.0 ** np.arange(-10 if on_terrain else 0, 1):
-            if (distance := mujoco.mj_geomDistance(self._model, self._data, *geoms, reach, ends.ravel())) < reach:
-                break
-        return distance, ends
-
-    def _equality_wishes(self) -> list[tuple[Array, float]]:
-        m, d = self._model, self._data
-        if not m.neq:
-            return []
-        mujoco.mj_fwdPosition(m, d)
-        if not (abs(d.efc_pos[: d.ne]) > _LOOSEST).any():
-            return []
-        rows = np.zeros((d.ne, m.nv))
-        for row, unit in zip(rows, np.eye(d.ne, d.nefc), strict=True):
-            mujoco.mj_mulJacTVec(m, d, row, unit)
-        return list(zip(rows, -d.efc_pos[: d.ne], strict=True))
-
-    def _wish(self, geoms: Any, points: Array, normal: Array, gap: float) -> tuple[Array, float]:
-        """How the distance between two geoms changes with the joints, and by how much it should."""
-        m, jacobians = self._model, np.zeros((2, 3, self._model.nv))
-        for jacobian, geom, point in zip(jacobians, geoms, points, strict=True):
-            mujoco.mj_jac(m, self._data, jacobian, None, point, m.geom_bodyid[geom])
-        return normal @ (jacobians[1] - jacobians[0]), gap
+        return self._settler.settle(q, geoms)

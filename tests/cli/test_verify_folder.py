@@ -58,6 +58,15 @@ def test_models_are_verified_and_timed_side_by_side(folder, capsys, tmp_path):
         assert row["Median"] in model["Report"]
 
 
+def test_kinds_that_no_pose_reached_are_listed_under_the_table(tmp_path, capsys):
+    body = '<body pos="0 0 1"><joint/><geom size="0.1" pos="0.2 0 0"/></body>'
+    (tmp_path / "high.xml").write_text(
+        f'<mujoco><worldbody><geom type="plane" size="0 0 1"/>{body}</worldbody></mujoco>'
+    )
+    assert main(["verify", str(tmp_path), "--states", "10", "--num-envs", "8"]) == 0
+    assert "not compared:\n- high.xml: plane-sphere contact\n" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("targets", "status", "last"),
     [

@@ -48,6 +48,20 @@ def test_each_kind_is_posed_with_the_equalities_holding(sampler):
     assert max(abs(case.q[0] - case.q[1]) for case in posed) < 3e-3
 
 
+def test_a_model_that_tangles_gets_its_states_with_little_untangling():
+    """A snake of 60 hinges, whose head is its only box. Random poses alone take 600,000 overlaps."""
+    bead = '<body pos="0.04 0 0"><joint axis="0 {} {}" range="-90 90" armature="1e-3"/><geom size="0.015"/>'
+    bead += '<geom size="0.002" pos="0 0.02 0"/><geom size="0.002" pos="0 -0.02 0"/>'
+    beads = "".join(bead.format(k % 2, 1 - k % 2) for k in range(60)) + "</body>" * 60
+    snake = f'<body pos="0 0 0.02"><freejoint/><geom type="box" size="0.01 0.01 0.01"/>{beads}</body>'
+    model = f'<mujoco><worldbody><geom type="plane" size="0 0 1"/>{snake}</worldbody></mujoco>'
+    sampler = Sampler(BareReference(resolve_model(model), 1), Box(-1, 1, (0,)), np.random.default_rng(0))
+    cases = sampler.draw(20, 40)
+    for kind in ("sphere-box contact", "sphere-sphere contact", "plane-box contact"):
+        assert len({case.q.tobytes() for case in cases if kind in case.kinds}) >= 40, kind
+    assert sampler._settler.overlaps < 200_000
+
+
 def test_activations_are_part_of_the_state():
     model = """
     <mujoco>
