@@ -17,7 +17,14 @@ from phyz_env._physics.collision.leverage import has_levered_contacts
 from phyz_env._physics.collision.narrowphase import NARROW_PHASES, PLANE_SOLID, TERRAIN
 from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.model import ELLIPTIC, SITE_WRAP, Model
-from phyz_env._physics.precision import LeastFriction, Stiffness, inertia_condition, stiffest_rows
+from phyz_env._physics.precision import (
+    ECCENTRIC,
+    LeastFriction,
+    Stiffness,
+    eccentricity,
+    inertia_condition,
+    stiffest_rows,
+)
 from phyz_env._physics.team.engine import needs_team
 from phyz_env._physics.team.kernel import TeamShape
 from phyz_env._program.program import Options
@@ -27,8 +34,9 @@ LAYOUTS = ("auto", "free", "lockstep", "team")
 # The most stiffness and the worst condition that each solver takes. precision.py defines both.
 _THREAD_PYRAMID, _THREAD_STIFFNESS, _TEAM_STIFFNESS, _WIDE_STIFFNESS = 500.0, 2500.0, 1e4, 1e13
 _TEAM_CONDITION = 1500.0
+_CONDITION_DOFS = 24  # In a larger tree, the rounding of more terms adds up, and the condition counts in proportion.
 # Up to these, float32 stays within the bound for the 99th percentile, on an adapter that has nothing better.
-_FLOAT32_STIFFNESS, _FLOAT32_CONDITION = 1e5, 2e4
+_FLOAT32_STIFFNESS, _FLOAT32_CONDITION, _FLOAT32_ECCENTRICITY = 1e5, 2e4, 600.0
 
 _FEW_WORLDS = 6144  # Up to here, small workgroups are faster, since they occupy more of a large GPU's multiprocessors.
 _TEAM_WORLDS, _TEAM_WORLDS_IF_HARD = 2048, 8192  # Above these, a thread for each world fills such a GPU.
@@ -83,6 +91,7 @@ def options_for(config: EnvConfig, device: Device, least: LeastFriction) -> Opti
     if (
         too_stiff
         or stiffest.is_levered
+        or eccentricity(model).in_link > (ECCENTRIC if runtime.has_f64(device) else _FLOAT32_ECCENTRICITY)
         or needs_team(model)
         or layout == "team"
         or (layout == "auto" and prefers_team(model, device, config.count))
@@ -108,13 +117,21 @@ def _team_options(config: EnvConfig, device: Device, stiffest: _Stiffest) -> Opt
                 f"{row.where} has a stiffness of {row.value:.2g}, and the most is {most:g}{lacking}. Lower solimp or "
                 f"impratio{', raise the friction, or use condim 1 or elliptic cones' * row.in_pyramid}"
             )
+    eccentric = eccentricity(model)
+    if not has_f64 and eccentric.in_link > _FLOAT32_ECCENTRICITY:
+        raise UnsupportedModelError(
+            f"the mass of {eccentric.where} lies far from its joint, with an eccentricity of {eccentric.in_link:.2g}, "
+            f"and the most is {_FLOAT32_ECCENTRICITY:g}{lacking}. Move the body's frame to its mass, as "
+            '<freejoint align="true"/> does, or give the joint some armature'
+        )
     if not has_f64 and condition > _FLOAT32_CONDITION:
         raise UnsupportedModelError(
             f"the mass matrix has a condition number of {condition:.2g}, and the team engine's most is "
             f"{_FLOAT32_CONDITION:g}{lacking}. Give the joints some armature"
         )
     too_stiff = any(row.value > _TEAM_STIFFNESS for row in rows) or stiffest.is_levered
-    wide = has_f64 and (condition > _TEAM_CONDITION or too_stiff)
+    condition *= max(1.0, int(model.compiled.tree_dofnum.max()) / _CONDITION_DOFS)
+    wide = has_f64 and (condition > _TEAM_CONDITION or too_stiff or eccentric.in_world > ECCENTRIC)
     return replace(_shared_options(config, device), team=team_shape(model, device, wide))
 
 

@@ -6,7 +6,7 @@ from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
 from phyz_env._physics.spatial import IDENTITY, Transform, cross, join, point_inertia, skew, symmetric
 from phyz_env._trace.graph import Node, Vector
-from phyz_env._trace.ops import vector, zeros
+from phyz_env._trace.ops import maximum, vector, zeros
 
 _UPPER = np.triu_indices(3)
 
@@ -44,6 +44,22 @@ def summed_inertias(skeleton: Skeleton) -> list[Vector]:
     return [_without_rounding(inertia) for inertia in inertias]
 
 
+def central_inertias(skeleton: Skeleton) -> list[tuple[Vector, Vector]]:
+    """Each link's centre of mass, and its 6x6 inertia about that."""
+    m, found = skeleton.model, []
+    for j in range(len(skeleton.links)):
+        frames = {b: inertial_frame(skeleton, b) for b, link in enumerate(skeleton.body_link) if link == j}
+        mass = maximum(sum((m.body_mass[b] for b in frames), 0.0), 1e-30)
+        centre = sum((frame.position * (m.body_mass[b] / mass) for b, frame in frames.items()), zeros(3))
+        inertia = zeros(6, 6)
+        for b, frame in frames.items():
+            inertia += point_inertia(IDENTITY * m.body_mass[b], frame.position - centre)
+            inertia[:3, :3] += (frame.rotation * m.body_inertia[b]) @ frame.rotation.T
+        inertia[:3, 3:] = inertia[3:, :3] = 0.0
+        found.append((centre, inertia))
+    return found
+
+
 def _without_rounding(inertia: Vector) -> Vector:
     """Clears what the compiler's eigenvectors leave of a true zero, so that it folds."""
     if any(isinstance(x, Node) for x in inertia.flat):
@@ -56,9 +72,11 @@ def _without_rounding(inertia: Vector) -> Vector:
 
 def inertial_forces(kinematics: Kinematics, inertias: list[Vector], rates: Vector) -> list[Vector]:
     """The force on each link that holds all joint accelerations at zero, against gravity too."""
-    forces = []
-    for (spin, spin_rate, acceleration), inertia in zip(kinematics.unaccelerated(rates), inertias, strict=True):
-        momentum = inertia[:, :3] @ spin
-        turning = join(cross(spin, momentum[:3]), cross(spin, momentum[3:]))
-        forces.append(inertia @ join(spin_rate, acceleration) + turning)
-    return forces
+    return [inertial_force(x, *motion) for motion, x in zip(kinematics.unaccelerated(rates), inertias, strict=True)]
+
+
+def inertial_force(inertia: Vector, spin: Vector, spin_rate: Vector, acceleration: Vector) -> Vector:
+    """The inertia, the acceleration and the result are all about one point of the link."""
+    momentum = inertia[:, :3] @ spin
+    turning = join(cross(spin, momentum[:3]), cross(spin, momentum[3:]))
+    return inertia @ join(spin_rate, acceleration) + turning

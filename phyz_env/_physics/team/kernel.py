@@ -12,6 +12,7 @@ from phyz_env._assets import shader
 from phyz_env._physics.collision.narrowphase import CONVEX
 from phyz_env._physics.collision.room import possible_contacts, resting_contacts
 from phyz_env._physics.model import IMPLICIT, RK4, Model
+from phyz_env._physics.precision import ECCENTRIC, eccentricity
 from phyz_env._physics.smooth.passive import any_passive
 from phyz_env._physics.team.adhesion import adhesion_tables
 from phyz_env._physics.team.contacts import TeamContacts
@@ -73,10 +74,11 @@ def build_team_kernel(
     has_islands = len(set(engine.topology.dof_root)) > 1
     _add_solver_arrays(memory, m.nv, tiles, shape.lanes)
 
+    centred = shape.wide and eccentricity(m.nominal).in_world > ECCENTRIC
     trace, draft, laws = Trace(), Trace(), Trace()
     passes, made = Passes(trace), list[TeamPasses]()
     with draft.recording():
-        draft.stage(lambda: made.append(TeamPasses(engine, m, memory, passes)))
+        draft.stage(lambda: made.append(TeamPasses(engine, m, memory, passes, centred=centred)))
     rows, contacts = made[0].rows, TeamContacts(m, collision.pairs, collision.signs, epsilon)
     affordable = _CONTACT_BYTES // (16 * contacts.quads)
     noslip = TeamNoslip(m, collision.pairs, rows, contacts, epsilon) if m.noslip_iterations > 0 else None
@@ -157,7 +159,7 @@ def build_team_kernel(
     features = {"hfield": has_hfield, "noslip": noslip, "capstan": capstans.tendons, "implicit": paths}
     optional = (name if present else f"no_{name}" for name, present in features.items())
     names += [f"physics/team/{name}" for name in (*_SHADERS, *optional)]
-    names += ["physics/team/adhesion"] * bool(adhesion)
+    names += ["physics/team/adhesion"] * bool(adhesion) + ["physics/team/centred"] * centred
     reals = {"EPSILON": epsilon, "TIMESTEP": m.timestep}
     parts = [
         f"alias Real = {real};",

@@ -31,13 +31,14 @@ from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._physics.team.adhesion import adhesion_moments
 from phyz_env._physics.team.capstan import TeamCapstans
 from phyz_env._physics.team.engine import TeamEngine
+from phyz_env._physics.team.link_terms import CentredLinks, store_terms
 from phyz_env._physics.team.memory import WORDS, Memory, SharedVariables, word_store
 from phyz_env._physics.team.rows import TeamRows
 from phyz_env._physics.team.tendons import TeamTendons, TendonInertia
 from phyz_env._physics.team.tree import TeamKinematics, data_of
 from phyz_env._trace.graph import U32, Node, Scalar, Vector, pure
 from phyz_env._trace.lanes import Element, Passes, Total, datum
-from phyz_env._trace.ops import nonzero, vector, where
+from phyz_env._trace.ops import nonzero, vector, where, zeros
 
 _ROW_STRIDE = 256  # of the damping matrix, as in solver.wgsl
 _FEW_TERMS = 3
@@ -51,7 +52,7 @@ class TeamPasses:
         has_joint_sums: Whether `sum_at_joints` does anything.
     """
 
-    def __init__(self, engine: TeamEngine, m: Model, memory: Memory, passes: Passes) -> None:
+    def __init__(self, engine: TeamEngine, m: Model, memory: Memory, passes: Passes, *, centred: bool) -> None:
         self._model, self._memory, self._passes, self._handover = m, memory, passes, engine.handover
         inputs = memory.add("inputs", WORDS, engine.handover.inputs.words)
         self._inputs = {name: SharedVariables(inputs, indices) for name, indices in engine.handover.inputs.items()}
@@ -68,6 +69,7 @@ class TeamPasses:
         adhesion = adhesion_moments(kinematics, engine.collision.pairs, memory)
         self._rates = kinematics.to_links(now.v)
         self._inertias = [unpacked_inertia(data_of(packed_inertia(x))) for x in link_inertias(skeleton)]
+        self._centred = CentredLinks(kinematics, skeleton) if centred else None
         self._delays, self._stage = engine.delays, pure("present_stage", U32)
         controls = self._delays.arrived(self._inputs["control"].get(), self._inputs[HISTORY].get(), self._stage)
         self._actuation = None if engine.steady_forces else Actuation(kinematics, now.v, controls, now.act)
@@ -193,17 +195,15 @@ class TeamPasses:
 
     def _find_forces(self) -> Iterator[Element]:
         """Each link's inertia and bias force in the world's axes, and the opposite of each joint's own force."""
-        kinematics, count = self._kinematics, len(self._inertias)
+        kinematics = self._kinematics
         needed = inertial_forces(kinematics, self._inertias, self._rates)
-        given = fluid_forces(kinematics, kinematics.motions(self._rates)), applied_forces(kinematics)
-        for j, (inertia, bias, *others) in enumerate(
-            zip(self._inertias, needed, *given, gravcomp_forces(kinematics), strict=True)
-        ):
-            R, numbers = kinematics.poses[j].rotation, packed_inertia(inertia)
-            turned, (torque, force) = R @ inertia[:3, :3] @ R.T, (bias - sum(others)).reshape(2, 3) @ R.T
-            parts = turned.diagonal(), turned[np.triu_indices(3, 1)], R @ numbers[6:9], torque
-            quads = ([*part, last] for part, last in zip(parts, [numbers[9], *force], strict=True))
-            yield [kinematics.link_terms.store(k * count + j, quad) for k, quad in enumerate(quads)]
+        kinds = fluid_forces(kinematics, kinematics.motions(self._rates)), applied_forces(kinematics)
+        given = (sum(forces, zeros(6)) for forces in zip(*kinds, gravcomp_forces(kinematics), strict=True))
+        if self._centred:
+            yield from self._centred.store_terms(self._rates, given)
+        else:
+            for j, (inertia, bias, force) in enumerate(zip(self._inertias, needed, given, strict=True)):
+                yield store_terms(kinematics, j, inertia, bias - force)
 
         applied = self._actuation.qfrc_actuator if self._actuation else self._inputs["applied_force"].get()
         passive = spring_damper_forces(kinematics, self._now.v) - gravity_compensation(kinematics, by_actuators=True)
