@@ -3,13 +3,14 @@
 import argparse
 from collections.abc import Sequence
 
-from . import adapters, compute, render, robots, suite, tasks, vary
+from . import adapters, compute, features, render, robots, suite, tasks, vary
 
 _SUBCOMMANDS = {
     "tasks": tasks,
     "suite": suite,
     "robots": robots,
     "vary": vary,
+    "features": features,
     "render": render,
     "adapters": adapters,
     "compute": compute,

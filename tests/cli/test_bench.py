@@ -108,6 +108,15 @@ def test_suite(tmp_path):
     assert min(figures["step"], figures["dm_control"]) > 100
 
 
+@pytest.mark.slow
+def test_features(tmp_path, capsys):
+    ball = '<geom type="plane" size="1 1 1"/><body pos="0 0 1"><freejoint/><geom size="0.1"/></body>'
+    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{ball}</worldbody><keyframe><key/></keyframe></mujoco>")
+    mujoco.mj_saveModel(model, str(tmp_path / "ball.mjb"))
+    assert main(["features", "--model", str(tmp_path / "ball.mjb"), "--worlds", "8"]) == 0
+    assert capsys.readouterr().out.count("% |") == 5
+
+
 def test_render(capsys):
     options = "--num-envs 2 --size 8 --camera free --seconds 0"
     assert main(["render", str(MODELS / "pendulum.xml"), *options.split()]) == 0
