@@ -1,5 +1,7 @@
 """What `mj_setConst` derives from the masses: how light each body, joint and tendon is at `qpos0`."""
 
+import copy
+
 import numpy as np
 
 from phyz_env._physics.model import MUSCLE, Model
@@ -31,6 +33,12 @@ def at_rest(m: Model) -> Kinematics:
 
 def derived_constants(rest: Kinematics) -> dict[str, Vector]:
     skeleton, m = rest.skeleton, rest.skeleton.model
+    if skeleton.shifted_links:
+        rest = copy.copy(rest)
+        rest.transforms = [
+            skeleton.rest(j) if j in skeleton.shifted_links else x for j, x in enumerate(rest.transforms)
+        ]
+        vars(rest).pop("poses", None)
     inertias = summed_inertias(skeleton)
     tree = _Mobilities(rest, inertias, joint_armature(m), zeros(m.nv))
     of_links, of_dofs = tree.diagonals()

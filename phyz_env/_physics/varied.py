@@ -109,7 +109,7 @@ class VariedModel(Model):
         vars(self).update(_read=in_file.__getitem__)
         rest = Context().run(at_rest, self)
         moving = [body for body in rest.skeleton.shifted if self.body_weldid[body]]
-        if moving or any(name in masks for name in INERTIAL_FIELDS):
+        if moving or rest.skeleton.shifted_links or any(name in masks for name in INERTIAL_FIELDS):
             self._derivations.append(lambda: derived_constants(rest))
         if geoms := varied_geoms(rest.skeleton):
             unshifted = Skeleton(self.nominal)

@@ -18,6 +18,7 @@ class OwnModel:
     def __init__(self, compiled: Any, nominal: Model, variation: Variation) -> None:
         self._compiled, self._nominal, self._draws = compiled, nominal, variation.draws
         self._generator, self.masks = np.random.default_rng(0), variation.masks(nominal)
+        self._given_quats = compiled.body_quat.copy()
         # MuJoCo's compiler took these shortcuts for the file's own places.
         if "body_ipos" in self.masks:
             moved = self.masks["body_ipos"].sum(axis=1) > 0
@@ -54,6 +55,9 @@ class OwnModel:
             for entry in np.flatnonzero((values != self.read(name)) & ~self.masks[name])[:1].tolist():
                 raise ValueError(f"reset changes {label(self._nominal, name, entry)}, which vary does not cover")
             self._field(name)[:] = values[self._nominal.geom_index] if name == "geom_friction" else values
+        if "body_quat" in changed:  # MuJoCo would turn a body's joints by the quaternion before it normalises that.
+            self._given_quats = m.body_quat.copy()
+            m.body_quat[:] = _units(m.body_quat)
         for geom in np.flatnonzero(self.masks["geom_size"].any(axis=1)).tolist() if "geom_size" in changed else ():
             m.geom_rbound[geom] = m.geom_aabb[geom, 3:] = bounding_radius(m, geom)
         if changed:
@@ -63,4 +67,13 @@ class OwnModel:
         return getattr(self._compiled.opt if name == "gravity" else self._compiled, name)
 
     def read(self, name: str) -> Any:
+        if name == "body_quat" and np.array_equal(_units(self._given_quats), self._compiled.body_quat):
+            return self._given_quats.copy()
         return np.array(self._field(name)[first_hulls(self._compiled) if name == "geom_friction" else ...])
+
+
+def _units(quaternions: Any) -> Any:
+    units = quaternions.copy()
+    for quaternion in units:
+        mujoco.mju_normalize4(quaternion)
+    return units

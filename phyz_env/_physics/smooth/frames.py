@@ -65,8 +65,7 @@ class Objects:
                 elif kind == HINGE:
                     sine, cosine = sin_cos((q[at] - m.qpos0[at]) * 0.5)
                     turn = quaternion_product(vector([cosine, *(vector(m.jnt_axis[joint]) * sine)]), turn)
-            rest = vector(m.body_quat[body])
-            rest = unit_quaternion(rest) if body in self._skeleton.shifted else rest
+            rest = unit_quaternion(vector(m.body_quat[body]))
             if m.body_mocapid[body] >= 0:
                 rest = unit_quaternion(self._skeleton.mocap_quat.get().reshape(-1, 4)[m.body_mocapid[body]])
             body, turn = m.body_parentid[body], quaternion_product(rest, turn)

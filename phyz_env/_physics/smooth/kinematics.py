@@ -22,7 +22,7 @@ class Kinematics:
         self.skeleton = skeleton
         self._base, self._offset = base, offset
         self.q = vector(map(anchored, base, offset))
-        self.transforms = [self._transform(link) for link in skeleton.links]  # each link in its parent
+        self.transforms = [self._transform(*each) for each in enumerate(skeleton.links)]  # each link in its parent
         self.found_tendons: dict[int, tuple[Scalar, Vector]] = {}  # lengths and Jacobians that an engine has ready
         self.found_moments: dict[int, Vector] = {}  # of the adhesion actuators, from an engine that has the contacts
 
@@ -36,16 +36,16 @@ class Kinematics:
         ]
         return other
 
-    def _transform(self, link: Link) -> Transform:
+    def _transform(self, j: int, link: Link) -> Transform:
         if link.mocap is None:
-            return self._across_joint(link)
+            return self._across_joint(link, self.skeleton.rest(j))
         position = self.skeleton.mocap_pos.get().reshape(-1, 3)[link.mocap]
         turn = self.skeleton.mocap_quat.get().reshape(-1, 4)[link.mocap]
         placed = Transform(rotation_of(unit_quaternion(turn)), position)
-        return placed if link.type == MOCAP else placed @ self._across_joint(link)
+        return placed if link.type == MOCAP else placed @ self._across_joint(link, self.skeleton.rest(j))
 
-    def _across_joint(self, link: Link) -> Transform:
-        rest, q = link.rest, link.q
+    def _across_joint(self, link: Link, rest: Transform) -> Transform:
+        q = link.q
         if link.type == FREE:
             return Transform(rotation_of(unit_quaternion(self.q[q + 3 : q + 7])), self._offset[q : q + 3])
         if link.type == BALL:
@@ -80,7 +80,7 @@ class Kinematics:
                 moving[j] = self._base[link.q : link.q + 3] if link.type == FREE else zeros(3)
             if link.translates_tree and link.type != FREE:
                 direction = self.poses[j].rotation[:, link.dofs[0][1] % 3] * link.sign
-                start = self.poses[link.parent].rotation @ link.rest.position
+                start = self.poses[link.parent].rotation @ self.skeleton.rest(j).position
                 fixed[link.tree] = fixed[link.tree] + start - direction * self.skeleton.model.qpos0[link.q]
                 moving[link.tree] = moving[link.tree] + direction * self._base[link.q]
         return {tree: moving[tree] + fixed[tree] for tree in fixed}

@@ -29,7 +29,7 @@ class Link:
     type: int
     parent: int
     tree: int  # the link at its root
-    rest: Transform  # in the parent, or else in its mocap body, at qpos0
+    rest: Transform  # in the parent, or else in its mocap body, at qpos0 and as in the file
     q: int  # its first position coordinate
     dofs: tuple[tuple[int, int], ...]  # velocity coordinate, and the component of a motion that it drives
     sign: float  # -1 where the joint's axis opposes the frame's
@@ -50,6 +50,10 @@ def _relative(parent: Transform, child: Transform) -> Transform:
         _snapped(parent.rotation.T @ child.rotation),
         _snapped((child.position - parent.position) @ parent.rotation),
     )
+
+
+def _in_parent(m: Model, body: int) -> Transform:
+    return Transform(rotation_of(unit_quaternion(vector(m.body_quat[body]))), vector(m.body_pos[body]))
 
 
 def _aligned(rotation: Vector, axis: Vector) -> tuple[Vector, int, float]:
@@ -85,9 +89,7 @@ class Skeleton:
         joints: list[tuple[int, Transform]] = []  # the parent link, and the joint's body in the world at qpos0
         frames = {WORLD: Transform.identity()}
         for b in range(1, m.nbody):
-            bodies.append(
-                bodies[m.body_parentid[b]] @ Transform(rotation_of(m.nominal.body_quat[b]), m.nominal.body_pos[b])
-            )
+            bodies.append(bodies[m.body_parentid[b]] @ _in_parent(m.nominal, b))
             link = self.body_link[m.body_parentid[b]]
             if m.body_mocapid[b] >= 0:
                 link = m.njnt + int(m.body_mocapid[b])
@@ -103,15 +105,32 @@ class Skeleton:
             Link(MOCAP, WORLD, m.njnt + k, Transform.identity(), 0, (), 1.0, False, k) for k in range(m.nmocap)
         ]
         self._body_frame = [_relative(frames[link], bodies[b]) for b, link in enumerate(self.body_link)]
+        self._first_links = {
+            b: (j, _relative(bodies[b], frames[j])) for b, j in enumerate(m.body_jntadr.tolist()) if j >= 0
+        }
         self.wide = self._wide_coordinates()
         self.shift_bodies(m.varies("body_pos").any(axis=1) | m.varies("body_quat").any(axis=1))
 
     def shift_bodies(self, varies: Any) -> None:
-        """Marks the bodies whose pose in their parent differs between worlds. They and those below have no joints."""
-        self.shifted: set[int] = set()
+        """Marks what moves with the bodies whose pose in their parent differs between worlds.
+
+        A body with joints keeps its place in its link, so it is its first link that shifts.
+        """
+        self.shifted: set[int] = set()  # the bodies whose place in their link varies
+        self.shifted_links: dict[int, int] = {}  # each with its body
         for b in range(1, self.model.nbody):
             if varies[b] or self.model.body_parentid[b] in self.shifted:
-                self.shifted.add(b)
+                if b in self._first_links:
+                    self.shifted_links[self._first_links[b][0]] = b
+                else:
+                    self.shifted.add(b)
+
+    def rest(self, link: int) -> Transform:
+        """A link's `rest` in the present world."""
+        if link not in self.shifted_links:
+            return self.links[link].rest
+        body = self.shifted_links[link]
+        return self._by_parent(body) @ self._first_links[body][1]
 
     def _add_link(self, j: int, joints: list[tuple[int, Transform]], frames: dict[int, Transform]) -> None:
         m = self.model
@@ -163,11 +182,11 @@ class Skeleton:
         return _relative(Transform.identity(), self._frame_of(body) @ local)
 
     def _frame_of(self, body: int) -> Transform:
-        m = self.model
-        if body not in self.shifted:
-            return self._body_frame[body]
-        local = Transform(rotation_of(unit_quaternion(vector(m.body_quat[body]))), vector(m.body_pos[body]))
-        return self._frame_of(m.body_parentid[body]) @ local
+        return self._by_parent(body) if body in self.shifted else self._body_frame[body]
+
+    def _by_parent(self, body: int) -> Transform:
+        """A body at `qpos0`, in its parent's link."""
+        return self._frame_of(self.model.body_parentid[body]) @ _in_parent(self.model, body)
 
     def _wide_coordinates(self) -> list[int]:
         """The positions that grow without bound: each tree's translation, and hinges without limits."""

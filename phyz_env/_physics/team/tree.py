@@ -64,7 +64,8 @@ class _UnfoldedSkeleton(Skeleton):
 
     def __init__(self, plain: Skeleton) -> None:
         vars(self).update(vars(plain))
-        self.links = [replace(x, rest=_unfolded(x.rest), sign=datum(x.sign)) for x in plain.links]
+        self.links = [replace(x, rest=_unfolded(plain.rest(j)), sign=datum(x.sign)) for j, x in enumerate(plain.links)]
+        self.shifted_links = {}
         self._attached: dict[tuple[Any, ...], Transform] = {}
 
     def attached(self, body: int, position: Vector, quaternion: Vector | None = None) -> Transform:

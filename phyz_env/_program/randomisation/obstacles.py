@@ -8,6 +8,7 @@ from phyz_env._physics.constraint.equality import CONNECT, WELD
 from phyz_env._physics.model import (
     BOX,
     CRANK_TRANSMISSION,
+    FREE,
     HINGE,
     JOINT_WRAP,
     MUSCLE,
@@ -50,8 +51,8 @@ def _of_body(m: Model, body: int) -> str | None:
         below += [b] * (m.body_parentid[b] in below)
     if body == 0 or m.body_mocapid[body] >= 0:
         return "it is the world" if body == 0 else "it is a mocap body, whose pose reset can set"
-    if m.body_jntnum[below].any():
-        return "it has or carries a joint"
+    if FREE in m.jnt_type[m.compiled.jnt_bodyid == body]:
+        return "it has a free joint, whose qpos reset can set"
     joined = np.isin(m.eq_type, (CONNECT, WELD)) & (m.eq_objtype != SITE)
     used = [
         *m.site_bodyid[_working_sites(m)],

@@ -9,6 +9,8 @@ from tasks.agreement import TEAM_IF_SLOW, assert_resumes, pair, play
 
 import phyz_env
 from phyz_env._physics.collision import driver
+from phyz_env._verify.compare import MEDIAN_BOUND, Row
+from phyz_env._verify.reference import converge
 from phyz_env.tasks import Task, TaskError
 
 SCENE = """<mujoco><option timestep="0.004"/><visual><headlight active="0"/></visual><worldbody>
@@ -33,8 +35,8 @@ VARY = {
     **dict.fromkeys(("jnt_stiffness", "actuator_gear", "actuator_forcerange", "geom_size"), SCALE),
     "geom_solref": SCALE | {"columns": [0, 1]},
     "geom_pos": SHIFT | {"names": ["ball", "rod", "flag"]},
-    "body_pos": SHIFT | {"names": ["bump", "weight"]},
-    "body_quat": {"names": "bump", "offset": (-0.1, 0.1)},
+    "body_pos": SHIFT | {"names": ["bump", "weight", "arm"]},
+    "body_quat": {"names": ["bump", "arm"], "offset": (-0.1, 0.1)},
 }
 
 
@@ -60,7 +62,16 @@ class Course(Task):
         flag, m = world.body("flag"), world.model
         seen = [world.rays(flag.xpos - [0, 1, 0], [0, 1, 0]), world.terrain_height([0.25, 0.1])]
         own = [m.geom_size, m.joint("hinge").qpos0, m.jnt_stiffness, world.qfrc_actuator, 10 * world.mass_matrix]
-        return [world.qpos, world.qvel, world.site("tip").xpos, flag.xpos, flag.xquat, seen, own]
+        return [
+            world.qpos,
+            world.qvel,
+            world.site("tip").xpos,
+            flag.xpos,
+            flag.xquat,
+            seen,
+            own,
+            world.site("tip").xquat,
+        ]
 
 
 @TEAM_IF_SLOW
@@ -93,8 +104,43 @@ def test_frames_show_each_worlds_own_scene():
         assert agreement(frames["depth"][k], frames["segmentation"][k], expected) > 0.995
 
     fixed = phyz_env.PhyzVectorEnv(m, **keywords)  # The last world's scene, with its numbers in the file.
-    assert (abs(fixed.reset()[0]["rgb"][0].astype(int) - frames["rgb"][2]) <= 2).mean() > 0.995
+    fixed.reset()
+    fixed.world_state.upload(q=[reference.data.qpos])
+    assert (abs(fixed.resident.observations["rgb"].numpy()[0].astype(int) - frames["rgb"][2]) <= 2).mean() > 0.995
     assert abs(frames["rgb"][2].astype(int) - frames["rgb"][0]).mean() > 2
+
+
+LIMBS = """<mujoco><default><joint damping="0.05" range="-20 20"/><geom type="capsule" size="0.04"/></default>
+<worldbody><geom type="plane" size="3 3 1"/>
+  <body name="free" pos="0 1 0.05"><freejoint/><geom/>
+    <body pos="0.2 0 0" euler="0 0 30"><geom/>
+      <body pos="0.2 0 0"><joint axis="0 1 1" pos="0.02 0 0"/><joint axis="1 0 0"/><geom/>
+        <body pos="0.2 0 0"><joint type="ball" range="0 20"/><geom/></body></body></body></body>
+  <body pos="0 0 0.05"><joint type="slide" axis="1 0 0"/>
+    <joint type="slide" axis="0 0 1" ref="0.1"/><geom/>
+      <body pos="0.2 0 0"><joint type="slide" axis="1 1 0" frictionloss="0.3"/><geom/></body></body>
+  <body mocap="true" pos="0 -1 0.05" euler="0 0 40"><body><joint axis="0 1 0"/><geom/></body></body>
+</worldbody></mujoco>""".replace("<geom/>", '<geom fromto="0 0 0 0.2 0 0"/>')
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["free", "team"])
+def test_limbs_of_any_length_and_angle_move_as_in_mujoco(layout):
+    vary = {"body_pos": SHIFT, "body_quat": {"offset": (-0.1, 0.1)}}
+    envs, errors = phyz_env.PhyzVectorEnv(LIMBS, 100, vary=vary, layout=layout, frame_skip=5), []
+    envs.reset(seed=0)
+    for _ in range(20):
+        before = envs.step(np.zeros((100, 0)))[0]
+    after, reference = envs.step(np.zeros((100, 0)))[0], phyz_env.ReferenceEnv(LIMBS, vary=vary, frame_skip=5)
+    converge(reference.model)
+    for k, state in enumerate(before):
+        reference.reset(seed=k)
+        reference.set_state(*np.split(state, [reference.model.nq]))
+        expected = reference.step([])[0]
+        errors.append(np.max(abs(after[k] - expected) / (1 + abs(expected))))
+    assert Row.of("q and v", np.array(errors), MEDIAN_BOUND).passed
+    with pytest.raises(ValueError, match="body 'free' cannot vary: it has a free joint"):
+        phyz_env.PhyzVectorEnv(LIMBS, vary={"body_pos": {"names": "free"}})
 
 
 def test_set_attr_moves_a_geom_for_the_next_step():
@@ -112,7 +158,7 @@ def test_set_attr_moves_a_geom_for_the_next_step():
 @pytest.mark.parametrize(
     ("vary", "message"),
     [
-        ({"body_pos": {"names": "arm"}}, "body 'arm' cannot vary: it has or carries a joint"),
+        ({"body_pos": {"names": 0}}, "cannot vary: it is the world"),
         ({"geom_size": {"names": "floor"}}, "it is a plane"),
         ({"geom_size": {"offset": (-0.03, 0)}}, "could take geom_size.* at least 1e-06"),
         ({"actuator_forcerange": {"names": 1}}, "no forcerange"),
