@@ -67,6 +67,7 @@ class Task(ABC):
         keep_shapes: The arrays in the dict from `observe` keep their shapes.
         refresh: Poses, velocities and their sensors are those of the present state, and do not lag it.
         actuated_at_reset: If false, the forces that a reset reports are those without actuators, as in dm_control.
+        train_settings: Defaults for the flags of `phyz-env train`, such as `{"gamma": 0.97}`.
     """
 
     id: ClassVar[str] = ""
@@ -84,6 +85,7 @@ class Task(ABC):
     keep_shapes: ClassVar[bool] = False
     refresh: ClassVar[bool] = False
     actuated_at_reset: ClassVar[bool] = True
+    train_settings: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, **keywords: Any) -> None:
         vars(self).update(checked_keywords(type(self), keywords) | vars(self).get(PINNED, {}))

@@ -2,10 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
+
+from phyz_env._checks import checked_value, suggestion, whole_number
 from phyz_env._tasks import plain_id
+from phyz_env._tasks.base import task_id
+from phyz_env._tasks.resolve import find_task
 
 # What differs from the flags' defaults. Noise costs Ant more than its reward for staying up, unless it is small.
 TASK_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -13,7 +18,6 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     "HalfCheetah-v5": {"target": 5000, "std": 0.7, "final_std": 0.2, "max_pitch": 1.0},
     "Humanoid-v5": {"target": 6000, "std": 0.6, "final_std": 0.25, "eval_every": 50, "seconds": 300},
     "InvertedPendulum-v5": {"target": 1000, "std": 0.2, "final_std": 0.1, "eval_every": 5, "stop_at_target": True},
-    "QuadrupedJoystick-v0": {"gamma": 0.97, "steps": 24, "std_half_life": 120, "eval_every": 100, "seconds": 60},
 }
 _SOFTWARE_DEFAULTS = {"num_envs": 256, "hidden": (64, 64), "eval_episodes": 16}
 _FIXED = ("seed", "num_envs", "steps", "hidden", "actor_key", "critic_key")  # for the life of a run
@@ -65,8 +69,27 @@ def file_stem(task: str) -> str:
 
 
 def new_settings(given: Mapping[str, Any], is_software: bool) -> Settings:
-    defaults = TASK_DEFAULTS.get(plain_id(given["task"]), {}) | (_SOFTWARE_DEFAULTS if is_software else {})
-    return Settings(**{**defaults, **given})
+    defaults = TASK_DEFAULTS.get(plain_id(given["task"]), {}) | _tasks_own(given["task"])
+    return Settings(**{**defaults, **(_SOFTWARE_DEFAULTS if is_software else {}), **given})
+
+
+def _tasks_own(name: str) -> dict[str, Any]:
+    """The task's `train_settings`, checked as the flags are."""
+    task, known = find_task(name), {x.name: x for x in fields(Settings) if x.name not in ("task", "set", "seed")}
+    own = dict(task.train_settings)
+    for key, value in own.items():
+        if key not in known:
+            raise ValueError(f"{task_id(task)}.train_settings has {key!r}, which is no setting{suggestion(key, known)}")
+        where, setting = f"{task_id(task)}.train_settings[{key!r}]", known[key]
+        if key == "hidden":
+            own[key] = [whole_number(width, where, 1) for width in np.ravel(value).tolist()]
+        elif setting.type is int:
+            own[key] = whole_number(value, where, 1)
+        else:
+            own[key] = checked_value(where, value, 0.0 if key == "target" else setting.default)
+            if setting.metadata and not 0 < own[key] <= setting.metadata["most"]:
+                raise ValueError(f"{where} must be in (0, {setting.metadata['most']}], got {value}")
+    return own
 
 
 def resumed_settings(given: Mapping[str, Any], saved: Settings) -> Settings:

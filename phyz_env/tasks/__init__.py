@@ -1,4 +1,4 @@
-"""Your own tasks, in plain Python. `phyz_env.tasks.joystick` is a whole example."""
+"""Your own tasks, in plain Python. The modules `velocity`, `rough`, `tracking` and `lift` are whole examples."""
 
 from phyz_env import _exports
 from phyz_env._tasks.base import Task

@@ -26,11 +26,13 @@ class Terrain:
         heights: Of the grid's points, with a row for each y and a column for each x.
         size: Its extent along x and y.
         origins: Of shape (levels, kinds, 3): the point on the ground at the centre of each tile.
+        tile_size: The width of a tile.
     """
 
     heights: Heights
     size: tuple[float, float]
     origins: Heights
+    tile_size: float
 
     def add_to(self, model: Any, name: str = "terrain") -> Any:
         """A new `MjSpec` of a model with this terrain.
@@ -61,6 +63,7 @@ def tiled_terrain(
     step_height: float = 0.15,
     step_width: float = 0.4,
     roughness: float = 0.1,
+    border: float = 0.0,
     seed: int = 0,
 ) -> Terrain:
     """Level 0 is flat, and the last has the given `slope`, `step_height` and `roughness`. Lengths are in metres.
@@ -70,9 +73,11 @@ def tiled_terrain(
             the two before them down. A function `(x, y, difficulty, generator)` gives the heights of a tile of your
             own, at points measured from its centre, for a difficulty from 0 to 1.
         platform: The width of the level square at the centre of each tile.
+        border: The width of the flat ground around all tiles.
     """
     lengths = {"tile_size": tile_size, "resolution": resolution, "step_width": step_width}
     others = {"platform": platform, "slope": slope, "step_height": step_height, "roughness": roughness}
+    others["border"] = border
     for name, value in (lengths | others).items():
         if checked_value(name, value, 0.0) < 0 or (name in lengths and not value):
             raise ValueError(f"{name} must be {'positive' if name in lengths else 'at least 0'}, got {value}")
@@ -81,7 +86,8 @@ def tiled_terrain(
     if not max(platform, 2 * resolution) <= tile_size:
         raise ValueError(f"a tile of {tile_size} m has no room for the platform and two cells")
     levels, cells = whole_number(levels, "levels", 1), 2 * round(tile_size / resolution / 2)
-    if (points := (levels * cells + 1) * (len(kinds) * cells + 1)) > _MOST_POINTS:
+    margin = round(border * cells / tile_size)  # in cells
+    if (points := (levels * cells + 2 * margin + 1) * (len(kinds) * cells + 2 * margin + 1)) > _MOST_POINTS:
         raise ValueError(f"the terrain would have {points} points, and the most is {_MOST_POINTS}: raise resolution")
 
     x, y = np.meshgrid(*[np.linspace(-tile_size / 2, tile_size / 2, cells + 1)] * 2)
@@ -108,4 +114,5 @@ def tiled_terrain(
         heights[k * cells :, level * cells :][: cells + 1, : cells + 1] = own
         centre = (np.array([level, k]) + 0.5) * tile_size - np.divide(size, 2)
         origins[level, k] = *centre, own[cells // 2, cells // 2]
-    return Terrain(heights, size, origins)
+    extra = 2 * margin * tile_size / cells
+    return Terrain(np.pad(heights, margin), (size[0] + extra, size[1] + extra), origins, tile_size)

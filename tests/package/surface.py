@@ -6,8 +6,8 @@ import inspect
 import re
 from unittest import mock
 
-CORE = ("phyz_env", "phyz_env.compute", "phyz_env.wrappers", "phyz_env.tasks", "phyz_env.tasks.joystick", "phyz-env")
-CORE += ("phyz_env.tasks.control_suite",)
+_TASKS = (f"phyz_env.tasks.{name}" for name in ("joystick", "velocity", "rough", "tracking", "lift", "control_suite"))
+CORE = ("phyz_env", "phyz_env.compute", "phyz_env.wrappers", "phyz_env.tasks", *_TASKS, "phyz-env")
 NEED_LIBRARIES = (
     "phyz_env.wrappers.ToTorch",
     *(f"phyz_env.adapters.{name}" for name in ("ray", "rsl_rl", "sb3", "tianshou")),

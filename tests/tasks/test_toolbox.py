@@ -87,6 +87,13 @@ def test_traced_it_agrees_with_the_reference():
     play(*pair(Tools), 6)
 
 
+def test_a_border_is_flat_ground_around_the_same_tiles():
+    plain, wide = (tasks.tiled_terrain(["stairs"], 2, tile_size=4, border=border) for border in (0, 1.5))
+    assert_allclose(wide.heights, np.pad(plain.heights, 15))
+    assert_allclose(wide.size, (11, 7))
+    assert_allclose(wide.origins, plain.origins)
+
+
 def test_a_terrain_has_its_heights_and_origins_in_mujoco():
     kinds = [
         "slope",

@@ -224,3 +224,14 @@ _load_torch()
 assert outer_state(None) == before and "torch._dynamo" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(phyz_env.__file__).parents[1])
+
+
+def test_a_task_brings_its_own_defaults(monkeypatch, capsys):
+    monkeypatch.setattr(Swing, "train_settings", {"gamma": 0.5, "epochs": 2, "lr": 1})
+    settings = train(f"{TINY} --updates 1 --lr 0.01", OWN)["settings"]
+    assert (settings["gamma"], settings["epochs"], settings["lr"]) == (0.5, 2, 0.01)
+    wrong = {"gama": "did you mean 'gamma'", "gamma": "must be in (0, 1]", "steps": "integer", "hidden": "integer"}
+    for name, message in wrong.items():
+        monkeypatch.setattr(Swing, "train_settings", {name: 1.5})
+        assert main(["train", OWN]) != 0
+        assert message in capsys.readouterr().err

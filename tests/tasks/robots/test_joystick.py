@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import phyz_env
 from phyz_env._assets import MODELS
-from scripts.evaluate_joystick import play
+from scripts.evaluate_robot import play
 
 
 def test_it_does_what_it_does_in_mujoco(tmp_path):
@@ -29,6 +29,6 @@ def test_it_does_what_it_does_in_mujoco(tmp_path):
     assert {"air_time", "slip", "fidget"} <= used
 
     still = [play(envs, lambda _: np.zeros((count, 12)), 20, 1) for envs in (ours, theirs)]
-    assert_allclose(*(list(report.values()) for report in still), rtol=1e-2)
-    assert still[0]["forwards"] > 0.3
-    assert still[0]["fell"] == 0
+    assert_allclose(*(np.mean(list(report.values()), axis=1) for report in still), rtol=1e-2)
+    assert still[0]["forwards, m/s"].mean() > 0.3
+    assert not still[0]["fell"].any()

@@ -1,0 +1,64 @@
+"""Unitree's G1 follows a velocity or tracks a motion: phyz-env train scripts/examples/robots/g1.py:G1Flat"""
+
+import menagerie
+import numpy as np
+
+from phyz_env.tasks import tiled_terrain
+from phyz_env.tasks.rough import FollowVelocityOnTerrain
+from phyz_env.tasks.tracking import TrackMotion
+from phyz_env.tasks.velocity import FollowVelocity
+
+G1 = menagerie.read("unitree_g1/scene_mjx.xml")
+SIDES = ("left", "right")
+# A leg's joints are the hip's pitch, roll and yaw, the knee, and the ankle's pitch and roll. The waist has 3, an arm 7.
+ACTION_SCALE = (0.7, 0.4, 0.4, 0.9, 0.9, 0.4) * 2 + (0.2,) * 3 + (0.2,) * 14
+VARY = {
+    "body_mass": {"names": ["pelvis", "torso_link"], "scale": (0.85, 1.15), "inertia": True},
+    "pair_friction": {"names": "*_foot?_floor", "range": (0.5, 1.1), "shared": True},
+    "actuator_kp": {"scale": (0.9, 1.1)},
+}
+
+
+class G1Flat(FollowVelocity):
+    xml_file = G1
+    keyframe = "knees_bent"
+    frame_skip = 5
+    env_keywords = {"vary": VARY}
+
+    base_body = "pelvis"
+    foot_bodies = tuple(f"{side}_ankle_roll_link" for side in SIDES)
+    fall_bodies = tuple(f"{side}_knee_link" for side in SIDES)
+    pose_weights = (0.2, 2.0, 3.0, 0.2, 0.2, 1.0) * 2 + (4.0,) * 3 + (1.0,) * 14
+    gait_phases = (0.0, 0.5)
+    gait_seconds = 0.7
+    swing_heights = (0.035, 0.115)
+    term_weights = {
+        **{"track_speed": 1.5, "track_closely": 0.75, "track_turn": 0.75, "pose": 0.5, "gait": 1.0, "clearance": -2.0},
+        **{"bounce": -0.3, "sway": -0.05, "tilt": -3.0, "slip": -0.2, "torque": -1e-5, "action_rate": -0.01},
+        "alive": 0.5,
+    }
+    train_settings = {**FollowVelocity.train_settings, "gamma": 0.98, "std": 0.4, "final_std": 0.15, "seconds": 280}
+    action_scale = ACTION_SCALE
+
+
+class G1Rough(FollowVelocityOnTerrain, G1Flat):
+    terrain = tiled_terrain(
+        ["stairs_up", "stairs", "rough", "slope_up"],
+        6,
+        tile_size=6,
+        step_height=0.1,
+        slope=0.2,
+        roughness=0.06,
+        border=8,
+    )
+    xml_file = terrain.add_to(G1)
+    scan_points = np.mgrid[-0.3:0.7:11j, -0.3:0.3:5j].reshape(2, -1).T
+    swing_heights = (0.035, 0.15)
+
+
+class G1Track(TrackMotion):
+    xml_file = G1
+    frame_skip = 5
+    env_keywords = {"vary": VARY}
+    train_settings = {**TrackMotion.train_settings, "eval_every": 100, "seconds": 280}
+    action_scale = ACTION_SCALE
