@@ -196,11 +196,12 @@ class ResultReader:
             return {}
         names = np.full(numbers.shape, None, object)
         for number in np.unique(numbers[numbers > 0]).tolist():
-            names[numbers == number] = what = suspects.named(self._buffers.program.suspects, number)
+            what, _, problem = suspects.named(self._buffers.program.suspects, number)
+            names[numbers == number] = what
             if what not in self._warned:
                 self._warned.add(what)
                 world = self._buffers.first_world + np.nonzero(numbers == number)[-1][0]
-                message = f"{what} is not finite in world {world}. info['not_finite'] names such values"
+                message = f"{what} {problem} in world {world}. info['not_finite'] names such values"
                 warnings.warn(message, RuntimeWarning, stacklevel=callers_level())
         return {"not_finite": names, "_not_finite": numbers > 0}
 

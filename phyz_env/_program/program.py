@@ -45,6 +45,7 @@ from phyz_env._tasks.methods import Outcome
 from phyz_env._tasks.world.access import Named
 from phyz_env._trace.graph import BOOL, U32, Scalar, Trace, Vector
 from phyz_env._trace.ops import (
+    any_of,
     from_bits,
     maximum,
     opaque,
@@ -351,11 +352,14 @@ class _Stages:
                 self._suspect(outcome, resetting, blown) * 2**suspects.SHIFT + (Status.TERMINATED | Status.DIVERGED)
             ]
 
-        return when(blown | (largest_output > to_bits(suspects.LARGEST_OUTPUT)), diverged, [terminated | truncated])[0]
+        unsound = blown | (largest_output > to_bits(suspects.LARGEST_OUTPUT))
+        return when(unsound | any_of(holds for _, holds in self.draws.faults()), diverged, [terminated | truncated])[0]
 
     def _suspect(self, outcome: Outcome, resetting: Scalar, blown: Scalar) -> Scalar:
         """The number of the first value that is not finite. Once the state has blown up, no result is to blame."""
         search, stepped, actions = suspects.Search(), ~resetting, self.task.declared.action_bounds.shape[1]
+        for fault in self.draws.faults():
+            search.add_fault(*fault)
         search.add(Suspect(suspects.ACTION, (actions,)), Place(f"action[world * {actions}u + {{}}]").load, stepped)
         if controls := self.state.get("controls"):
             search.add(

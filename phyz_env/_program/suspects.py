@@ -1,4 +1,4 @@
-"""Names the value of a task that is not finite. The kernel gives its number in the upper bits of a world's status."""
+"""Names a task's value that is not finite or not valid. Its number is in the upper bits of a world's status."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,6 +20,7 @@ ACTION, CONTROLS = "the action", "the control"
 class Suspect(NamedTuple):
     name: str
     shape: tuple[int, ...]
+    problem: str = "is not finite"
 
 
 def term(name: str) -> str:
@@ -38,10 +39,11 @@ def entry(name: str, shape: tuple[int, ...], k: int) -> str:
     return f"{name} at {list(map(int, np.unravel_index(k, shape)))}" if shape else name
 
 
-def named(suspects: Sequence[Suspect], number: int) -> str:
-    for name, shape in suspects:
+def named(suspects: Sequence[Suspect], number: int) -> Suspect:
+    """The one entry that has this number."""
+    for name, shape, problem in suspects:
         if number <= math.prod(shape):
-            return entry(name, shape, number - 1)
+            return Suspect(entry(name, shape, number - 1), (), problem)
         number -= math.prod(shape)
     raise ValueError("the status names no value")
 
@@ -55,13 +57,20 @@ class Search:
 
     def add(self, suspect: Suspect, read: Callable[[Scalar], Scalar], counts: Scalar = np.True_) -> None:
         """`read` gives an entry by its flat index. The suspect is passed over where `counts` does not hold."""
-        first = 1 + sum(math.prod(shape) for _, shape in self.suspects)
-        self.suspects.append(suspect)
-        look = partial(self._look, read, counts, first)
+        look = partial(self._look, read, counts, self._list(suspect))
         if suspect.shape:
             self.found = loop(0, math.prod(suspect.shape), look, [self.found])[0]
         else:
             self.found = look(0, [self.found])[0]
+
+    def add_fault(self, suspect: Suspect, holds: Scalar) -> None:
+        self.found = where(holds & equal(self.found, np.uint32(0)), np.uint32(self._list(suspect)), self.found)
+
+    def _list(self, suspect: Suspect) -> int:
+        """Gives the number of its first entry."""
+        first = 1 + sum(math.prod(earlier.shape) for earlier in self.suspects)
+        self.suspects.append(suspect)
+        return first
 
     @staticmethod
     def _look(

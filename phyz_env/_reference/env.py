@@ -177,6 +177,9 @@ class ReferenceEnv(Env[Any, Any]):
         yield from ((suspects.info(name), x) for name, x in (seen.info | step_info).items())
 
     def _not_finite(self, named: Iterator[tuple[str, Any]]) -> Info:
+        if fault := self._world.own.fault():
+            warnings.warn(f"{fault.name} {fault.problem}", RuntimeWarning, stacklevel=3)
+            return {"not_finite": fault.name}
         for name, values in named:
             if len(found := np.flatnonzero(~(np.abs(values) <= LARGEST))):
                 what = suspects.entry(name, np.shape(values), int(found[0]))

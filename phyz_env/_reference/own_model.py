@@ -10,14 +10,19 @@ from phyz_env._physics.collision.bounds import bounding_radius
 from phyz_env._physics.links import first_hulls
 from phyz_env._physics.model import Model
 from phyz_env._physics.set_const import PLACING_FIELDS
+from phyz_env._program.randomisation.validity import assigned_faults
 from phyz_env._program.randomisation.variation import OFFSET, RANGE, SCALE, Variation, label
 from phyz_env._program.seeding import draw_stream, set_stream, stream_of
+from phyz_env._program.suspects import Suspect
 
 
 class OwnModel:
+    """A field with a value that is not valid is kept from MuJoCo, which might raise an error or never return."""
+
     def __init__(self, compiled: Any, nominal: Model, variation: Variation) -> None:
         self._compiled, self._nominal, self._draws = compiled, nominal, variation.draws
         self._generator, self.masks = np.random.default_rng(0), variation.masks(nominal)
+        self._withheld: dict[str, tuple[Any, Suspect]] = {}  # by field: its values, and what is wrong with them
         self._given_quats = compiled.body_quat.copy()
         # MuJoCo's compiler took these shortcuts for the file's own places.
         if "body_ipos" in self.masks:
@@ -54,8 +59,16 @@ class OwnModel:
             values = fields[name]
             for entry in np.flatnonzero((values != self.read(name)) & ~self.masks[name])[:1].tolist():
                 raise ValueError(f"reset changes {label(self._nominal, name, entry)}, which vary does not cover")
+            entries = np.flatnonzero((values != getattr(self._nominal, name)) & self.masks[name]).tolist()
+            with np.errstate(all="ignore"):
+                faults = [fault for fault, holds in assigned_faults(self._nominal, name, entries, values) if holds]
+            if faults:
+                self._withheld[name] = values.copy(), faults[0]
+                continue
+            self._withheld.pop(name, None)
             self._field(name)[:] = values[self._nominal.geom_index] if name == "geom_friction" else values
-        if "body_quat" in changed:  # MuJoCo would turn a body's joints by the quaternion before it normalises that.
+        if "body_quat" in changed and "body_quat" not in self._withheld:
+            # MuJoCo would turn a body's joints by the quaternion before it normalises that.
             self._given_quats = m.body_quat.copy()
             m.body_quat[:] = _units(m.body_quat)
         for geom in np.flatnonzero(self.masks["geom_size"].any(axis=1)).tolist() if "geom_size" in changed else ():
@@ -63,10 +76,15 @@ class OwnModel:
         if changed:
             mujoco.mj_setConst(m, mujoco.MjData(m))
 
+    def fault(self) -> Suspect | None:
+        return next((self._withheld[name][1] for name in self.masks if name in self._withheld), None)
+
     def _field(self, name: str) -> Any:
         return getattr(self._compiled.opt if name == "gravity" else self._compiled, name)
 
     def read(self, name: str) -> Any:
+        if name in self._withheld:
+            return self._withheld[name][0].copy()
         if name == "body_quat" and np.array_equal(_units(self._given_quats), self._compiled.body_quat):
             return self._given_quats.copy()
         return np.array(self._field(name)[first_hulls(self._compiled) if name == "geom_friction" else ...])

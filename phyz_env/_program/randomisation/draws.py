@@ -1,5 +1,6 @@
 """The stage of the kernel that draws a world's varied values at a reset, and keeps what derives from them current."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,9 @@ from phyz_env._physics.model import Model
 from phyz_env._physics.set_const import DERIVING_FIELDS
 from phyz_env._physics.varied import DERIVED, VariedModel
 from phyz_env._program.buffers import STATE, Fields
+from phyz_env._program.randomisation.validity import assigned_faults
 from phyz_env._program.randomisation.variation import OFFSET, RANGE, SCALE, Draw, Target, Variation, label
+from phyz_env._program.suspects import Suspect
 from phyz_env._trace.graph import F32, U32, Node, Scalar, Vector
 from phyz_env._trace.ops import clip, from_bits, power, same, to_bits, where
 from phyz_env._trace.variables import Place, call, lookup, loop, steady, when
@@ -27,7 +30,7 @@ class Draws:
         self._draws, self._fields, self.first_row = variation.draws, fields, fields.rows
         self.model, self._names = nominal, [name for name, _ in variation.entries]
         self._stored: set[int] = set()  # the cells that `assign` has stored to
-        self.assigned: set[str] = set()  # the fields that the task's `reset` changes
+        self.assigned: dict[str, list[int]] = {}  # by field, the entries that the task's `reset` changes
         if variation.entries:
             self.model = self._varied = VariedModel(nominal, variation.masks(nominal), self._read)
             for name, size in self._varied.sizes.items():
@@ -46,11 +49,7 @@ class Draws:
 
     def begin_assigning(self) -> dict[str, Vector]:
         """The varied fields, for `reset` to change in place."""
-        fields = {}
-        for name in self._names:
-            constants, cells = self._varied.entries(name)
-            values = fields[name] = constants.copy()
-            values[cells >= 0] = [from_bits(STATE.load(self.first_row + k)) for k in cells[cells >= 0].tolist()]
+        fields = {name: self._load(name) for name in self._names}
         self._given = {name: values.copy() for name, values in fields.items()}
         return fields
 
@@ -76,10 +75,21 @@ class Draws:
                         raise ValueError(
                             f"it changes {label(self.model.nominal, name, entry)}, which vary does not cover"
                         )
-                    self.assigned.add(name)
+                    self.assigned.setdefault(name, []).append(entry)
         self.assign(fields)
-        if STALE in self._fields and not self.assigned.isdisjoint(DERIVING_FIELDS):
+        if STALE in self._fields and not self.assigned.keys().isdisjoint(DERIVING_FIELDS):
             STATE.store(1, self._fields[STALE].row)
+
+    def faults(self) -> Iterator[tuple[Suspect, Scalar]]:
+        """What could be wrong with the values that `reset` assigns, and whether it is in this world."""
+        for name, entries in self.assigned.items():
+            yield from assigned_faults(self.model.nominal, name, entries, self._load(name))
+
+    def _load(self, name: str) -> Vector:
+        constants, cells = self._varied.entries(name)
+        values = constants.copy()
+        values[cells >= 0] = [from_bits(STATE.load(self.first_row + k)) for k in cells[cells >= 0].tolist()]
+        return values
 
     def _read(self, cell: Scalar) -> Scalar:
         if isinstance(cell, Node):

@@ -1,7 +1,7 @@
 """Which values a world's varied fields may take, and whether a reset could draw any others."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from phyz_env._physics.model import FREE, Model
 from phyz_env._physics.precision import FRICTION_FIELDS, LeastFriction
 from phyz_env._program.randomisation.variation import OFFSET, SCALE, Draw, Variation, label
+from phyz_env._program.suspects import Suspect
+from phyz_env._trace.graph import Scalar, Vector
+from phyz_env._trace.ops import all_of, to_bits
 
 Numbers: TypeAlias = NDArray[np.float64]
 
@@ -18,6 +21,46 @@ _ROUNDING = 1e-6  # What a world holds is float32, and may be written back.
 _LEAST_LENGTH = 1e-6  # of a size, and of the numbers of a solref
 _SIGNED = ("ipos", "gainprm", "biasprm", "gravity", "qpos0", "gear", "forcerange", "_pos", "_quat", "_dir")  # endings
 _SPARE = "spare inertia"  # by how much a body's two smaller moments exceed its largest
+_FINITE = f"must be finite, and at most {LARGEST:g} in magnitude"
+
+
+class Rule(NamedTuple):
+    entry: int  # of a field, counted as if that were flat
+    is_broken: Any
+    text: str
+
+
+def rules(m: Model, name: str, entries: Sequence[int], values: Any) -> Iterator[Rule]:
+    """Those that bear on some entries of a field, if they are finite.
+
+    `values` is the flat field. Each entry is a number, a symbol, or an array with a number for each world.
+    """
+    floor, width = _floor(m, name), getattr(m, name)[0].size
+    for k in (k for k in entries if floor[k] > -np.inf):
+        yield Rule(k, values[k] < float(floor[k]) * (1 - _ROUNDING), f"must be at least {floor[k]:g}")
+    for first in sorted({k - k % width for k in entries}):
+        row = list(values[first : first + width])
+        for k in range(3) if name == "body_inertia" else ():
+            broken = row[k] - row[k - 1] - row[k - 2] > _ROUNDING * row[k]
+            yield Rule(first + k, broken, "must not exceed the sum of the body's other two moments")
+        for k, sign in enumerate((-1.0, 1.0)) if name == "actuator_forcerange" else ():
+            yield Rule(first + k, sign * row[k] < 0.0, "the range must include 0")
+        if name.endswith(("_quat", "_dir")):
+            yield Rule(first, all_of(abs(x) <= 0.0 for x in row), "its row must not be all 0")
+    if name in ("dof_damping", "dof_armature"):  # The dynamics take these along the body's axes.
+        for dof in m.jnt_dofadr[m.jnt_type == FREE].tolist():
+            for k in (dof + 1, dof + 2) if {dof, dof + 1, dof + 2} & set(entries) else ():
+                uneven = abs(values[k] - values[dof]) > 0.0
+                yield Rule(k, uneven, "must be the same along a free joint's three translations")
+
+
+def assigned_faults(m: Model, name: str, entries: Sequence[int], values: Vector) -> Iterator[tuple[Suspect, Scalar]]:
+    """What could be wrong with the entries of a field that a task's `reset` assigns, and whether it is."""
+    flat = values.ravel()
+    finite = (Rule(k, to_bits(flat[k]) & np.uint32(0x7FFFFFFF) > to_bits(LARGEST), _FINITE) for k in entries)
+    for rule in (*finite, *rules(m, name, entries, flat)):
+        text = rule.text if rule.text.startswith(("the", "its")) else f"it {rule.text}"
+        yield Suspect(f"the assigned {label(m, name, rule.entry)}", (), f"is not valid ({text})"), rule.is_broken
 
 
 class Validity:
@@ -25,36 +68,27 @@ class Validity:
 
     def __init__(self, m: Model, variation: Variation) -> None:
         self.model, self.variation, self._draws, self._masks = m, variation, variation.draws, variation.masks(m)
-        self._floors = {name: self._floor(name).ravel() for name in self._masks}
+        self._floors = {name: _floor(m, name) for name in self._masks}
         self._check_effect()
         self.least_friction = self.check_bounds(np.reshape([draw.bounds for draw in self._draws], (1, -1, 2)))
 
     def check_values(self, name: str, values: Numbers, worlds: NDArray[np.intp]) -> None:
         """`values` has the whole field for each of `worlds`."""
         m, rows = self.model, values.reshape(len(values), -1)
-        nominal, floor = getattr(m, name).ravel(), self._floors[name]
+        nominal = getattr(m, name).ravel()
 
         def refuse(wrong: Any, rule: str) -> None:
             for row, entry in np.argwhere(wrong)[:1]:
                 found = f"is {rows[row, entry]:g} in world {worlds[row]}"
-                raise ValueError(f"{label(m, name, entry)} {found}, but {rule.format(floor[entry], nominal[entry])}")
+                raise ValueError(f"{label(m, name, entry)} {found}, but {rule.format(nominal[entry])}")
 
-        refuse(~(abs(rows) <= LARGEST), f"must be finite, and at most {LARGEST:g} in magnitude")
+        refuse(~(abs(rows) <= LARGEST), _FINITE)
         varied = self._masks[name].ravel()
-        refuse(~varied & ~np.isclose(rows, nominal, _ROUNDING, 0), "vary does not cover it, so it must stay {1:g}")
-        refuse(varied & (rows < floor - _ROUNDING * abs(floor)), "must be at least {0:g}")
-        if name == "body_inertia":
-            broken = values - np.roll(values, 1, 2) - np.roll(values, 2, 2) > _ROUNDING * values
-            refuse(varied & broken.reshape(rows.shape), "must not exceed the sum of the body's other two moments")
-        if name == "actuator_forcerange":
-            refuse(varied & (values * [-1, 1] < 0).reshape(rows.shape), "the range must include 0")
-        if name.endswith(("_quat", "_dir")):
-            refuse(varied & np.repeat(~values.any(axis=2), values.shape[2], axis=1), "its row must not be all 0")
-        if name in ("dof_damping", "dof_armature"):  # The dynamics take these along the body's axes.
-            uneven = np.zeros(rows.shape, bool)
-            for dof in m.jnt_dofadr[m.jnt_type == FREE]:
-                uneven[:, dof : dof + 3] = rows[:, dof : dof + 3] != rows[:, [dof]]
-            refuse(uneven, "must be the same along a free joint's three translations")
+        refuse(~varied & ~np.isclose(rows, nominal, _ROUNDING, 0), "vary does not cover it, so it must stay {0:g}")
+        for rule in rules(m, name, np.flatnonzero(varied).tolist(), rows.T):
+            for row in np.flatnonzero(rule.is_broken)[:1]:
+                found = f"is {rows[row, rule.entry]:g} in world {worlds[row]}"
+                raise ValueError(f"{label(m, name, rule.entry)} {found}, but {rule.text}")
 
     def check_bounds(self, bounds: Numbers) -> LeastFriction:
         """`bounds` has (low, high) for each world and draw. Every entry's extremes are followed through the draws."""
@@ -116,14 +150,14 @@ class Validity:
             return max(float(moments.sum() - 2 * moments.max()), 0.0)
         return float(getattr(self.model, name).flat[entry])
 
-    def _floor(self, name: str) -> Numbers:
-        m = self.model
-        floor = np.full(getattr(m, name).shape, -np.inf if name.endswith(_SIGNED) else 0.0)
-        if name in ("body_mass", "body_inertia"):
-            floor[getattr(m, name) > 0] = _LEAST_MASS
-        if name in ("geom_size", "geom_solref"):
-            floor[getattr(m, name) > 0] = _LEAST_LENGTH
-        return floor
+
+def _floor(m: Model, name: str) -> Numbers:
+    floor = np.full(getattr(m, name).shape, -np.inf if name.endswith(_SIGNED) else 0.0)
+    if name in ("body_mass", "body_inertia"):
+        floor[getattr(m, name) > 0] = _LEAST_MASS
+    if name in ("geom_size", "geom_solref"):
+        floor[getattr(m, name) > 0] = _LEAST_LENGTH
+    return floor.ravel()
 
 
 def _product(a: Numbers, b: Numbers) -> Numbers:
