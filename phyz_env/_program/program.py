@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from phyz_env._assets import shader
 from phyz_env._observations import entries
+from phyz_env._physics.collision.hull_addresses import hulls_out_of_reach, put_at_front
+from phyz_env._physics.collision.mesh import Hull
 from phyz_env._physics.collision.narrowphase import NarrowPhases
 from phyz_env._physics.collision.probe import record_gaps
 from phyz_env._physics.data.data import Data
@@ -132,9 +134,12 @@ def build_program(model: Model, task: Task, options: Options, dt: float = math.n
         return _built(model.with_switches(), task, options, dt)
 
 
-def _built(model: Model, task: Task, options: Options, dt: float) -> Program:
+def _built(
+    model: Model, task: Task, options: Options, dt: float, first_hulls: dict[int, Hull] | None = None
+) -> Program:
     trace = Trace()
     trace.table += ziggurat_table().tolist()
+    put_at_front(trace, first_hulls or {})
     shared: dict[str, int | bool] = {f"STATUS_{flag.name}": flag.value for flag in Status}
     shared["SPLIT_STEP"] = options.split_step
     with trace.recording():
@@ -153,6 +158,8 @@ def _built(model: Model, task: Task, options: Options, dt: float) -> Program:
             physics = _with_threads(trace, stages, engine, options)
         else:
             physics = _with_teams(trace, stages, engine, options, shared)
+    if late := hulls_out_of_reach(trace):
+        return _built(model, task, options, dt, late)
 
     constants = shared | {"RESET_NEEDS_FORCES": stages.needs_forces, "STEPS_DRAW": stages.task.steps_draw}
     constants |= {"HAS_SUBSTEP": stages.task.declared.substeps, "SETTLE_STEPS": stages.task.settle_steps}

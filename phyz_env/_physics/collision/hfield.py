@@ -7,14 +7,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from phyz_env._physics.collision.mesh import PRISM, add_hull, float_words
+from phyz_env._physics.collision.hull_addresses import PRISM_KEY, hull_address
+from phyz_env._physics.collision.mesh import PRISM, float_words
 from phyz_env._trace.graph import U32, Scalar, Trace, Vector, active_trace, pure
 from phyz_env._trace.ops import from_bits, vector
 from phyz_env._trace.variables import lookup
 
 WIDEST_PATCH = 256  # cells along one side of what a geom covers
 _HEADER_WORDS = 6
-_PRISM = -1  # in place of a field's index
 
 _addresses: WeakKeyDictionary[Trace, dict[int, int]] = WeakKeyDictionary()
 
@@ -48,9 +48,9 @@ class HeightField:
         """Contacts and rays share one copy. The prism precedes all heights, so its addresses are exact in float32."""
         known = _addresses.setdefault(trace, {})
         if not known:
-            known[_PRISM] = add_hull(trace.table, PRISM)
+            known[PRISM_KEY] = hull_address(trace, PRISM_KEY, PRISM)
         if self._index not in known:
-            known[self._index] = self.add_to(trace.table, known[_PRISM])
+            known[self._index] = self.add_to(trace.table, known[PRISM_KEY])
         return known[self._index]
 
     def sample(self, index: int) -> float:

@@ -5,7 +5,8 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 from phyz_env._physics.collision.hfield import WIDEST_PATCH, HeightField
-from phyz_env._physics.collision.mesh import CUBE, Hull, add_hull
+from phyz_env._physics.collision.hull_addresses import CUBE_KEY, hull_address
+from phyz_env._physics.collision.mesh import CUBE, Hull
 from phyz_env._physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, HFIELD, MESH, PLANE, SPHERE
 from phyz_env._trace.graph import Trace
 
@@ -58,8 +59,9 @@ def distance_phase(first: int, second: int, has_site: bool) -> int:
 def add_shapes(trace: Trace, m: Any, geoms: list[int]) -> dict[int, int]:
     """Appends the geoms' hulls and height fields to the trace's table, and gives each geom's address there."""
     meshes = {geom: int(m.geom_dataid[geom]) for geom in geoms if m.geom_type[geom] == MESH}
-    starts = {mesh: add_hull(trace.table, m.hulls[mesh]) for mesh in sorted(set(meshes.values()))}
-    addresses = dict.fromkeys(geoms, add_hull(trace.table, CUBE)) | {geom: starts[k] for geom, k in meshes.items()}
+    starts = {mesh: hull_address(trace, mesh, m.hulls[mesh]) for mesh in sorted(set(meshes.values()))}
+    addresses = dict.fromkeys(geoms, hull_address(trace, CUBE_KEY, CUBE))
+    addresses |= {geom: starts[k] for geom, k in meshes.items()}
     return addresses | {geom: HeightField(m, geom).address(trace) for geom in geoms if m.geom_type[geom] == HFIELD}
 
 

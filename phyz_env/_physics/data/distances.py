@@ -9,7 +9,8 @@ import mujoco
 import numpy as np
 
 from phyz_env._physics.collision.bounds import core_size, half_length, rounding
-from phyz_env._physics.collision.mesh import CUBE, Hull, add_hull, hull_vertex_count, mesh_hull
+from phyz_env._physics.collision.hull_addresses import CUBE_KEY, hull_address
+from phyz_env._physics.collision.mesh import CUBE, Hull, hull_vertex_count, mesh_hull
 from phyz_env._physics.collision.narrowphase import distance_phase
 from phyz_env._physics.model import HFIELD, MESH, PLANE, Model
 from phyz_env._physics.smooth.frames import GEOM, INERTIAL, SITE, Object, Objects
@@ -133,7 +134,7 @@ class Distances:
         ]
         meshes = {shape: int(m.geom_dataid[shape]) for shape, _ in slots if shapes.geom_type[shape] == MESH}
         hulls = {mesh: mesh_hull(m.compiled, mesh) for mesh in sorted(set(meshes.values()))}
-        addresses = {mesh: np.uint32(add_hull(trace.table, hull)) for mesh, hull in {-1: CUBE, **hulls}.items()}
+        addresses = {key: np.uint32(hull_address(trace, key, hull)) for key, hull in {CUBE_KEY: CUBE, **hulls}.items()}
         measured_in(trace).phases.update((*pair, phase) for pair, phase in zip(types, phases, strict=True))
         measured_in(trace).hulls.update(hulls)
 
@@ -150,7 +151,7 @@ class Distances:
                 for place, column in zip(places, zip(*sizes, strict=True), strict=True):
                     Place(place).store(lookup(column, k))
                 Place(f"form_{name}.kind", U32).store(lookup([np.uint32(shapes.geom_type[s]) for s, _ in side], k))
-                Place(f"form_{name}.hull", U32).store(lookup([addresses[meshes.get(s, -1)] for s, _ in side], k))
+                Place(f"form_{name}.hull", U32).store(lookup([addresses[meshes.get(s, CUBE_KEY)] for s, _ in side], k))
             number = lookup(list(map(np.uint32, numbers)), k)
             before = self._nearest[number]
             Place("current.margin").store(maximum(before[0], 0.0))

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from tasks.agreement import TEAM_IF_SLOW, pair, play
+from tasks.agreement import ENGINES, TEAM_IF_SLOW, pair, play
 
 import phyz_env
 from phyz_env._env.single import single_config
+from phyz_env._physics.collision import triangles
 from phyz_env._program.program import build_program
 from phyz_env.tasks import Task, TaskError, from_yaw_frame, tiled_terrain
 
@@ -56,6 +57,34 @@ def test_they_agree_with_the_reference(layout):
     assert ((every < 0.5) & (every > 0) & (every != others)).any()
     assert not ((others > 0) & (others < 0.2)).any()
     assert 0 < (grouped > 0).mean() < 0.5
+
+
+class Stacked(Task):
+    """Its rays are traced before the contacts, and before the sensor."""
+
+    xml_file = """<mujoco><asset><mesh name="block" builtin="supersphere" params="4 0.5 0.5" scale=".2 .15 .1"/></asset>
+      <worldbody><geom name="low" type="mesh" mesh="block"/>
+        <body pos="0 0 0.15"><freejoint/><geom name="top" type="box" size=".05 .06 .07"/></body></worldbody>
+      <sensor><distance name="gap" geom1="low" geom2="top" cutoff="1"/></sensor></mujoco>"""
+
+    def reset(self, world):
+        world.qpos[3:] += world.random.uniform(-0.2, 0.2, 4)
+        world.qvel[2] = -world.rays([0.1, 0.05, 1], [0, 0, -1])
+
+    def reward(self, world):
+        return 0.0
+
+    def observe(self, world):
+        return [world.qvel, 100 * world.sensor("gap")]
+
+
+@pytest.mark.slow
+@ENGINES
+def test_hulls_work_beside_more_triangles_than_float32_counts(layout, monkeypatch):
+    laid_out = triangles._laid_out
+    monkeypatch.setattr(triangles, "_laid_out", lambda *args: np.pad(laid_out(*args), (0, 1 << 24)))
+    results = play(*pair(Stacked, 16, layout=layout), 2)
+    assert (results[0][0][:, -1] < 0).all()
 
 
 def test_more_points_add_no_code_for_the_search():
