@@ -1,9 +1,10 @@
 """The parts of the test of convex contact, on a small model of meshes, and that each can fail."""
 
 import mujoco
+import pytest
 from physics.parity import MODELS
 
-from phyz_env._load.load import NO_EDITS
+from phyz_env._load.load import NO_EDITS, resolve_model
 from phyz_env._verify import convex, floats, posed
 
 PATH = MODELS / "shapes" / "solids.xml"
@@ -36,6 +37,26 @@ def test_a_wrong_friction_fails_only_the_step(monkeypatch):
     monkeypatch.setattr(floats, "Model", slippery)
     monkeypatch.setattr(convex, "_FED_STATES", 10)
     assert [row.passed for row in convex.verify_convex(PATH, NO_EDITS, 200, 60)] == [False, True, True]
+
+
+def bar_through_a_disc(height):
+    return resolve_model(f"""<mujoco><option gravity="0 0 0"/><worldbody>
+      <body pos=".3 .2 .1" euler="20 30 40"><geom type="cylinder" size=".05 .02" solimp=".01 .01"/></body>
+      <body pos=".3 .2 .1" euler="20 30 40"><joint/><geom type="box" size=".1 .008 .008" pos=".1 0 {height}"/></body>
+    </worldbody></mujoco>""")
+
+
+@pytest.mark.parametrize(("height", "ties"), [(0.0, True), (1e-6, False)])
+def test_the_opposite_normal_passes_only_where_both_ways_out_tie(height, ties, monkeypatch):
+    def opposite(*args, ours=posed.PosedPairs.ours):
+        contacts = ours(*args)
+        contacts[..., posed.NORMAL] *= -1
+        return contacts
+
+    monkeypatch.setattr(posed.PosedPairs, "ours", opposite)
+    monkeypatch.setattr(convex, "_FED_STATES", 1)
+    monkeypatch.setattr(convex, "_TIE_TRIES", 30)
+    assert convex.verify_convex(bar_through_a_disc(height), NO_EDITS, 30, 0)[2].passed == ties
 
 
 def test_a_model_without_convex_contacts_has_no_parts():
