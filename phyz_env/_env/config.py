@@ -18,8 +18,10 @@ from phyz_env._physics.model import Model
 from phyz_env._program.program import Options
 from phyz_env._program.randomisation.validity import Validity
 from phyz_env._program.randomisation.variation import checked_variation
+from phyz_env._tasks import SUITE_TASKS
 from phyz_env._tasks.bare import Bare
 from phyz_env._tasks.base import Task, task_id
+from phyz_env._tasks.errors import is_built_in
 from phyz_env._tasks.gymnasium.base import GymnasiumTask
 from phyz_env._tasks.resolve import made_task, model_of, names_task
 
@@ -101,7 +103,8 @@ def checked_config(named: Mapping[str, Any], others: Mapping[str, Any]) -> EnvCo
     source = resolve_model(given, edits, gymnasium_first=isinstance(task, GymnasiumTask))
     model = load_model(source, edits)
     if isinstance(source, CompiledModel):
-        keywords["xml_file"] = source
+        is_installed = xml_file is None and is_built_in(task) and task.id in SUITE_TASKS
+        keywords["xml_file"] = None if is_installed else source  # A compiled model is large, and bound to its MuJoCo.
     elif not source.is_absolute():
         keywords["xml_file"] = source = source.absolute()
 

@@ -54,9 +54,10 @@ def test_frames_are_from_the_suites_camera_and_show_each_worlds_target():
         assert np.sum((frame == target) & (expected == target)) > 5
 
 
-def test_an_env_survives_pickling():
+def test_an_env_is_pickled_without_its_model():
     envs = phyz_env.make_vec(REACHER, 4)
     envs.reset(seed=0)
+    assert len(pickle.dumps(envs)) < 200_000
     copy, actions = pickle.loads(pickle.dumps(envs)), envs.action_space.sample()
     np.testing.assert_equal(copy.step(actions)[:4], envs.step(actions)[:4])
     assert json.loads(envs.spec.to_json())["id"] == "phyz/reacher-hard-v0"
