@@ -141,10 +141,17 @@ class Core:
                 raise TypeError(f"actions must be float32, got {actions.dtype}")
             if actions.shape != own.shape:
                 raise ValueError(f"actions must have shape {own.shape}, got {actions.shape}")
+        self.make_room()
         self.ended = None
         self.moments.advance()
         self.stepper.step_resident(own if actions is None else actions)
         runtime.watch(self.alarm)
+
+    def make_room(self) -> None:
+        """Before steps that cannot be taken again: has the room for contacts grow, if a world has run out of it."""
+        if self.reader.ran_out_of_room:
+            self.stepper.grow_room()
+            self.reader.ran_out_of_room = False
 
     def unfinished_step(self) -> PendingStep | None:
         """The step that `step_async` started, until its results are read. An interrupted wait can thus be repeated."""

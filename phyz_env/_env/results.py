@@ -134,6 +134,7 @@ class ResultReader:
         self._reset_info, self._step_info = program.reset_info, program.step_info
         self._buffers, self._observations = buffers, program.observations
         self._warned: set[str] = set()
+        self.ran_out_of_room = False  # A world has ended for that, and nobody has acted on it yet.
         self.allocate: Allocator = fresh_array  # Allocates observations. ToTorch replaces it to use pinned memory.
         self._places = {}  # Each field's slice and shape in the downloaded array that holds it.
         for name, field in program.results.items():
@@ -212,6 +213,7 @@ class ResultReader:
             what = f"a world had more than max_contacts={most} contacts and kept only the deepest; raise max_contacts"
         else:
             what = f"a world ran out of room for contacts and ended as diverged; pass a max_contacts above {most}"
+            self.ran_out_of_room = True
         if what not in self._warned:
             self._warned.add(what)
             message = f"{what}. info['contact_overflow'] marks such worlds"

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ from phyz_env._env.config import EnvConfig
 from phyz_env._env.dispatch import Dispatcher, compile_kernels
 from phyz_env._env.engines import options_for
 from phyz_env._env.results import Download, Mask
-from phyz_env._env.roomy import RoomyKernel
+from phyz_env._env.roomy import MOST_CONTACTS, RoomyKernel
 from phyz_env._gpu import runtime
 from phyz_env._gpu.commands import Clear, Command, Copy, join
 from phyz_env._gpu.device import Device
@@ -149,6 +149,18 @@ class Stepper:
         self._least_friction, self._options = least, options
         self._forget_roomy()
 
+    def grow_room(self) -> None:
+        """Doubles the room for contacts, unless `max_contacts` has set it or no more is to be had."""
+        config, room = self._config, min(2 * self.program.max_contacts, MOST_CONTACTS)
+        if config.options.max_contacts is not None or room <= max(config.options.least_room, self.program.max_contacts):
+            return
+        options = replace(self._options, least_room=room)
+        with suppress(OutOfMemoryError), _notice_if_slow(f"{config.name} with room for {room} contacts", self.device):
+            self._change_program(_program(config, options))
+            self._options = options
+            runtime.submit(self.device, [Clear(self.buffers.alarms)])  # They told of the old room.
+        self._config = replace(config, options=replace(config.options, least_room=room))
+
     def fit_to_watchdog(self) -> None:
         """Times the step of a large env, and splits it further if this GPU is slow. Call it before the first reset."""
         dispatcher, buffers, count = self._dispatcher, self.buffers, self._config.count
@@ -179,7 +191,7 @@ class Stepper:
 
     def _change_program(self, program: Program) -> None:
         if (program.state, program.results) != (self.program.state, self.program.results):
-            raise RuntimeError("this friction needs another kernel, but the task has changed since the env was made")
+            raise RuntimeError("the env needs another kernel, but the task has changed since the env was made")
         owned, old = runtime.Allocations(self.device), self._dispatcher
         try:
             dispatcher = Dispatcher(owned, program, compile_kernels(self.device, program), self.buffers, self._config)

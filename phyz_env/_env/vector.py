@@ -174,6 +174,7 @@ class PhyzVectorEnv(VectorEnv[Any, Any, Any], Resumable):
             raise ValueError("rollout needs an autoreset_mode other than disabled")
         if self._core.cameras and self._core.cameras.config.observed:
             raise ValueError("rollout runs an MLP on the state, so it needs observe='state'; use step or step_resident")
+        self._core.make_room()
         collector, normalisation = self._core.rollout_collector(), (observation_mean, observation_std, observation_clip)
         collector.configure(policy, steps, action_std, *normalisation, observation_key, seed, terms)
         self._core.moments.advance()

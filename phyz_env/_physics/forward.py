@@ -20,9 +20,11 @@ from phyz_env._trace.variables import Variables, variable, when
 class ThreadEngine(Engine):
     shaders = ("physics/collision/candidates", "physics/collision/collide", "physics/forward")  # and the narrow phases
 
-    def __init__(self, model: Model, max_contacts: int | None = None, *, joint_actuation: bool = False) -> None:
+    def __init__(
+        self, model: Model, max_contacts: int | None = None, *, least_room: int = 0, joint_actuation: bool = False
+    ) -> None:
         super().__init__(model, joint_actuation=joint_actuation)
-        self.collision = Collision(self.skeleton, max_contacts)
+        self.collision = Collision(self.skeleton, max_contacts, least_room)
         self.solution = self.solver = Solver(self.collision)
         self.integrator = integrator_of(model, Variables)
         self._readings: dict[int, Variables] = {}

@@ -74,7 +74,7 @@ _LOCKSTEP_WORKGROUP, _FREE_WORKGROUP = 256, 32
 @dataclass(frozen=True, kw_only=True)
 class Options:
     max_contacts: int | None = None
-    least_room: int = 0  # for a team's contacts
+    least_room: int = 0  # for contacts
     joint_actuation: bool = False
     clip_actions: bool = False
     action_repeat: int = 1
@@ -277,7 +277,7 @@ class _Stages:
         self.engine = (
             TeamEngine(self._model, joint_actuation=joints)
             if options.team
-            else ThreadEngine(self._model, options.max_contacts, joint_actuation=joints)
+            else ThreadEngine(self._model, options.max_contacts, least_room=options.least_room, joint_actuation=joints)
         )
         self.state.add("low", len(self.engine.skeleton.wide))
         for name, variables in self.engine.extra_state.items():

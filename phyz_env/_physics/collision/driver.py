@@ -34,12 +34,13 @@ _SHAPE_FIELDS = [f"{name}.{axis}" for name in ("centre", "axis", "side") for axi
 class Collision:
     """A model's pairs, and the contacts of the latest evaluation."""
 
-    def __init__(self, skeleton: Skeleton, max_contacts: int | None) -> None:
+    def __init__(self, skeleton: Skeleton, max_contacts: int | None, least_room: int = 0) -> None:
         self.skeleton = skeleton
         self.pairs = pairs = contact_pairs(skeleton)
         self.key_bits = key_bits(pairs)
         self._possible, self._may_drop = possible_contacts(pairs), max_contacts is not None
-        self.capacity = usual_room(skeleton, pairs) if max_contacts is None else min(self._possible, max_contacts)
+        wanted = max(usual_room(skeleton, pairs), least_room) if max_contacts is None else max_contacts
+        self.capacity = min(self._possible, wanted)
         self.contact_index = ContactIndex(pairs, self.capacity)
         self.fields = {
             name: variable("contact_" + name.replace(".", "_"), U32 if name == "key" else F32, self.capacity)

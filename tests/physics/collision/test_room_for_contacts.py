@@ -1,12 +1,14 @@
 """The default room holds the contacts of ordinary scenes, and a world that needs more is stepped again."""
 
+import warnings
+
 import mujoco
 import numpy as np
 import pytest
 from env.lockstep import assert_matches
 
-from phyz_env import PhyzVectorEnv
-from phyz_env._env import roomy
+from phyz_env import PhyzVectorEnv, Policy
+from phyz_env._env import roomy, stepper
 from phyz_env._env.vector import core_of
 from phyz_env._gpu.errors import OutOfMemoryError
 from phyz_env._physics.collision import driver
@@ -101,6 +103,29 @@ def test_a_world_may_outgrow_its_room_in_any_repeat_of_an_action(monkeypatch, la
         assert_matches(ours, expected, 1e-4)
         touches |= set(ours[1] // 100)
     assert touches == {0, 1, 2, 3, 4}
+
+
+@pytest.mark.parametrize("layout", ["free", pytest.param("team", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("resident", [True, False])
+def test_the_room_grows_once_a_wait_has_shown_that_it_ran_out(monkeypatch, layout, resident):
+    def overflows():
+        envs.world_state.upload(q=[[0, 0, 0.299, 1, 0, 0, 0]], v=np.zeros((1, 6)), worlds=[1])
+        if not resident:
+            return envs.rollout(Policy([np.zeros((6, 13))], [np.zeros(6)]), 1).diverged[0].tolist()
+        envs.step_resident()
+        return (envs.resident.info["diverged"].numpy() != 0).tolist()
+
+    monkeypatch.setattr(driver, "usual_room", lambda *_: 1)
+    monkeypatch.setattr(kernel, "_usual_room", lambda *_: 1)
+    monkeypatch.setattr(stepper, "_programs", {})
+    envs = PhyzVectorEnv(Pushed.xml_file, 2, layout=layout, actuation="joints", autoreset_mode="SameStep")
+    envs.reset(seed=0)
+    for room in (1, 2):
+        with pytest.warns(RuntimeWarning, match=f"max_contacts above {room}"):
+            assert overflows() == [False, True]
+    with warnings.catch_warnings(action="error"):
+        assert overflows() == overflows() == [False, False]
+    assert (core_of(envs).buffers.program.max_contacts, envs.layout) == (4, layout)
 
 
 def test_without_memory_for_more_it_ends_and_says_why(monkeypatch):
