@@ -77,10 +77,15 @@ fn polished(a: Solid, b: Solid, on_a: Feature, on_b: Feature, rough: Meeting) ->
     var normal = rough.normal;
     var found = Probe();
     var allowed = 0.0;
+    var rough_overlap = 0.0;
+    // Points are measured from b's centre. If b is small, they are far smaller than the terms that give one of a.
+    let rounding = select(0.0, 4e-7 * largest(abs(a.centre)), a.kind <= CYLINDER && (is_curved(a) || is_curved(b)));
     let steps = select(2u, 2u + POLISHING_STEPS, !is_pinned && (is_curved(a) || is_curved(b)));
     for (var k = 0u; k < steps; k++) {
         if k == 1u {
-            allowed = found.overlap + found.tolerance;
+            // Newton's normal is some roundings out, which a long face beside the feature turns into overlap.
+            rough_overlap = found.overlap;
+            allowed = found.overlap + found.tolerance * select(1.0, 8.0, steps > 2u) + rounding;
             normal = select(direction_of(normal - edge * dot(edge, normal)), pinned * sign(dot(pinned, normal)), is_pinned);
         } else if k > 1u {
             let u = select(narrow_tangent(normal), cross(normal, edge), has_edge);
@@ -90,7 +95,10 @@ fn polished(a: Solid, b: Solid, on_a: Feature, on_b: Feature, rough: Meeting) ->
             let uu = dot(u, rate_u) - found.overlap;
             let uv = select(dot(u, rate_v), 0.0, has_edge);
             let vv = select(dot(v, rate_v) - found.overlap, 1.0, has_edge);
-            let slope = vec2f(dot(u, found.difference.xyz), select(dot(v, found.difference.xyz), 0.0, has_edge));
+            // A hull keeps its point. Where the normal ends up on one of its faces, the probe may jump to any corner of that.
+            let point_b = select(on_b.point, found.on_a.xyz - found.difference.xyz, is_curved(b));
+            let difference = select(on_a.point, found.on_a.xyz, is_curved(a)) - point_b;
+            let slope = vec2f(dot(u, difference), select(dot(v, difference), 0.0, has_edge));
             let determinant = uu * vv - uv * uv;
             if uu <= 0.0 || determinant <= 1e-20 {
                 break;
@@ -104,7 +112,8 @@ fn polished(a: Solid, b: Solid, on_a: Feature, on_b: Feature, rough: Meeting) ->
         return rough;
     }
 
-    let half_gap = normal * (-0.5 * found.overlap);
+    let overlap = select(found.overlap, min(found.overlap, rough_overlap), steps > 2u);
+    let half_gap = normal * (-0.5 * overlap);
     let from_a = select(on_a.point, found.on_a.xyz, is_curved(a)) + half_gap;
     let from_b = select(on_b.point, found.on_a.xyz - found.difference.xyz, is_curved(b)) - half_gap;
     let a_is_point = on_a.count == 1u && (a.kind != CYLINDER || all(flat_a == vec3f()));
@@ -117,7 +126,7 @@ fn polished(a: Solid, b: Solid, on_a: Feature, on_b: Feature, rough: Meeting) ->
     } else if crossed {
         position = from_a + on_a.edge * (dot(cross(from_b - from_a, on_b.edge), across) / dot(across, across));
     }
-    return Meeting(position, -found.overlap, normal);
+    return Meeting(position, -overlap, normal);
 }
 
 // The faces at a feature. Those of a hull's vertex are in the table, and the others here.

@@ -39,6 +39,10 @@ GEOMS = {
     "sphere": 'size="0.03"',
     "capsule": 'type="capsule" size="0.02 0.07"',
     "ellipsoid": 'type="ellipsoid" size="0.03 0.05 0.08"',
+    "torso": 'type="ellipsoid" size="0.2 0.09 0.11"',
+    "tooth": 'type="ellipsoid" size="0.004 0.006 0.007"',
+    "chip": 'type="box" size="0.004 0.006 0.007"',
+    "pole": 'type="capsule" size="0.01 0.3"',
     "cylinder": 'type="cylinder" size="0.05 0.04"',
     "post": 'type="cylinder" size="0.03 0.09"',
     "box": 'type="box" size="0.04 0.06 0.05"',
@@ -177,6 +181,22 @@ FLAT_PAIRS = [pair for pair in PAIRS if not {"sphere", "ellipsoid", "pebble"} & 
 @pytest.mark.parametrize(("a", "b"), PAIRS)
 def test_any_pose(a, b, margin, deepest):
     assert_agree(in_any_pose(a, b, margin, deepest))
+
+
+@pytest.mark.parametrize(("a", "b"), [("torso", "tooth"), ("torso", "chip"), ("pole", "tooth")])
+def test_a_small_shape_on_a_large_one(a, b):
+    assert_agree(in_any_pose(a, b, 0.0, 0.002))
+
+
+def test_a_rim_that_meets_a_face_exactly_at_its_edge():
+    """As where a leg's joint lies in the plane of the trunk's end."""
+    rng, scene = np.random.default_rng(0), Scene("cylinder", "slab")
+    for _ in range(POSES):
+        lean, frame = Rotation.from_euler("x", rng.uniform(0.3, 1.2)), anyhow(rng)
+        reach = abs(lean.inv().apply([[0, 0.05, 0], [0, 0, 0.04]])[:, 2]).sum()
+        scene.place(frame, lean.apply([0.3, 0, rng.uniform(0.001, 0.008) - reach - 0.02]), lean)
+        scene.record()
+    assert_agree(scene)
 
 
 @pytest.mark.parametrize("margin", [0.0, 0.002])
