@@ -124,6 +124,7 @@ def test_render(capsys):
 
 
 @pytest.mark.xdist_group("Ant-v5")
+@pytest.mark.slow
 def test_compute(capsys):
     assert main(["compute", "world_state", "rollout", "--quick"]) == 0
     out = capsys.readouterr().out

@@ -29,6 +29,7 @@ def test_random_and_saturated_actions():
     assert not changes[3:].any()
 
 
+@pytest.mark.slow
 def test_trained_actions_are_the_policys():
     run = soaking("trained", "HalfCheetah-v5")
     run.run(3)

@@ -35,6 +35,7 @@ def test_rings(nodes, which):
     np.testing.assert_allclose(got.values, exact[-3:] if which == "largest" else exact[:3], atol=4e-4)
 
 
+@pytest.mark.slow
 def test_a_ring_of_256_converges_within_the_default_iterations():
     got = Sheaf(256, 1, ring(256)).spectrum(2, "smallest")
     assert got.converged

@@ -12,7 +12,7 @@ from phyz_env._tasks import SUITE_TASKS
 from phyz_env._verify.compare import MEDIAN_BOUND, Row, state_errors
 from phyz_env._verify.reference import converge
 
-SAMPLE = ("cartpole-swingup-v0", "finger-turn_hard-v0", "hopper-hop-v0", "reacher-hard-v0")
+SAMPLE = ("cartpole-swingup-v0", "hopper-hop-v0", "reacher-hard-v0")
 ON_THE_ADAPTER = [pytest.param(name, marks=[] if name in SAMPLE else pytest.mark.slow) for name in SUITE_TASKS]
 # The dog's tasks differ only in a speed, and its model is slow to load.
 ON_MUJOCO = [

@@ -40,7 +40,7 @@ def test_every_model_is_listed_here():
     assert sorted(FEATURES) == sorted(path.stem for path in MODELS.glob("*.xml"))
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.slow] * (x == "quadruped")) for x in BUILT_IN])
 def test_built_in_model(name):
     assert_within_bounds(verify(name, None, states=500, per_kind=PER_KIND, frame_skip=4), kinds(BUILT_IN[name]))
 
@@ -119,6 +119,7 @@ def test_hard_case(name, tmp_path):
     assert_within_bounds(report, report.kinds)
 
 
+@pytest.mark.slow
 def test_66_degrees_of_freedom_with_132_contacts(tmp_path):
     """Two rings of beads lie on the floor, beside nine bodies that touch nothing."""
     beads = f'<replicate count="66" euler="0 0 {360 / 66}"><geom size="0.03" pos="0.4 0 0"/></replicate>'

@@ -115,7 +115,10 @@ def test_episodes_have_the_same_mean_return_and_length(task):
         assert abs(ours.mean() - theirs.mean()) <= 4 * sampling_error + rounding
 
 
-@each_task
+@pytest.mark.parametrize(
+    "task",
+    [pytest.param(x, marks=[pytest.mark.xdist_group(x), *[pytest.mark.slow] * (x == "Humanoid-v5")]) for x in KINDS],
+)
 @pytest.mark.filterwarnings("ignore:.*settotalmass")
 def test_every_keyword_changed(task, tmp_path):
     defaults = gymnasium_defaults(task)

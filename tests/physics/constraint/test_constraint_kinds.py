@@ -98,6 +98,7 @@ def test_stiff_pyramids_between_links():
     assert_within_bounds(report, {"capsule-capsule contact", "hinge limit"})
 
 
+@pytest.mark.slow
 def test_stiff_cones_between_links():
     """Conjugate gradients that stop at a share of their first error leave ten times as much here."""
     report = verify(text_of("fingers", STIFF_CONES), None, states=100, per_kind=2000)

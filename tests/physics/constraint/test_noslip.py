@@ -82,7 +82,8 @@ def test_the_forces_that_a_task_reads_are_those_after_the_last_sweep():
     assert min(np.median(errors[1]), np.median(errors[3])) > 1e-4
 
 
-@pytest.mark.parametrize(("cone", "wide"), [("pyramidal", False), pytest.param("elliptic", True, marks=slow)])
+@pytest.mark.parametrize(("cone", "wide"), [("pyramidal", False), ("elliptic", True)])
+@pytest.mark.slow
 def test_beside_adhesion_capstan_friction_and_the_implicit_integrator(cone, wide, monkeypatch):
     m = mujoco.MjModel.from_xml_string(f"""
     <mujoco>

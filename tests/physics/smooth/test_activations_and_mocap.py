@@ -41,6 +41,7 @@ def assert_within_bounds(errors):
     assert np.percentile(errors, 99) <= 1e-3
 
 
+@pytest.mark.slow
 def test_every_smooth_feature_in_float32():
     envs, rng = PhyzVectorEnv(PUPPET, 200, frame_skip=FRAME_SKIP), np.random.default_rng(0)
     envs.reset()
