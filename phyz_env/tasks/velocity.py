@@ -63,7 +63,7 @@ class FollowVelocity(Task):
             raise ValueError("a subclass must give base_body, and foot_geoms or foot_bodies")
         if len(self.gait_phases) not in (0, feet):
             raise ValueError(f"gait_phases must be empty or have one entry for each of the {feet} feet")
-        return {"command": 3, "last_action": model.nu, "air_time": feet}
+        return {"command": 3, "last_action": model.nu, "air_time": feet} | ({"drift": ()} if self.gait_phases else {})
 
     def reset(self, world: World) -> None:
         half_heading = world.random.uniform(-np.pi, np.pi) / 2
@@ -86,6 +86,7 @@ class FollowVelocity(Task):
         terms = {
             "track_speed": np.exp(-np.sum(error[:2] ** 2) / 0.25),
             "track_closely": np.exp(-np.sum(error[:2] ** 2) / 0.04),
+            "speed_error": np.linalg.norm(error[:2]),
             "track_turn": np.exp(-(error[2] ** 2) / 0.25),
             "pose": np.exp(-np.sum(np.asarray(self.pose_weights) * self._angles(world) ** 2)),
             "air_time": moving * np.sum(down * (air_time > 0) * (np.minimum(air_time, 0.4) - 0.15)),
@@ -105,6 +106,7 @@ class FollowVelocity(Task):
             lifts = (feet[:, 2] - self._ground(world, feet[:, :2]) - low) / (high - low)
             terms["gait"] = np.mean(down == (swing < 0.01))
             terms["clearance"] = np.mean(np.maximum(swing - lifts, 0) ** 2)
+            terms["track_mean_turn"] = np.exp(-(self._drift(world) ** 2) / 0.15)
         if unknown := self.term_weights.keys() - terms.keys():
             raise ValueError(f"term_weights has {min(unknown)!r}, but the terms are {', '.join(terms)}")
         return {name: weight * terms[name] for name, weight in self.term_weights.items()}
@@ -120,17 +122,20 @@ class FollowVelocity(Task):
         memory = world.memory
         memory["last_action"] = world.action
         memory["air_time"] = np.where(self._feet_down(world), 0, memory["air_time"] + world.dt)
+        if self.gait_phases:
+            memory["drift"] = self._drift(world)
         due = world.random.uniform() < world.dt / self.command_seconds
         memory["command"] = np.where(due, self._new_command(world), memory["command"])
 
     def observe(self, world: World) -> dict[str, Any]:
         senses, known = self._senses(world), [world.memory["last_action"], world.memory["command"]]
+        hidden = [world.qpos[2] - self._ground(world, world.qpos[:2]), self._feet_down(world), world.memory["air_time"]]
         if self.gait_phases:
+            hidden += [world.memory["drift"]]
             angle, moving = 2 * np.pi * self._phases(world)[0], np.any(world.memory["command"] != 0)
-            known += [moving * np.stack([np.sin(angle), np.cos(angle)])]
+            known += [np.sin(angle), np.cos(angle), moving]
         bounds = np.repeat(_NOISE, [3, 3, 3, world.model.nq - 7, world.model.nv - 6])
         noise = world.random.uniform(-bounds, bounds) * self.noise_scale
-        hidden = [world.qpos[2] - self._ground(world, world.qpos[:2]), self._feet_down(world), world.memory["air_time"]]
         return {"actor": [senses + noise, known], "critic": [senses, known, hidden]}
 
     def _controls(self, world: World, angles: Any) -> Any:
@@ -154,6 +159,11 @@ class FollowVelocity(Task):
 
     def _velocity(self, world: World) -> Any:
         return self._senses(world)[[0, 1, 5]]
+
+    def _drift(self, world: World) -> Any:
+        """The error in the rate of turn, averaged over about a step, since a biped's hips swing with each one."""
+        drift, error = world.memory["drift"], self._velocity(world)[2] - world.memory["command"][2]
+        return drift + np.minimum(3 * world.dt / self.gait_seconds, 1) * (error - drift)
 
     def _phases(self, world: World) -> Any:
         """The periods since each foot was last due to lift."""

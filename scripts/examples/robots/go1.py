@@ -24,10 +24,10 @@ def go1() -> Any:
     for leg in LEGS:
         spec.geom(leg).condim, spec.geom(leg).solimp[:3] = 3, (0.9, 0.95, 0.023)
     # The feet collide, with the lower capsule of each thigh and calf, and the trunk's box.
-    kept = [spec.body("trunk").geoms[1], *(spec.body(f"{leg}_thigh").geoms[3] for leg in LEGS)]
-    kept += [spec.body(f"{leg}_calf").geoms[k] for leg in LEGS for k in (2, 3)]
+    trunk = next(geom for geom in spec.body("trunk").geoms if geom.type == mujoco.mjtGeom.mjGEOM_BOX)
     for geom in spec.geoms:
-        geom.contype, geom.conaffinity, geom.margin = geom in kept, geom.name == "floor", 0
+        geom.contype = geom is trunk or geom.classname.name in ("thigh3", "calf2", "foot")
+        geom.conaffinity, geom.margin = geom.name == "floor", 0
     return spec
 
 
@@ -44,11 +44,9 @@ class Go1Flat(FollowVelocity):
     gait_seconds = 0.5
     swing_heights = (0.023, 0.1)
     term_weights = {
-        **FollowVelocity.term_weights,
-        "air_time": 0.0,
-        "track_closely": 0.5,
-        "gait": 0.5,
-        "clearance": -1.5,
+        **{"track_speed": 1.5, "track_closely": 0.5, "track_turn": 0.75, "pose": 0.3, "gait": 0.5, "clearance": -1.5},
+        **{"bounce": -0.5, "sway": -0.05, "tilt": -5.0, "slip": -0.1, "torque": -1e-4, "action_rate": -0.02},
+        **{"fidget": -0.01, "kneel": -0.5, "alive": 0.75},
     }
     train_settings = {**FollowVelocity.train_settings, "std": 0.35, "final_std": 0.12}
     action_scale = 0.8
@@ -58,8 +56,8 @@ class Go1Rough(FollowVelocityOnTerrain, Go1Flat):
     terrain = tiled_terrain(["stairs_up", "stairs", "stairs_up", "rough", "slope_up"], 7, border=8, **TILES)
     xml_file = terrain.add_to(go1())
     swing_heights = (0.023, 0.13)
-    term_weights = {**Go1Flat.term_weights, "tilt": -1.0, "gait": 0.3, "clearance": -1.0}
-    train_settings = {**Go1Flat.train_settings, "gamma": 0.98, "std": 0.4, "final_std": 0.15, "seconds": 280}
+    term_weights = {**Go1Flat.term_weights, "tilt": -2.0, "gait": 0.75, "speed_error": -0.75, "alive": 1.5}
+    train_settings = {**Go1Flat.train_settings, "gamma": 0.98, "seconds": 280}
 
 
 class Go1Stairs(Go1Rough):
