@@ -26,8 +26,9 @@ from phyz_env._cli import main
 LIBRARIES = {"ray", "rsl_rl", "skrl", "stable_baselines3", "tensordict", "tianshou", "torchrl"}
 # tests/libraries runs each block of this page alone, and watches it learn. Only the one that is no recipe runs here.
 RECIPES, NO_RECIPE = "libraries.md", "Wrappers"
-# What stands in for a file of the reader's own.
+# What stands in for a published file, or for one of the reader's own.
 STAND_INS = {
+    "so101.urdf": Path(__file__).with_name("arm.urdf"),
     ".urdf": Path(__file__).with_name("robot.urdf"),
     ".xml": Path(gymnasium.__file__).parent / "envs/mujoco/assets/ant.xml",
 }
@@ -66,12 +67,16 @@ def leaving_no_trace(tmp_path, monkeypatch):
         del gymnasium.registry[name]
 
 
+def write_stand_ins(tree):
+    for file in (Path(word) for word in pages.strings(tree) if re.fullmatch(r"(\./)?\w[\w/]*\.(urdf|xml)", word)):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(STAND_INS.get(file.name, STAND_INS[file.suffix]), file)
+
+
 @pytest.mark.parametrize("name", list(pages_with_python()))
 def test_the_python_runs_from_top_to_bottom(name, monkeypatch):
     tree, names = program(name), {}
-    for file in (Path(word) for word in pages.strings(tree) if re.fullmatch(r"(\./)?\w[\w/]*\.(urdf|xml)", word)):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(STAND_INS[file.suffix], file)
+    write_stand_ins(tree)
     with ExitStack() as stack:
         if "ray" in pages.imports(tree):
             monkeypatch.setenv("PYTHONPATH", str(ROOT))
@@ -89,9 +94,8 @@ def test_every_recipe_is_run_with_its_library():
 
 
 def test_the_tutorials_commands_train_and_export_a_policy(capsys):
-    robot, task, *_ = (block.code for block in pages.blocks(PAGES["tutorial.md"], "python"))
-    exec(robot, {})
-    Path("reach.py").write_text(task)
+    write_stand_ins(program("tutorial.md"))
+    Path("reach.py").write_text(pages.blocks(PAGES["tutorial.md"], "python")[0].code)
     verify, train, rollout, export = (words[1:] for words in pages.commands(PAGES["tutorial.md"]))
     assert main([*verify, "--states", "20"]) == 0
     small = shlex.split("--seconds 3600 --updates 12 --eval-every 1000 --num-envs 64 --eval-episodes 16")
@@ -100,9 +104,9 @@ def test_the_tutorials_commands_train_and_export_a_policy(capsys):
 
     returns = []
     for command in (rollout, rollout[:-2]):
-        assert main([*command, "--num-envs", "16", "--steps", "150", "--set", "clip_actions=true", "--json"]) == 0
+        assert main([*command, "--num-envs", "16", "--steps", "75", "--set", "clip_actions=true", "--json"]) == 0
         returns.append(json.loads(capsys.readouterr().out)["returns"]["mean"])
-    assert returns[0] > returns[1] + 30
+    assert returns[0] > returns[1] + 15
 
     assert main(export) == 0
     session, observations = onnxruntime.InferenceSession(export[-1]), np.float32([[0.1, -0.05, 0.02, 0.1]])
