@@ -50,6 +50,7 @@ class LiftObject(Task):
         world.ctrl[:-1] = world.qpos[self._arm(world)]
         pose = world.joint(int(world.model.body(self.object_body).jntadr[0])).qpos
         pose[:2] = world.random.uniform(self.object_low, self.object_high)
+        pose[2] += 0.001  # If it just touched the ground, rounding would decide whether it has a contact.
         pose[3:] = quat_mul(quat_from_euler(0, 0, world.random.uniform(-np.pi, np.pi)), pose[3:])
         world.memory["target"] = world.random.uniform(self.target_low, self.target_high)
         if self.marker_body:
