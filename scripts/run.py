@@ -26,6 +26,8 @@ STAMP = VENV / "phyz-env.json"
 
 OLDEST_PYTHON = (3, 11)
 EXTRAS = {"test": "test", "verify": "verify", "--video": "video", "--install": "driver"}
+# The tests need it, but not its dependency labmaze, which has no wheels for Python 3.13 or later.
+DM_CONTROL = "dm-control>=1.0.54"
 NO_ADAPTER = 3
 # OpenGL does not count, since nothing picks it unasked.
 PROBE = f"""
@@ -81,8 +83,11 @@ def install_project(extras: "list[str]") -> None:
     create_venv()
     target = f".[{','.join(extras)}]" if extras else "."
     say(f"installing {target} into {VENV}")
-    if not succeeds(PYTHON, "-m", "pip", "install", "--disable-pip-version-check", "--editable", target):
+    pip = (PYTHON, "-m", "pip", "install", "--disable-pip-version-check")
+    if not succeeds(*pip, "--editable", target):
         sys.exit("run.py: pip could not install the project; its message is above")
+    if {"test", "dev"}.intersection(extras) and not succeeds(*pip, "--no-deps", DM_CONTROL):
+        sys.exit("run.py: pip could not install dm-control; its message is above")
     STAMP.write_text(json.dumps({"project": project, "extras": sorted({*extras, *(present or ())})}))
 
 

@@ -33,7 +33,8 @@ class SuiteTask(Task):
         """Only dm_control's files are used. To import it would look for OpenGL, which a server may lack."""
         if (package := find_spec("dm_control")) is None or package.origin is None:
             raise ImportError(
-                f"{self.id} reads its model from dm-control: install phyz-env with its extra [dm-control]"
+                f"{self.id} reads its model from dm-control: install phyz-env with its extra [dm-control], "
+                "or run pip install --no-deps dm-control"
             )
         with mujoco_warnings():  # They are of deprecations in files that the user cannot mend.
             spec = mujoco.MjSpec.from_file(str(Path(package.origin).parent / "suite" / f"{self.domain}.xml"))
