@@ -73,6 +73,8 @@ ROPE = """<mujoco><worldbody>
 </spatial></tendon></mujoco>"""
 NO_SLIP = ROPE.replace(' capstan="0.3"', "").replace("<mujoco>", '<mujoco><option noslip_iterations="2"/>')
 
+ECCENTRIC = '<mujoco><worldbody><body><freejoint/><geom size="0.1" pos="3 0 0"/></body></worldbody></mujoco>'
+
 STICKY = """<mujoco><option integrator="implicit"/><worldbody><geom name="floor" type="plane" size="0 0 1"/>
     <body name="pad" pos="0 0 1"><freejoint/><geom name="pad" type="box" size=".1 .1 .1" gap="0.01"/></body>
     <body pos="0 0 2"><joint/><geom name="egg" type="ellipsoid" size=".1 .2 .1"/></body>
@@ -160,6 +162,7 @@ def use_variants(device: Device) -> None:
         use_env(device, EVERY_SHAPE.replace('<geom type="hfield" hfield="hills"/>', ""), layout=layout)
     use_env(device, ROPE)
     use_env(device, NO_SLIP)
+    use_env(device, ECCENTRIC)
     use_env(device, task=Sensing)
     use_env(device, EVERY_SHAPE, observe=["rgb", "depth"], width=8, height=8, shadows=True, autoreset_mode="SameStep")
     use_env(device, "pendulum", observe="segmentation", width=8, height=8)
