@@ -50,7 +50,7 @@ def test_only_many_worlds_on_a_gpu_leave_the_layout_to_the_model(monkeypatch):
     config = phyz_env.make_vec("Hopper-v5")._core.config
 
     def lockstep(count, software):
-        device = SimpleNamespace(info=SimpleNamespace(is_software=software))
+        device = SimpleNamespace(_wgpu=SimpleNamespace(features=()), info=SimpleNamespace(is_software=software))
         return engines.options_for(replace(config, count=count), device, {}).lockstep
 
     assert [lockstep(count, False) for count in (1, 4097, 6144, 6145)] == [False, False, False, None]
