@@ -14,7 +14,7 @@ from phyz_env._checks import as_float32, checked_value, whole_number
 from phyz_env._gpu.tensor import Tensor
 from phyz_env._load.edits import ModelEdits
 
-_MOST_REPEATS = 100
+MAX_ACTION_REPEAT = 100
 MAX_FRAME_SKIP = 1000
 
 # Gymnasium's keywords for rendering, with their defaults.
@@ -70,16 +70,10 @@ def _checked_gains(gains: Any) -> tuple[tuple[float, ...], tuple[float, ...]]:
     raise ValueError(f"servo_gains must be (kp, kd), each a number of at least 0 or a list of them, got {gains!r}")
 
 
-def checked_action_repeat(count: Any) -> int:
-    if whole_number(count, "action_repeat", 1) > _MOST_REPEATS:
-        raise ValueError(f"action_repeat must be at most {_MOST_REPEATS}, got {count}")
+def checked_count(count: Any, name: str, most: int) -> int:
+    if whole_number(count, name, 1) > most:
+        raise ValueError(f"{name} must be at most {most}, got {count}")
     return operator.index(count)
-
-
-def checked_frame_skip(frame_skip: Any) -> int:
-    if whole_number(frame_skip, "frame_skip", 1) > MAX_FRAME_SKIP:
-        raise ValueError(f"frame_skip must be at most {MAX_FRAME_SKIP}, got {frame_skip}")
-    return operator.index(frame_skip)
 
 
 def checked_time_limit(steps: Any, default: int | None) -> int | None:

@@ -91,8 +91,9 @@ def checked_config(named: Mapping[str, Any], others: Mapping[str, Any]) -> EnvCo
 
     count = whole_number(named["num_envs"], "num_envs", 1)
     autoreset = arguments.checked_autoreset(named["autoreset_mode"])
-    frame_skip = arguments.checked_frame_skip(task.frame_skip if named["frame_skip"] is None else named["frame_skip"])
-    action_repeat = arguments.checked_action_repeat(named["action_repeat"])
+    frame_skip = task.frame_skip if named["frame_skip"] is None else named["frame_skip"]
+    frame_skip = arguments.checked_count(frame_skip, "frame_skip", arguments.MAX_FRAME_SKIP)
+    action_repeat = arguments.checked_count(named["action_repeat"], "action_repeat", arguments.MAX_ACTION_REPEAT)
     time_limit = arguments.checked_time_limit(named["max_episode_steps"], task.max_episode_steps)
     dtype = arguments.checked_dtype(named["dtype"])
     clip_actions = checked_value("clip_actions", named["clip_actions"], False)

@@ -19,6 +19,7 @@ from phyz_env._physics.collision.pairs import colliding_geoms
 from phyz_env._physics.model import ELLIPTIC, SITE_WRAP, Model
 from phyz_env._physics.precision import (
     ECCENTRIC,
+    Eccentricity,
     LeastFriction,
     Stiffness,
     eccentricity,
@@ -73,42 +74,43 @@ class _Work(NamedTuple):
         return self.dofs > 48 or self.solid_pairs > 128 or self.contacts_between_trees > 256 or self.wraps > 16
 
 
-class _Stiffest(NamedTuple):
+class _Demands(NamedTuple):
     rows: list[Stiffness]
     is_levered: bool
+    eccentric: Eccentricity
 
     @classmethod
-    def of(cls, m: Model, least: LeastFriction) -> "_Stiffest":
-        return cls(stiffest_rows(m, least), has_levered_contacts(m, colliding_geoms(m)))
+    def of(cls, m: Model, least: LeastFriction) -> "_Demands":
+        return cls(stiffest_rows(m, least), has_levered_contacts(m, colliding_geoms(m)), eccentricity(m))
 
 
 def options_for(config: EnvConfig, device: Device, least: LeastFriction) -> Options:
     layout, model = config.keywords["layout"], config.model
     if layout not in LAYOUTS:
         raise ValueError(f"layout must be 'auto', 'free', 'lockstep' or 'team', got {layout!r}")
-    stiffest = _Stiffest.of(model, least)
-    too_stiff = any(row.value > (_THREAD_PYRAMID if row.in_pyramid else _THREAD_STIFFNESS) for row in stiffest.rows)
+    demands = _Demands.of(model, least)
+    too_stiff = any(row.value > (_THREAD_PYRAMID if row.in_pyramid else _THREAD_STIFFNESS) for row in demands.rows)
     if (
         too_stiff
-        or stiffest.is_levered
-        or eccentricity(model).in_link > (ECCENTRIC if runtime.has_f64(device) else _FLOAT32_ECCENTRICITY)
+        or demands.is_levered
+        or demands.eccentric.in_link > (ECCENTRIC if runtime.has_f64(device) else _FLOAT32_ECCENTRICITY)
         or needs_team(model)
         or layout == "team"
         or (layout == "auto" and prefers_team(model, device, config.count))
     ):
-        return _team_options(config, device, stiffest)
+        return _team_options(config, device, demands)
     by_size = layout == "auto" and config.count > _FEW_WORLDS and not device.info.is_software
     return replace(_shared_options(config, device), lockstep=None if by_size else layout == "lockstep")
 
 
 def team_options(config: EnvConfig, device: Device, least: LeastFriction) -> Options:
     """Whatever `layout` says."""
-    return _team_options(config, device, _Stiffest.of(config.model, least))
+    return _team_options(config, device, _Demands.of(config.model, least))
 
 
-def _team_options(config: EnvConfig, device: Device, stiffest: _Stiffest) -> Options:
+def _team_options(config: EnvConfig, device: Device, demands: _Demands) -> Options:
     """Refuses a model that needs more precision than the adapter has."""
-    model, rows = config.model, stiffest.rows
+    model, rows, eccentric = config.model, demands.rows, demands.eccentric
     condition, has_f64 = inertia_condition(model), runtime.has_f64(device)
     lacking = "" if has_f64 else f" on {device.info}, which has no float64"
     for row in rows:
@@ -117,7 +119,6 @@ def _team_options(config: EnvConfig, device: Device, stiffest: _Stiffest) -> Opt
                 f"{row.where} has a stiffness of {row.value:.2g}, and the most is {most:g}{lacking}. Lower solimp or "
                 f"impratio{', raise the friction, or use condim 1 or elliptic cones' * row.in_pyramid}"
             )
-    eccentric = eccentricity(model)
     if not has_f64 and eccentric.in_link > _FLOAT32_ECCENTRICITY:
         raise UnsupportedModelError(
             f"the mass of {eccentric.where} lies far from its joint, with an eccentricity of {eccentric.in_link:.2g}, "
@@ -129,7 +130,7 @@ def _team_options(config: EnvConfig, device: Device, stiffest: _Stiffest) -> Opt
             f"the mass matrix has a condition number of {condition:.2g}, and the team engine's most is "
             f"{_FLOAT32_CONDITION:g}{lacking}. Give the joints some armature"
         )
-    too_stiff = any(row.value > _TEAM_STIFFNESS for row in rows) or stiffest.is_levered
+    too_stiff = any(row.value > _TEAM_STIFFNESS for row in rows) or demands.is_levered
     condition *= max(1.0, int(model.compiled.tree_dofnum.max()) / _CONDITION_DOFS)
     wide = has_f64 and (condition > _TEAM_CONDITION or too_stiff or eccentric.in_world > ECCENTRIC)
     return replace(_shared_options(config, device), team=team_shape(model, device, wide))

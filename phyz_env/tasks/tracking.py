@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from phyz_env.tasks import Task, World, quat_error, quat_inv, quat_rotate, quat_to_mat
+from phyz_env.tasks.velocity import FollowVelocity
 
 __all__ = ["TrackMotion"]
 
@@ -37,12 +37,7 @@ class TrackMotion(Task):
     most_drop: float = 0.25  # The episode ends if the base is so many metres from the clip's height,
     most_turn: float = 0.8  # or so many radians from its orientation.
 
-    def action_space(self, model: Any) -> Any:
-        if model.nq != model.nu + 7 or list(model.actuator_trnid[:, 0]) != list(range(1, model.njnt)):
-            raise ValueError("the model must have a free joint, and then hinges with an actuator each, in their order")
-        if not (model.actuator_biasprm[:, 1] < 0).all():
-            raise ValueError('the actuators must be position servos, such as those of actuation="servos"')
-        return Box(-1, 1, (model.nu,))
+    action_space: Any = FollowVelocity.action_space
 
     def memory(self, model: Any) -> Any:
         return {"start": (), "last_action": model.nu}
