@@ -51,7 +51,7 @@ def visited_states(m, count, every, rng=None):
 
 
 def assert_states_step_alike(m, states, envs=None, **keywords):
-    """Takes one step from each state, without controls, and gives the layout that did so."""
+    """Takes one env step from each state, without controls, and gives the layout that did so."""
     if envs is None:
         envs = PhyzVectorEnv(m, len(states), **keywords)
         envs.reset(seed=0)
@@ -63,7 +63,7 @@ def assert_states_step_alike(m, states, envs=None, **keywords):
     for state in states:
         mujoco.mj_resetData(m, d)
         d.qpos, d.qvel = np.split(state, [m.nq])
-        mujoco.mj_step(m, d)
+        mujoco.mj_step(m, d, envs.frame_skip)
         theirs.append(np.r_[d.qpos, d.qvel])
     errors = abs(ours - theirs) / (1 + np.abs(theirs) * (np.arange(m.nq + m.nv) >= m.nq))
     median, tail = np.percentile(errors.max(axis=1), [50, 99])

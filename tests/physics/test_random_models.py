@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 from physics.internals import FloatWorld, floats
-from physics.parity import sample
+from physics.parity import assert_states_step_alike, sample, visited_states
 
 from phyz_env._verify.compare import verify
 
@@ -17,7 +17,7 @@ def enrich(spec, rng):
     spec.option.impratio = rng.choice([1.0, 10.0])
     for geom in spec.geoms:
         geom.condim, geom.priority, geom.friction[1:] = rng.choice([1, 3, 4, 6]), rng.integers(2), [0.02, 0.01]
-    for k, body in enumerate(spec.bodies[1:]):
+    for k, body in enumerate(body for body in spec.bodies[1:] if not body.mocap):
         body.name, body.gravcomp = f"body{k}", rng.choice([0.0, 0.7])
         body.geoms[0].type = rng.choice([2, 3, 4, 5, 6])
         if not body.joints:
@@ -31,7 +31,7 @@ def enrich(spec, rng):
         spec.add_equality(type=rng.integers(2), objtype=mujoco.mjtObj.mjOBJ_BODY, name1="body4")
 
 
-def random_model(seed, folder, rich=False):
+def random_model(seed, folder, rich=False, on_mocap=False):
     """Values are as often aligned or zero as not, since the link frames and the tracer treat those apart."""
     rng, spec = np.random.default_rng(seed), mujoco.MjSpec()
 
@@ -56,6 +56,8 @@ def random_model(seed, folder, rich=False):
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], pos=[0, 0, -0.5], **surface())
 
     bodies, joints = [spec.worldbody], []
+    if on_mocap:
+        bodies.append(spec.worldbody.add_body(mocap=True, **pose(0.3)))
     for k in range(5):
         parent = bodies[-1] if rng.random() < 0.5 else bodies[rng.integers(len(bodies))]
         bodies.append(body := parent.add_body(**pose(0.3)))
@@ -115,3 +117,15 @@ def test_on_the_adapter(seed, tmp_path):
     report = verify(str(random_model(seed, tmp_path)), None, states=300, per_kind=200, frame_skip=2)
     print(report)
     assert report.passed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 124))
+def test_substeps_of_a_team(seed, tmp_path):
+    """Half of the models hang from a mocap body, and a third are stiff enough for float64."""
+    m = mujoco.MjModel.from_xml_path(str(random_model(seed, tmp_path, rich=seed % 4 > 1, on_mocap=seed % 2)))
+    if seed % 3 == 0:
+        m.opt.impratio, m.geom_solimp[:, :2] = 100, 0.999
+    m.opt.ccd_tolerance, rng = 1e-12, np.random.default_rng(seed)
+    states = np.concatenate([visited_states(m, 30, 7, rng)[0] for _ in range(10)])
+    assert_states_step_alike(m, states, frame_skip=3, layout="team")

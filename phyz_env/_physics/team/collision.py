@@ -13,6 +13,7 @@ from phyz_env._physics.collision.mesh import float_words
 from phyz_env._physics.collision.narrowphase import CONVEX, TERRAIN, NarrowPhases, add_shapes
 from phyz_env._physics.collision.pairs import Pair, contact_pairs, key_bits
 from phyz_env._physics.smooth.tree import Skeleton
+from phyz_env._physics.team.depth import low_parts
 from phyz_env._physics.team.geom_quads import GEOM_SHIFTS, geom_quads, varied_geoms
 from phyz_env._physics.team.tree import Topology
 from phyz_env._trace.graph import Trace
@@ -65,6 +66,15 @@ class TeamCollision:
             | {"CONVEX_PHASE": CONVEX, "HFIELD_PHASE": TERRAIN}
             | {"HAS_MOVING_PAIRS": any(self._dofs(pair)[0] >= 0 for pair in self.pairs)}
         )
+
+    def add_low_parts(self, trace: Trace) -> dict[str, int]:
+        """Appends what float32 loses of the first four quads of each geom, and gives the constant that says where."""
+        trace.table += [0] * (-len(trace.table) % 4)
+        start = len(trace.table) // 4
+        for geom in self.geoms:
+            for quad in float_words(low_parts(geom_quads(self._in_file, geom)[:4]).astype(float)):
+                trace.table += quad
+        return {"LOW_GEOM_TABLE": start}
 
     def tables(self) -> dict[str, Any]:
         m, topology, pairs = self._model, self._topology, self.pairs

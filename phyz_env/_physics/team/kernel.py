@@ -12,7 +12,6 @@ from phyz_env._assets import shader
 from phyz_env._physics.collision.narrowphase import CONVEX
 from phyz_env._physics.collision.room import possible_contacts, resting_contacts
 from phyz_env._physics.model import IMPLICIT, RK4, Model
-from phyz_env._physics.precision import ECCENTRIC, eccentricity
 from phyz_env._physics.smooth.passive import any_passive
 from phyz_env._physics.team.adhesion import adhesion_tables
 from phyz_env._physics.team.contacts import TeamContacts
@@ -74,17 +73,16 @@ def build_team_kernel(
     has_islands = len(set(engine.topology.dof_root)) > 1
     _add_solver_arrays(memory, m.nv, tiles, shape.lanes)
 
-    centred = shape.wide and eccentricity(m.nominal).in_world > ECCENTRIC
     trace, draft, laws = Trace(), Trace(), Trace()
     passes, made = Passes(trace), list[TeamPasses]()
     with draft.recording():
-        draft.stage(lambda: made.append(TeamPasses(engine, m, memory, passes, centred=centred)))
+        draft.stage(lambda: made.append(TeamPasses(engine, m, memory, passes, wide=shape.wide)))
     rows, contacts = made[0].rows, TeamContacts(m, collision.pairs, collision.signs, epsilon)
     affordable = _CONTACT_BYTES // (16 * contacts.quads)
     noslip = TeamNoslip(m, collision.pairs, rows, contacts, epsilon) if m.noslip_iterations > 0 else None
     tables = engine.topology.tables() | collision.tables() | rows.tables() | (noslip.tables() if noslip else {})
-    capstans = made[0].capstans
-    tables |= made[0].tendon_inertia.tables() | capstans.tables()
+    capstans, exact = made[0].capstans, made[0].exact_poses
+    tables |= made[0].tendon_inertia.tables() | capstans.tables() | (exact.tables() if exact else {})
     tables["fixed_first_tile"] = _first_tiles(engine.topology.dof_root, [*rows.sparse_dofs, *capstans.dofs], tiles)
     paths = engine.topology.paths() if m.integrator == IMPLICIT else []
     tables |= _add_implicit_arrays(memory, paths, len(engine.skeleton.links)) if paths else {}
@@ -149,17 +147,17 @@ def build_team_kernel(
         **capstans.constants,
         **collision.add_to(trace),
     }
-    sizes |= noslip.constants if noslip else {}
+    sizes |= (noslip.constants if noslip else {}) | (collision.add_low_parts(trace) if exact else {})
     names = [
         "env/settings",
         "env/numeric",
         "env/loop_guard",
         *collision.narrow_phases.shaders,
     ]
-    features = {"hfield": has_hfield, "noslip": noslip, "capstan": capstans.tendons, "implicit": paths}
+    features = {"hfield": has_hfield, "noslip": noslip, "capstan": capstans.tendons, "implicit": paths, "depth": exact}
     optional = (name if present else f"no_{name}" for name, present in features.items())
     names += [f"physics/team/{name}" for name in (*_SHADERS, *optional)]
-    names += ["physics/team/adhesion"] * bool(adhesion) + ["physics/team/centred"] * centred
+    names += ["physics/team/adhesion"] * bool(adhesion) + ["physics/team/centred"] * bool(made[0].centred)
     reals = {"EPSILON": epsilon, "TIMESTEP": m.timestep}
     parts = [
         f"alias Real = {real};",

@@ -12,6 +12,7 @@ import numpy as np
 from phyz_env._physics.derivative import damping_matrix, heavily_damped, lone_bodies, lone_body_change, skew_damping
 from phyz_env._physics.integrators import CARRIES, Carry, Point, integrator_of
 from phyz_env._physics.model import BODY_TRANSMISSION, IMPLICIT, IMPLICIT_FAST, TENDON_TRANSMISSION, Model
+from phyz_env._physics.precision import ECCENTRIC, eccentricity
 from phyz_env._physics.smooth.actuation import Actuation
 from phyz_env._physics.smooth.coefficients import joint_armature
 from phyz_env._physics.smooth.delay import HISTORY
@@ -30,6 +31,7 @@ from phyz_env._physics.smooth.tendons import tendon_paths
 from phyz_env._physics.smooth.tree import Skeleton
 from phyz_env._physics.team.adhesion import adhesion_moments
 from phyz_env._physics.team.capstan import TeamCapstans
+from phyz_env._physics.team.depth import ExactPoses
 from phyz_env._physics.team.engine import TeamEngine
 from phyz_env._physics.team.link_terms import CentredLinks, store_terms
 from phyz_env._physics.team.memory import WORDS, Memory, SharedVariables, word_store
@@ -50,9 +52,10 @@ class TeamPasses:
     Attributes:
         has_damping: Whether the integrator needs a solve of its own.
         has_joint_sums: Whether `sum_at_joints` does anything.
+        exact_poses: Only a `wide` team with contacts has them.
     """
 
-    def __init__(self, engine: TeamEngine, m: Model, memory: Memory, passes: Passes, *, centred: bool) -> None:
+    def __init__(self, engine: TeamEngine, m: Model, memory: Memory, passes: Passes, *, wide: bool) -> None:
         self._model, self._memory, self._passes, self._handover = m, memory, passes, engine.handover
         inputs = memory.add("inputs", WORDS, engine.handover.inputs.words)
         self._inputs = {name: SharedVariables(inputs, indices) for name, indices in engine.handover.inputs.items()}
@@ -69,7 +72,10 @@ class TeamPasses:
         adhesion = adhesion_moments(kinematics, engine.collision.pairs, memory)
         self._rates = kinematics.to_links(now.v)
         self._inertias = [unpacked_inertia(data_of(packed_inertia(x))) for x in link_inertias(skeleton)]
-        self._centred = CentredLinks(kinematics, skeleton) if centred else None
+        is_eccentric = wide and eccentricity(m.nominal).in_world > ECCENTRIC
+        self.centred = CentredLinks(kinematics, skeleton) if is_eccentric else None
+        self.exact_poses = ExactPoses(skeleton, base, memory) if wide and engine.collision.pairs else None
+        self._carry = Carry(m, skeleton.wide, lambda name, _: self._inputs[name])
         self._delays, self._stage = engine.delays, pure("present_stage", U32)
         controls = self._delays.arrived(self._inputs["control"].get(), self._inputs[HISTORY].get(), self._stage)
         self._actuation = None if engine.steady_forces else Actuation(kinematics, now.v, controls, now.act)
@@ -155,6 +161,9 @@ class TeamPasses:
         armature, given = self._memory.arrays["armature"], joint_armature(self._model)
         yield from ([armature.store(i, given[i] if i < len(given) else 1.0)] for i in range(armature.length))
         yield from self._kinematics.store_origins()
+        if self.exact_poses:
+            yield from self.exact_poses.store_mocaps()
+            yield from self.exact_poses.store_joints(self._now.q, self._carry.get().q)
 
     def _find_rates(self) -> Iterator[Element]:
         """They are the search direction too, from which the contacts take their velocities."""
@@ -199,8 +208,8 @@ class TeamPasses:
         needed = inertial_forces(kinematics, self._inertias, self._rates)
         kinds = fluid_forces(kinematics, kinematics.motions(self._rates)), applied_forces(kinematics)
         given = (sum(forces, zeros(6)) for forces in zip(*kinds, gravcomp_forces(kinematics), strict=True))
-        if self._centred:
-            yield from self._centred.store_terms(self._rates, given)
+        if self.centred:
+            yield from self.centred.store_terms(self._rates, given)
         else:
             for j, (inertia, bias, force) in enumerate(zip(self._inertias, needed, given, strict=True)):
                 yield store_terms(kinematics, j, inertia, bias - force)
@@ -251,15 +260,17 @@ class TeamPasses:
             block, own = np.ix_(dofs, dofs), data_of(joint_armature(self._model)[dofs])
             armature, damping = np.diag(own) + self.tendon_inertia.matrix[block], self._damping[block]
             a[dofs] = self._qacc[dofs] - lone_body_change(self._inertias[root], armature, damping, self._qacc[dofs])
-        stage = self._stage
-        carry = Carry(self._model, self._kinematics.skeleton.wide, lambda name, _: self._inputs[name])
+        stage, carry = self._stage, self._carry
         step = self._integrator.advance(stage, self._now, carry.get(), self._kinematics.from_links(a), self._actuation)
         is_last = self._integrator.stages == 1 or stage >= 3
-        carry.set(Point(*(where(is_last, *both) for both in zip(step.carry(), carry.get(), strict=True))))
+        lost = step.carry()
+        carry.set(Point(*(where(is_last, *both) for both in zip(lost, carry.get(), strict=True))))
         history = self._inputs[HISTORY].get()
         advanced = self._delays.advanced(self._inputs["control"].get(), history)
         self._inputs[HISTORY].set(where(is_last, advanced, history))
         changed = [self._inputs[name] for name in ("offset", "velocity", "activation", *CARRIES, HISTORY)]
         for variables, values in zip(changed[:3], step.after, strict=True):
             variables.set(values)
-        return ([store] for variables in (*changed, *self._stage_variables) for store in variables.stores)
+        yield from ([store] for variables in (*changed, *self._stage_variables) for store in variables.stores)
+        if self.exact_poses:
+            yield from self.exact_poses.store_joints(step.after.q, lost.q)

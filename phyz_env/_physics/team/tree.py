@@ -1,12 +1,13 @@
 """The tree as a team sees it: tables of links and dofs for smooth.wgsl, and kinematics that read what that found."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from phyz_env._physics.model import SLIDE
 from phyz_env._physics.smooth.kinematics import Kinematics
 from phyz_env._physics.smooth.tree import WORLD, Skeleton
 from phyz_env._physics.spatial import Transform, join
@@ -104,9 +105,9 @@ class TeamKinematics(Kinematics):
             if link.parent == WORLD:
                 self.transforms[j] = Transform(self.poses[j].rotation, self.transforms[j].position)
 
-    def store_origins(self) -> Iterator[Element]:
-        for tree, k in self._trees.items():
-            yield [self._origins.store(k, [*data_of(self._plain.origins[tree]), 0.0])]
+    def store_origins(self, trees: Iterable[int] | None = None) -> Iterator[Element]:
+        for tree in self._trees if trees is None else trees:
+            yield [self._origins.store(self._trees[tree], [*data_of(self._plain.origins[tree]), 0.0])]
 
     def store_transforms(self) -> Iterator[Element]:
         """Each starts with the column along its joint, so that joints along x, y and z have one shape."""
@@ -115,6 +116,8 @@ class TeamKinematics(Kinematics):
             first = link.dofs[0][1] if len(link.dofs) == 1 else 0
             columns = [(first + k) % 3 for k in range(3)]
             yield [self._local_poses.store(3 * j + k, [*local.rotation[:, k], data_of(position)[k]]) for k in columns]
+            if link.type == SLIDE and link.mocap is not None:  # Only such a tree's origin moves within an env step.
+                yield from self.store_origins([j])
 
     def motions(self, rates: Vector) -> dict[int, Vector]:
         """Here and in `unaccelerated`, rates that are not 0 must be the velocity."""

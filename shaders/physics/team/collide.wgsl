@@ -115,7 +115,8 @@ fn load_pair(pair: u32) -> bool {
     let a = word & 1023u;
     let b = (word >> 10u) & 1023u;
     let origin = origins(pair_tree(pair)).xyz;
-    current = Pair(shape_of(a, origin), shape_of(b, origin), pair_margin(pair), (word >> 20u) & 15u);
+    let phase = (word >> 20u) & 15u;
+    current = Pair(shape_of(a, origin), shape_of(b, origin), pair_margin(pair) + clearance(phase), phase);
     if (!HAS_SOLIDS && !HAS_CYLINDERS) || current.narrow_phase < CAPSULE_CYLINDER {
         return true;
     }
@@ -128,11 +129,15 @@ fn load_pair(pair: u32) -> bool {
 fn list_contacts(pair: u32) {
     for (var index = 0u; index < (1u << KEY_BITS); index++) {
         let touch = pair_touch(index);
+        var depth = Real();
         if touch.found {
+            depth = depth_of(pair, touch);
+        }
+        if touch.found && (!EXACT_DEPTH || depth > 0.0) {
             let c = atomicAdd(&found_count, 1u);
             if c < CONTACT_ROOM {
                 set_contact(c, FOUND_POSITION, Quad(Vec(touch.position), Real((pair << KEY_BITS) + index)));
-                set_contact(c, FOUND_NORMAL, Quad(Vec(touch.normal), Real(current.margin - touch.distance)));
+                set_contact(c, FOUND_NORMAL, Quad(Vec(touch.normal), depth));
                 set_contact(c, FOUND_TANGENT, Quad(Vec(touch.tangent), 0.0));
             }
         }

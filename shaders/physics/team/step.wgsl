@@ -87,6 +87,7 @@ fn store_solution() {
 // From positions, velocities and controls to accelerations.
 fn evaluate() {
     transform_joints();
+    place_links_exactly();
     forget_couplings();
     sync();
     place_links();

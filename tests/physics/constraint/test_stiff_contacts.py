@@ -20,15 +20,13 @@ def die(option="", geom=""):
 
 
 def tumbles(m):
-    """States in contact. None has a corner within float32's rounding of the floor, where MuJoCo's step is unstable."""
+    """States in contact."""
     rng, d, kept = np.random.default_rng(0), mujoco.MjData(m), []
     while len(kept) < 300:
         for state in visited_states(m, 60, 2, rng)[0]:
             d.qpos = state[: m.nq]
-            m.geom_margin[0] = 1e-7
             mujoco.mj_fwdPosition(m, d)
-            m.geom_margin[0] = 0
-            kept += [state] * bool(d.ncon and d.contact.dist.max() < -1e-7)
+            kept += [state] * bool(d.ncon)
     return np.array(kept[:300])
 
 
