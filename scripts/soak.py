@@ -20,13 +20,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import mujoco
 import numpy as np
 
 import phyz_env
 from phyz_env import PhyzVectorEnv, Policy
 from phyz_env._env.policy import policy_names
 from phyz_env._files import replacing
+from phyz_env._load.load import compile_model, resolve_model
 from phyz_env._tasks import TASKS
 from phyz_env.compute import MLP, Tensor, default_device
 from phyz_env.compute._batch import Batch
@@ -153,7 +153,7 @@ def build(task: str, count: int) -> PhyzVectorEnv:
     """A model file gets episodes of 1,000 steps, each of 4 physics steps, from its first keyframe."""
     if task in TASKS:
         return phyz_env.make_vec(task, count, autoreset_mode="SameStep")
-    model = mujoco.MjModel.from_binary_path(task) if task.endswith(".mjb") else mujoco.MjModel.from_xml_path(task)
+    model = compile_model(resolve_model(task))
     keywords: dict[str, Any] = {"frame_skip": 4, "max_episode_steps": 1000, "keyframe": 0 if model.nkey else None}
     return PhyzVectorEnv(model, count, autoreset_mode="SameStep", **keywords)
 

@@ -7,12 +7,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from phyz_env._cli.folder_jobs import CONVEX, MEASURED, SPAWN, Cells, Job, is_binary, jobs_for, run_job, source_of
+from phyz_env._cli.folder_jobs import CONVEX, MEASURED, SPAWN, Cells, Job, jobs_for, run_job
 from phyz_env._env.arguments import checked_edits
 from phyz_env._gpu import adapters
 from phyz_env._load.edits import ModelEdits
 from phyz_env._load.encodings import included_files
-from phyz_env._load.load import load_model
+from phyz_env._load.load import is_binary, load_model, resolve_model
 from phyz_env._load.unsupported import UnsupportedModelError
 from phyz_env._text import decoded
 
@@ -55,7 +55,7 @@ def check(paths: dict[str, Path], args: argparse.Namespace) -> int:
 def _load(path: Path, edits: ModelEdits) -> tuple[Cells, list[Job]]:
     """Gives the cells that loading fills, and the jobs that fill the rest."""
     try:
-        m = load_model(source_of(path), edits).compiled
+        m = load_model(resolve_model(path, edits), edits).compiled
     except UnsupportedModelError as error:
         return {"Faults": ["refused: " + "; ".join(str(error).split("\n  - ")[1:])]}, []
     except (OSError, ValueError) as error:

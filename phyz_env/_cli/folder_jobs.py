@@ -12,12 +12,11 @@ from multiprocessing.synchronize import Lock
 from pathlib import Path
 from typing import Any
 
-import mujoco
 import numpy as np
 
 from phyz_env._env.arguments import checked_edits
 from phyz_env._env.vector import PhyzVectorEnv, core_of
-from phyz_env._load.load import Source, resolve_model
+from phyz_env._load.load import resolve_model
 from phyz_env._load.messages import mujoco_warnings
 from phyz_env._verify import compare
 from phyz_env._verify.convex import verify_convex
@@ -38,30 +37,21 @@ Cells = dict[str, Any]  # by column. "Faults" and "Unreached" are lists, and "Re
 Job = Callable[[Path, argparse.Namespace, Lock], Iterator[Cells]]
 
 
-def is_binary(path: Path) -> bool:
-    return path.suffix.lower() == ".mjb"
-
-
-def source_of(path: Path) -> Source:
-    with mujoco_warnings():
-        return resolve_model(mujoco.MjModel.from_binary_path(str(path))) if is_binary(path) else path
-
-
 def jobs_for(m: Any) -> list[Job]:
     return [whole_steps, convex_parts] if searched_pairs(m) else [whole_steps]
 
 
 def whole_steps(path: Path, args: argparse.Namespace, clock: Lock) -> Iterator[Cells]:
     """Measures the cold start, the speed and the errors, all with one compiled kernel."""
-    source, keywords = source_of(path), dict(args.set)
+    keywords = dict(args.set)
     start = time.perf_counter()
-    with closing(PhyzVectorEnv(source, args.num_envs, gpu=args.gpu, **keywords)) as envs:
+    with closing(PhyzVectorEnv(path, args.num_envs, gpu=args.gpu, **keywords)) as envs:
         envs.reset(seed=args.seed)
         envs.step(np.zeros(envs.resident.actions.shape))
         yield {"Cold start, s": f"{time.perf_counter() - start:.1f}"}
         yield {"Physics steps/s": f"{speed(envs, args, clock):,.0f}"}
         keywords |= {"layout": envs.layout, "gpu": envs.gpu, "seed": args.seed}
-        report = compare.verify(source, None, states=args.states, per_kind=per_kind(args.states), **keywords)
+        report = compare.verify(path, None, states=args.states, per_kind=per_kind(args.states), **keywords)
     yield {
         "Median": f"{report.rows[0].median:.1e}",
         "99th percentile": f"{report.rows[0].tail:.1e}",
@@ -109,7 +99,7 @@ def holding(clock: Lock, timeout: float) -> Iterator[None]:
 
 def convex_parts(path: Path, args: argparse.Namespace, clock: Lock) -> Iterator[Cells]:
     states, edits = max(10, args.states // _CONVEX_SHARE), checked_edits(dict(args.set))
-    rows = verify_convex(source_of(path), edits, states, per_kind(states), seed=args.seed, gpu=args.gpu)
+    rows = verify_convex(resolve_model(path, edits), edits, states, per_kind(states), seed=args.seed, gpu=args.gpu)
     yield {column: f"{row.tail:.1e}" for column, row in zip(CONVEX, rows, strict=False)} | {"Faults": faults(rows)}
 
 

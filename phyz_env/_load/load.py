@@ -59,6 +59,10 @@ def model_names() -> list[str]:
     return sorted(path.stem for path in MODELS.glob("*.xml"))
 
 
+def is_binary(path: Path) -> bool:
+    return path.suffix.lower() == ".mjb"
+
+
 def find_model(name: str | os.PathLike[str], *, gymnasium_first: bool = False) -> Path:
     """Finds a file by its path, a built-in model by its name, or one of Gymnasium's by its file name."""
     if not isinstance(name, str | os.PathLike):
@@ -83,7 +87,7 @@ def is_xml(model: Any) -> bool:
 
 
 def resolve_model(model: GivenModel, edits: ModelEdits = NO_EDITS, *, gymnasium_first: bool = False) -> Source:
-    """The file that `model` names, or else a compiled copy of it."""
+    """The text file that `model` names, or else a compiled copy of it."""
     if isinstance(model, SimpleNamespace) and hasattr(model, "compiled"):  # An unpickled CompiledModel.
         fields = model_fields(model)
         model = _corrected(CompiledModel(edits=ModelEdits(**fields.pop("edits")), **fields))
@@ -104,7 +108,12 @@ def resolve_model(model: GivenModel, edits: ModelEdits = NO_EDITS, *, gymnasium_
         with _compiling("the XML string") as changes:
             compiled = _compile_text(text.encode(), path, edits, changes)
         return CompiledModel(compiled, "the XML string", edits, (text, path) if is_urdf(text) else None)
-    return find_model(model, gymnasium_first=gymnasium_first)
+    path = find_model(model, gymnasium_first=gymnasium_first)
+    if is_binary(path):
+        with _compiling(str(path)):
+            saved = CompiledModel(mujoco.MjModel.from_binary_path(str(path)), str(path), NO_EDITS)
+        return resolve_model(saved, edits)
+    return path
 
 
 def _corrected(model: CompiledModel) -> CompiledModel:

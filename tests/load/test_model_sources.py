@@ -37,6 +37,16 @@ def test_each_form_and_its_copies_move_as_the_file_does(form):
             np.testing.assert_array_equal(first_step(each), expected)
 
 
+def test_a_file_that_mujoco_has_compiled(tmp_path):
+    mujoco.mj_saveModel(FORMS["MjModel"](PENDULUM), str(path := tmp_path / "pendulum.MJB"))
+    np.testing.assert_array_equal(first_step(PhyzVectorEnv(path)), first_step(PhyzVectorEnv("pendulum")))
+    with pytest.raises(ValueError, match=r"pendulum\.MJB is already compiled"):
+        PhyzVectorEnv(path, ground=True)
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(ValueError, match=r"cannot compile .*pendulum\.MJB"):
+        PhyzVectorEnv(path)
+
+
 def test_later_edits_reach_neither_the_env_nor_its_copies():
     model, spec = FORMS["MjModel"](PENDULUM), FORMS["MjSpec"](PENDULUM)
     built = [PhyzVectorEnv(model), PhyzVectorEnv(spec)]
