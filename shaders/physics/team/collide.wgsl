@@ -131,7 +131,7 @@ fn list_contacts(pair: u32) {
         let touch = pair_touch(index);
         var depth = Real();
         if touch.found {
-            depth = depth_of(pair, touch);
+            depth = touch_depth(pair, touch);
         }
         if touch.found && (!EXACT_DEPTH || depth > 0.0) {
             let c = atomicAdd(&found_count, 1u);

@@ -109,7 +109,7 @@ fn clearance(narrow_phase: u32) -> f32 {
 }
 
 // MuJoCo gives all the contacts of a convex search one depth, so those are measured only if there can be just one.
-fn depth_of(pair: u32, touch: Touch) -> Real {
+fn touch_depth(pair: u32, touch: Touch) -> Real {
     let word = table[PAIR_TABLE + pair];
     let geoms = vec2u(word & 1023u, (word >> 10u) & 1023u);
     let kinds = vec2u(geom_word(geoms.x, GEOM_BOX_CENTRE), geom_word(geoms.y, GEOM_BOX_CENTRE));

@@ -8,6 +8,6 @@ fn clearance(narrow_phase: u32) -> f32 {
     return 0.0;
 }
 
-fn depth_of(pair: u32, touch: Touch) -> Real {
+fn touch_depth(pair: u32, touch: Touch) -> Real {
     return Real(current.margin - touch.distance);
 }
