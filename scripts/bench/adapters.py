@@ -69,6 +69,11 @@ def with_tensors(step: Callable[[Any], object], actions: Any, device: str) -> Wo
     return lambda: (call(), stream.synchronize())
 
 
+def beside_cuda(envs: Any, actions: Any, device: str) -> Work:
+    """No adapter. On CUDA this is what the GPU's switch from Vulkan and back costs, which every policy there pays."""
+    return with_tensors(lambda tensor: (envs.step(actions), tensor.mul_(1)), actions, device)
+
+
 def to_torch(envs: Any, actions: Any, device: str) -> Work:
     return with_tensors(wrappers.ToTorch(envs, device).step, actions, device)
 
@@ -137,6 +142,7 @@ CASES = [
     Case("NormalizeObservation", "SameStep", "numpy", wrapped(wrappers.NormalizeObservation)),
     Case("NormalizeObservation, frozen", "SameStep", "numpy", wrapped(frozen)),
     Case("CleanRL's three wrappers", "SameStep", "numpy", wrapped(*CLEANRL)),
+    Case("One torch kernel after each step", "NextStep", "torch", beside_cuda),
     Case("ToTorch", "SameStep", "torch", to_torch),
     Case("ToTorch", "NextStep", "torch", to_torch),
     Case("SB3VecEnv", "SameStep", "stable_baselines3", sb3),

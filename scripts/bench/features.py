@@ -1,10 +1,11 @@
 """Times what a height scan, rays and a large table add to a task's start and to its step.
 
-Each case starts in a process of its own with empty caches, one after the other. With the team engine, the physics is
-compiled apart from the task, so the differences between the starts are those of the task's kernel.
+Each case starts in a process of its own, one after the other. With the team engine the physics is compiled apart from
+the task, so each case's cache holds the physics and nothing else.
 """
 
 import argparse
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -41,6 +42,13 @@ class Plain(Task):
         return []
 
 
+class Other(Plain):
+    """It compiles the physics, and its own kernel is that of no case."""
+
+    def more(self, world: World) -> Any:
+        return world.time
+
+
 class Heights(Plain):
     def more(self, world: World) -> Any:
         return world.terrain_height(world.qpos[:2] + from_yaw_frame(world.qpos[3:7], _GRID))
@@ -69,16 +77,24 @@ _CASES: dict[str, Callable[[], Task]] = {
 }
 
 
-def _measure(case: str, path: Path, worlds: int) -> Iterator[tuple[float, float]]:
+def _measure(make: Callable[[], Task], path: Path, worlds: int) -> Iterator[tuple[float, float]]:
     """The seconds to the first step, and in one resident step."""
     model = mujoco.MjModel.from_binary_path(str(path))
     actions = list(episode.actions(model, worlds))
     default_device()
     began = time.perf_counter()
-    with closing(phyz_env.make_vec(_CASES[case](), worlds, xml_file=model)) as envs:
+    with closing(phyz_env.make_vec(make(), worlds, xml_file=model)) as envs:
         envs.reset(seed=0)
         envs.step(actions[0])
         yield time.perf_counter() - began, worlds / workload.resident_rate(envs, actions)
+
+
+def _in_process(make: Callable[[], Task], path: Path, worlds: int, cache: Path) -> Any:
+    with closing(Worker(partial(_measure, make, path, worlds), caches_in(cache))) as worker:
+        figures = worker.result()
+        worker.resume()
+        worker.wait()
+        return figures
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -90,10 +106,10 @@ def run(args: argparse.Namespace) -> int:
     print(report.machine(default_device().info), report.table(["Case", "Start", "Added", "Step", "Added"]), sep="\n")
     with tempfile.TemporaryDirectory() as folder:
         path, plain = args.model or scenes.save("g1_rough", Path(folder)), None
-        for k, case in enumerate(_CASES):
-            (cache := Path(folder, str(k))).mkdir()
-            with closing(Worker(partial(_measure, case, path, args.worlds), caches_in(cache))) as worker:
-                start, step = worker.result()
+        (physics := Path(folder, "physics")).mkdir()
+        _in_process(Other, path, args.worlds, physics)
+        for k, (case, make) in enumerate(_CASES.items()):
+            start, step = _in_process(make, path, args.worlds, shutil.copytree(physics, Path(folder, str(k))))
             plain = plain or (start, step)
             cells = f"{start:.1f} s", f"{start - plain[0]:+.1f} s", report.duration(step), f"{step / plain[1] - 1:+.0%}"
             print(report.row([case, *cells]), flush=True)

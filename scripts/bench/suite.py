@@ -6,7 +6,7 @@ wait for each other, and send nothing to a parent.
 
 import argparse
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import cycle
@@ -54,20 +54,27 @@ def _peers_rates(names: list[str]) -> Iterator[float]:
                 worker.go_on()
 
 
-def _ours(name: str, worlds: int) -> dict[str, float | str]:
+def _episode_rate(envs: phyz_env.PhyzVectorEnv, step: Callable[[int], object]) -> float:
     """Over a whole episode with its reset, or as much of it as fits in a few seconds."""
-    began = time.perf_counter()
+    began, steps = time.perf_counter(), 0
+    envs.reset()
+    while steps < _EPISODE and time.perf_counter() - began < _MOST_SECONDS:
+        step(steps % BATCHES)
+        steps += 1
+    return steps * envs.num_envs / (time.perf_counter() - began)
+
+
+def _ours(name: str, worlds: int) -> dict[str, float | str]:
+    """The resident steps come first, and raise the GPU's clock."""
     with closing(phyz_env.make_vec(name, worlds)) as envs:
         envs.reset(seed=0)
-        start = time.perf_counter() - began
         actions = [envs.action_space.sample() for _ in range(BATCHES)]
-        envs.step(actions[0])
-        began, steps = time.perf_counter(), 0
-        envs.reset()
-        while steps < _EPISODE and time.perf_counter() - began < _MOST_SECONDS:
-            envs.step(actions[steps % BATCHES])
-            steps += 1
-        return {"layout": envs.layout, "start": start, "step": steps * worlds / (time.perf_counter() - began)}
+        resident = workload.resident_rate(envs, actions)
+        return {
+            "layout": envs.layout,
+            "step": _episode_rate(envs, lambda k: envs.step(actions[k])),
+            "resident": resident,
+        }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -80,12 +87,12 @@ def run(args: argparse.Namespace) -> int:
     print(report.machine(default_device().info), report.versions("dm-control", "mujoco"), sep="; ", flush=True)
     peers = dict(zip(args.tasks, _peers_rates(args.tasks), strict=True))
     workload.warm_clock("InvertedPendulum-v5")
-    print(report.table(["Task", "Layout", "Start", "`step`, millions", "dm_control, millions", "Ratio"]))
+    print(report.table(["Task", "Layout", "Resident, millions", "`step`", "dm_control", "Ratio"]))
     figures = {}
     for name, peer in peers.items():
         ours = figures[name] = _ours(name, args.worlds) | {"dm_control": peer}
-        start, rate = float(ours["start"]), float(ours["step"])
-        cells = ours["layout"], report.duration(start), report.millions(rate), report.millions(peer)
+        resident, rate = float(ours["resident"]), float(ours["step"])
+        cells = ours["layout"], *map(report.millions, (resident, rate, peer))
         print(report.row([name, *cells, f"{rate / peer:.3g}"]), flush=True)
         report.save(args.save, figures)
     return 0

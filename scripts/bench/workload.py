@@ -1,4 +1,4 @@
-"""The envs and the random actions of the benchmarks `tasks` and `vary`."""
+"""The envs and the random actions that the benchmarks share."""
 
 from functools import cache
 from typing import Any
