@@ -55,7 +55,7 @@ from phyz_env._trace.ops import (
     vector,
     where,
 )
-from phyz_env._trace.runs import largest_bits, store_all
+from phyz_env._trace.runs import largest_bits, store_all, store_gathered
 from phyz_env._trace.variables import Place, loop, when
 from phyz_env._trace.wgsl import print_constants, print_trace
 
@@ -426,7 +426,11 @@ class _Stages:
 
         def store_some(names: Iterable[str]) -> None:
             for name in names:
-                store_all(result(self.results[name]), map(to_bits, np.ravel(outputs[name])))
+                place, values = result(self.results[name]), np.ravel(outputs[name])
+                if self._options.team:  # Beside a team's step, the loop takes little time.
+                    store_gathered(place, values)
+                else:
+                    store_all(place, map(to_bits, values))
 
         when(advances, lambda: store_some(of_steps))
         store_some(name for name in outputs if name not in of_steps)

@@ -10,12 +10,13 @@ import numpy as np
 
 from phyz_env._trace.graph import Node, Scalar, Vector, active_trace, current_block, pure
 from phyz_env._trace.liveness import walk
-from phyz_env._trace.ops import magnitude_bits, maximum
-from phyz_env._trace.variables import Place, lookup, loop
+from phyz_env._trace.ops import magnitude_bits, maximum, to_bits
+from phyz_env._trace.variables import Place, Table, lookup, loop, spare_table
 
 _Entry: TypeAlias = Callable[[Scalar], Scalar]
 
 _SHORTEST_RUN = 72  # A loop waits for each load in turn, which a small model's step would feel.
+_LONGEST_GATHERED = 1024  # A longer array would crowd the others out of private memory.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,22 @@ def store_all(place: Place, values: Iterable[Scalar], first: int = 0) -> None:
         else:
             for index, value in zip(indices, run, strict=True):
                 place.store(value, index)
+
+
+def store_gathered(place: Place, values: Iterable[Scalar]) -> None:
+    """As `store_all` of their bits. A long stretch of computed values goes through a private array and a loop.
+
+    That compiles sooner, and takes a little longer to run.
+    """
+    for is_computed, runs in groupby(_runs(values, 0, place.pattern), key=lambda run: run[2] is None):
+        indices, stretch = zip(*(pair for some, run, _ in runs for pair in zip(some, run, strict=True)), strict=True)
+        if is_computed and _SHORTEST_RUN <= len(stretch) <= _LONGEST_GATHERED:
+            gathered = spare_table("gathered", len(stretch), 1, fold=False)
+            for k, value in enumerate(stretch):
+                gathered[k] = [value]
+            loop(0, len(stretch), partial(_store_row, place, gathered, indices[0]))
+        else:
+            store_all(place, map(to_bits, stretch), indices[0])
 
 
 def largest_bits(values: Iterable[Scalar]) -> Scalar:
@@ -97,6 +114,10 @@ def _is_intact(source: _Copy, run: tuple[Scalar, ...]) -> bool:
 
 def _store_one(place: Place, entry: _Entry, index: Scalar, _: Vector) -> None:
     place.store(entry(index), index)
+
+
+def _store_row(place: Place, rows: Table, first: int, k: Scalar, _: Vector) -> None:
+    place.store(to_bits(rows[k][0]), k + first)
 
 
 def _keep_larger(entry: _Entry, index: Scalar, largest: Vector) -> list[Scalar]:

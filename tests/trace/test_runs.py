@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from phyz_env._trace.graph import Trace
+from phyz_env._trace.graph import U32, Trace
 from phyz_env._trace.ops import from_bits
-from phyz_env._trace.runs import largest_bits, store_all
+from phyz_env._trace.runs import largest_bits, store_all, store_gathered
 from phyz_env._trace.variables import Place
 from phyz_env._trace.wgsl import print_trace
 from phyz_env.compute import default_device
@@ -38,3 +38,18 @@ def test_copies_and_constants(overwritten, loops):
     default_device().kernel(HARNESS + text)(source, copy, np.uint32(trace.table), workgroups=1)
     np.testing.assert_array_equal(copy, expected)
     assert text.count("for (") == loops
+
+
+def test_computed_values_are_gathered():
+    def stores():
+        given = [SOURCE.load(k) for k in range(200)]
+        store_gathered(Place("copy[{}]", U32), [given[3] * 2, *given[:100], *(x + 1 for x in given[100:]), 7.0])
+
+    trace = Trace()
+    with trace.recording():
+        trace.stage(stores)
+    text, source, copy = print_trace(trace).text, np.arange(200, dtype=np.float32), np.zeros(202, np.uint32)
+    harness = HARNESS.replace("copy: array<f32>", "copy: array<u32>")
+    default_device().kernel(harness + text)(source, copy, workgroups=1)
+    np.testing.assert_array_equal(copy.view(np.float32), [6, *source[:100], *source[100:] + 1, 7])
+    assert text.count("copy[") == 3
