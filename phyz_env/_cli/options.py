@@ -1,6 +1,7 @@
 """The arguments that subcommands share: which env to build, and where."""
 
 import argparse
+import json
 import os
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -71,6 +72,11 @@ def _keyword(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError(f"expected KEYWORD=VALUE, got {text!r}")
     if name == "xml_file":
         return name, value
+    if value.startswith("{"):
+        try:
+            return name, json.loads(value)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"the value of {name} is not JSON: {error}") from None
     if "," in value:
         return name, tuple(_scalar(part.strip()) for part in value.strip("()[]").split(","))
     return name, _scalar(value)

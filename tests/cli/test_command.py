@@ -111,7 +111,15 @@ def test_the_number_of_worlds_suits_the_adapter(report):
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("3", 3), ("1e-3", 1e-3), ("False", False), ("none", None), ("up", "up"), ("(0.5, inf)", (0.5, np.inf))],
+    [
+        ("3", 3),
+        ("1e-3", 1e-3),
+        ("False", False),
+        ("none", None),
+        ("up", "up"),
+        ("(0.5, inf)", (0.5, np.inf)),
+        ('{"a": [1, 2], "b": true}', {"a": [1, 2], "b": True}),
+    ],
 )
 def test_keywords_reach_the_env_as_values(command, monkeypatch, text, value):
     def refuse(**keywords):
@@ -173,6 +181,7 @@ def test_verify_checks_every_target_before_the_first_runs(command, monkeypatch):
         ("rollout pendulum --seed -1", "at least 0"),
         ("rollout pendulum --gpu abacus", "phyz-env doctor"),
         ("rollout pendulum --set frame_skip", "KEYWORD=VALUE"),
+        ("rollout pendulum --set vary={a:1}", "the value of vary is not JSON"),
         ("rollout pendulum --set frame_skip=0", "frame_skip"),
         ("rollout pendulum --set num_envs=3", "cannot set num_envs"),
         ("rollout Hopper-v5 --set ctrl_cost_wieght=1", "'ctrl_cost_weight'"),
