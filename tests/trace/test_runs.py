@@ -50,6 +50,6 @@ def test_computed_values_are_gathered():
         trace.stage(stores)
     text, source, copy = print_trace(trace).text, np.arange(200, dtype=np.float32), np.zeros(202, np.uint32)
     harness = HARNESS.replace("copy: array<f32>", "copy: array<u32>")
-    default_device().kernel(harness + text)(source, copy, workgroups=1)
+    default_device().kernel(harness + text)(source, copy, np.uint32([0]), workgroups=1)
     np.testing.assert_array_equal(copy.view(np.float32), [6, *source[:100], *source[100:] + 1, 7])
     assert text.count("copy[") == 3
