@@ -73,7 +73,8 @@ ROPE = """<mujoco><worldbody>
 </spatial></tendon></mujoco>"""
 NO_SLIP = ROPE.replace(' capstan="0.3"', "").replace("<mujoco>", '<mujoco><option noslip_iterations="2"/>')
 
-ECCENTRIC = '<mujoco><worldbody><body><freejoint/><geom size="0.1" pos="3 0 0"/></body></worldbody></mujoco>'
+ECCENTRIC = """<mujoco><worldbody><geom type="plane" size="0 0 1"/>
+    <body><freejoint/><geom size="0.1" pos="3 0 0"/></body></worldbody></mujoco>"""
 
 STICKY = """<mujoco><option integrator="implicit"/><worldbody><geom name="floor" type="plane" size="0 0 1"/>
     <body name="pad" pos="0 0 1"><freejoint/><geom name="pad" type="box" size=".1 .1 .1" gap="0.01"/></body>

@@ -117,7 +117,7 @@ def test_episodes_have_the_same_mean_return_and_length(task):
 
 @pytest.mark.parametrize(
     "task",
-    [pytest.param(x, marks=[pytest.mark.xdist_group(x), *[pytest.mark.slow] * (x == "Humanoid-v5")]) for x in KINDS],
+    [pytest.param(x, marks=[pytest.mark.xdist_group(x), *[pytest.mark.slow] * ("Humanoid" in x)]) for x in KINDS],
 )
 @pytest.mark.filterwarnings("ignore:.*settotalmass")
 def test_every_keyword_changed(task, tmp_path):

@@ -106,6 +106,7 @@ def test_stiff_cones_between_links():
     assert report.rows[0].tail <= 7e-5
 
 
+@pytest.mark.slow
 def test_a_cone_that_slides_too_fast_for_its_friction_to_show_in_the_residual():
     q = [-0.1585951, 1.167205, 0.8173617, 0.16017187, 1.7771835, 0.0936962]
     v = [61.248207, -179.29283, -57.070526, 6.644196, -171.57338, -46.873833]

@@ -34,7 +34,8 @@ def assert_matches(m, *, least_contacts, **keywords):
     assert assert_states_step_alike(m, states, **keywords) == "team"
 
 
-@pytest.mark.parametrize("boxes", [8, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("boxes", [8, 40])
 def test_a_pile_of_boxes(boxes):
     spec, rng = scene(), np.random.default_rng(0)
     for k in range(boxes):
