@@ -24,6 +24,7 @@ REVIEWED = {
     "for (var word = lane; word * 32u < count; word += TILE * TILE)": "it counts, with a scaled counter",
     "for (var column = first + lane; column < end; column += shape.lanes)": "the host sets at least one lane",
     "for (var above = index_in(link_parent(k)); above >= 0; above = index_in(link_parent(u32(above))))": UP_THE_TREE,
+    "for (var above = i32(k) - 1; above >= 0; above = i32(carrying_link(u32(above))))": UP_THE_TREE,
     "while above >= 0": UP_THE_TREE,
     "while i > stop": UP_THE_TREE,
     "while j > stop": UP_THE_TREE,
