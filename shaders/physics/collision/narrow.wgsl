@@ -8,6 +8,13 @@
 //   sphere-sphere, sphere-capsule, capsule-capsule     capsule_capsule   at most 2 calls
 // `a` is the contact's first geom in MuJoCo. Cylinders are in cylinder.wgsl.
 
+// MuJoCo's geom types. Height fields, spheres and capsules come between the first two.
+const PLANE = 0u;
+const ELLIPSOID = 4u;
+const CYLINDER = 5u;
+const BOX = 6u;
+const MESH = 7u;
+
 struct Shape {
     centre: vec3f,
     axis: vec3f,  // the geom's z axis, which is a plane's normal

@@ -1,12 +1,7 @@
 // Convex shapes of every kind, as the narrow phases for boxes, ellipsoids and meshes see them.
 // It needs narrow.wgsl, and `table_word`, through which it reads the hulls that mesh.py lays out.
 
-// MuJoCo's geom types. Spheres and capsules come before these.
-const ELLIPSOID = 4u;
-const CYLINDER = 5u;
-const BOX = 6u;
-const MESH = 7u;
-const PRISM = 8u;  // a piece of a height field
+const PRISM = MESH + 1u;  // the type of a piece of a height field
 
 // A core, grown by `radius`. A sphere's core is a point and a capsule's a segment; neither needs x and y axes.
 struct Solid {

@@ -38,6 +38,10 @@ fn geom_word(geom: u32, k: u32) -> u32 {
     return table_quads[GEOM_TABLE + GEOM_QUADS * geom + k].w;
 }
 
+fn geoms_in(word: u32) -> vec2u {
+    return vec2u(word & 1023u, (word >> 10u) & 1023u);
+}
+
 struct Mount {
     rotation: mat3x3f,
     position: vec3f,
@@ -69,8 +73,8 @@ fn place_spheres() {
 fn list_candidates(first: u32, end: u32) {
     for (var pair = first + lane; pair < end; pair += LANES) {
         let word = table[PAIR_TABLE + pair];
-        let a = vec4f(spheres(word & 1023u));
-        let b = vec4f(spheres((word >> 10u) & 1023u));
+        let a = vec4f(spheres(geoms_in(word).x));
+        let b = vec4f(spheres(geoms_in(word).y));
         let offset = b.xyz - a.xyz;
         let reach = a.w + b.w;
         if select(dot(offset, offset) < reach * reach, dot(a.xyz, b.xyz) < reach, (word & ON_GROUND) != 0u) {
@@ -90,7 +94,7 @@ fn shape_of(geom: u32, origin: Vec) -> Shape {
     let side = geom_quad(geom, GEOM_SIDE);
     let centre = mount.position + mount.rotation * geom_quad(geom, GEOM_POSITION).xyz;
     var shape = Shape(centre, mount.rotation * axis.xyz, mount.rotation * side.xyz, axis.w, side.w);
-    if geom_word(geom, GEOM_BOX_CENTRE) == 0u {
+    if geom_word(geom, GEOM_BOX_CENTRE) == PLANE {
         shape.centre = shape.axis * dot(shape.axis, centre);  // A plane's own centre may be kilometres away.
     }
     return shape;
@@ -112,8 +116,8 @@ fn boxes_apart(a: u32, b: u32) -> bool {
 // Sets `current`, and says whether the pair may touch.
 fn load_pair(pair: u32) -> bool {
     let word = table[PAIR_TABLE + pair];
-    let a = word & 1023u;
-    let b = (word >> 10u) & 1023u;
+    let a = geoms_in(word).x;
+    let b = geoms_in(word).y;
     let origin = origins(pair_tree(pair)).xyz;
     let phase = (word >> 20u) & 15u;
     current = Pair(shape_of(a, origin), shape_of(b, origin), pair_margin(pair) + clearance(phase), phase);

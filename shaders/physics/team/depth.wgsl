@@ -7,16 +7,8 @@
 const EXACT_DEPTH = true;
 const CLEARANCE = 1e-6;  // The narrow phase also lists the contacts that are this far from touching.
 
-const PLANE_TYPE = 0u;
-const ELLIPSOID_TYPE = 4u;
-const CYLINDER_TYPE = 5u;
-
 fn exact_sum(high: vec4f, low: vec4f) -> Quad {
     return Quad(high) + Quad(low);
-}
-
-fn composed(outer: Pose, inner: Pose) -> Pose {
-    return Pose(outer.rotation * inner.rotation, outer.position + outer.rotation * inner.position);
 }
 
 // The quaternion has its real part last, and need not be of unit length.
@@ -88,15 +80,15 @@ fn exact_point(geom: u32, shape: Shape, point: vec3f, outward: Vec, rounding: f3
     let kind = geom_word(geom, GEOM_BOX_CENTRE);
     let pose = exact_geom_pose(geom);
     let size = exact_geom_quad(geom, GEOM_SIZE).xyz;
-    let skin = outward * select(Real(), exact_geom_quad(geom, GEOM_AXIS).w, kind < ELLIPSOID_TYPE);
+    let skin = outward * select(Real(), exact_geom_quad(geom, GEOM_AXIS).w, kind < ELLIPSOID);
     let frame = mat3x3f(shape.side, cross(shape.axis, shape.side), shape.axis);
     let found = (point - shape.centre - vec3f(skin)) * frame;
     let on_face = abs(abs(found) - vec3f(size)) < vec3f(rounding);
     var local = select(Vec(found), select(size, -size, found < vec3f()), on_face);
-    if kind == ELLIPSOID_TYPE {
+    if kind == ELLIPSOID {
         let stretched = (outward * pose.rotation) * size;
         local = stretched * size / sqrt(dot(stretched, stretched));
-    } else if kind == CYLINDER_TYPE {
+    } else if kind == CYLINDER {
         let across = vec2<Real>(found.xy);
         let on_side = abs(length(found.xy) - shape.radius) < rounding;
         local = Vec(select(across, across * (size.x / sqrt(dot(across, across))), on_side), local.z);
@@ -110,14 +102,13 @@ fn clearance(narrow_phase: u32) -> f32 {
 
 // MuJoCo gives all the contacts of a convex search one depth, so those are measured only if there can be just one.
 fn touch_depth(pair: u32, touch: Touch) -> Real {
-    let word = table[PAIR_TABLE + pair];
-    let geoms = vec2u(word & 1023u, (word >> 10u) & 1023u);
+    let geoms = geoms_in(table[PAIR_TABLE + pair]);
     let kinds = vec2u(geom_word(geoms.x, GEOM_BOX_CENTRE), geom_word(geoms.y, GEOM_BOX_CENTRE));
     var distance = Real(touch.distance);
-    if current.narrow_phase < CONVEX_PHASE || (current.narrow_phase == CONVEX_PHASE && any(kinds == vec2u(ELLIPSOID_TYPE))) {
+    if current.narrow_phase < CONVEX_PHASE || (current.narrow_phase == CONVEX_PHASE && any(kinds == vec2u(ELLIPSOID))) {
         var normal = Vec(touch.normal);
         normal *= 1.5 - 0.5 * dot(normal, normal);
-        if kinds.x == PLANE_TYPE {
+        if kinds.x == PLANE {
             normal = exact_geom_pose(geoms.x).rotation[2];
         }
         let half = touch.normal * (0.5 * touch.distance);

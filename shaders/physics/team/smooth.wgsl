@@ -12,6 +12,10 @@ fn pose_from(x: Quad, y: Quad, z: Quad) -> Pose {
     return Pose(mat3x3<Real>(x.xyz, y.xyz, z.xyz), Vec(x.w, y.w, z.w));
 }
 
+fn composed(outer: Pose, inner: Pose) -> Pose {
+    return Pose(outer.rotation * inner.rotation, outer.position + outer.rotation * inner.position);
+}
+
 // The world is link -1.
 fn link_pose(link: i32) -> Pose {
     let at = 3u * u32(link + 1);
@@ -38,8 +42,7 @@ fn place_links() {
     for (var k = lane; k < LINKS; k += LANES) {
         var pose = pose_in_parent(k);
         for (var above = index_in(link_parent(k)); above >= 0; above = index_in(link_parent(u32(above)))) {
-            let outer = pose_in_parent(u32(above));
-            pose = Pose(outer.rotation * pose.rotation, outer.position + outer.rotation * pose.position);
+            pose = composed(pose_in_parent(u32(above)), pose);
         }
         set_link_pose(i32(k), pose);
     }
