@@ -23,7 +23,7 @@ from phyz_env.tasks import Task, World, from_yaw_frame
 
 from . import report, workload
 from .robots import episode, scenes
-from .worker import Worker, caches_in
+from .worker import result_with_caches
 
 _GRID = np.stack(np.meshgrid(np.linspace(-0.8, 0.8, 17), np.linspace(-0.5, 0.5, 11)), axis=-1).reshape(-1, 2)
 _COLUMNS = 40
@@ -89,14 +89,6 @@ def _measure(make: Callable[[], Task], path: Path, worlds: int) -> Iterator[tupl
         yield time.perf_counter() - began, worlds / workload.resident_rate(envs, actions)
 
 
-def _in_process(make: Callable[[], Task], path: Path, worlds: int, cache: Path) -> Any:
-    with closing(Worker(partial(_measure, make, path, worlds), caches_in(cache))) as worker:
-        figures = worker.result()
-        worker.resume()
-        worker.wait()
-        return figures
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, help="an .mjb with a free base and a keyframe (default: g1_rough)")
     parser.add_argument("--worlds", type=int, default=4096)
@@ -107,9 +99,10 @@ def run(args: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory() as folder:
         path, plain = args.model or scenes.save("g1_rough", Path(folder)), None
         (physics := Path(folder, "physics")).mkdir()
-        _in_process(Other, path, args.worlds, physics)
+        result_with_caches(partial(_measure, Other, path, args.worlds), physics)
         for k, (case, make) in enumerate(_CASES.items()):
-            start, step = _in_process(make, path, args.worlds, shutil.copytree(physics, Path(folder, str(k))))
+            cache = shutil.copytree(physics, Path(folder, str(k)))
+            start, step = result_with_caches(partial(_measure, make, path, args.worlds), cache)
             plain = plain or (start, step)
             cells = f"{start:.1f} s", f"{start - plain[0]:+.1f} s", report.duration(step), f"{step / plain[1] - 1:+.0%}"
             print(report.row([case, *cells]), flush=True)

@@ -6,11 +6,12 @@ wait for each other, and send nothing to a parent.
 
 import argparse
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -54,12 +55,12 @@ def _peers_rates(names: list[str]) -> Iterator[float]:
                 worker.go_on()
 
 
-def _episode_rate(envs: phyz_env.PhyzVectorEnv, step: Callable[[int], object]) -> float:
+def _episode_rate(envs: phyz_env.PhyzVectorEnv, actions: list[Any]) -> float:
     """Over a whole episode with its reset, or as much of it as fits in a few seconds."""
     began, steps = time.perf_counter(), 0
     envs.reset()
     while steps < _EPISODE and time.perf_counter() - began < _MOST_SECONDS:
-        step(steps % BATCHES)
+        envs.step(actions[steps % BATCHES])
         steps += 1
     return steps * envs.num_envs / (time.perf_counter() - began)
 
@@ -70,11 +71,7 @@ def _ours(name: str, worlds: int) -> dict[str, float | str]:
         envs.reset(seed=0)
         actions = [envs.action_space.sample() for _ in range(BATCHES)]
         resident = workload.resident_rate(envs, actions)
-        return {
-            "layout": envs.layout,
-            "step": _episode_rate(envs, lambda k: envs.step(actions[k])),
-            "resident": resident,
-        }
+        return {"layout": envs.layout, "step": _episode_rate(envs, actions), "resident": resident}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import pickle
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,15 @@ class Worker:
         self._process.kill()
         self._process.join()
         self._pipe.close()
+
+
+def result_with_caches(work: Callable[[], Iterator[Any]], folder: str | Path) -> Any:
+    """The one value of `work`. Its kernels are in `folder` afterwards."""
+    with closing(Worker(work, caches_in(folder))) as worker:
+        value = worker.result()
+        worker.resume()
+        worker.wait()
+        return value
 
 
 def _serve(pipe: Connection, work: bytes, environment: dict[str, str]) -> None:

@@ -3,14 +3,13 @@
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from functools import partial
 
 import numpy as np
 
 from phyz_env.compute import default_device
 
-from ..worker import Worker, caches_in
+from ..worker import result_with_caches
 from ..workload import make
 
 
@@ -19,10 +18,7 @@ def measure(name: str) -> dict[str, float]:
     result = {}
     with tempfile.TemporaryDirectory() as cache:
         for case in ("cold", "warm"):
-            with closing(Worker(partial(_first_step, name), caches_in(cache))) as worker:
-                result["device"], result[case] = worker.result()
-                worker.resume()
-                worker.wait()
+            result["device"], result[case] = result_with_caches(partial(_first_step, name), cache)
     return result
 
 
