@@ -1,6 +1,7 @@
 """A legged robot follows a command: a speed forwards, a speed to the left, and a rate of turn."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,7 @@ class FollowVelocity(Task):
     foot_bodies: ClassVar[Sequence[str]] = ()  # for feet that are whole bodies, or a URDF's links
     fall_bodies: ClassVar[Sequence[str]] = ()  # Like the base, they end the episode if they touch anything.
     kneel_bodies: ClassVar[Sequence[str]] = ()  # They cost reward if they do.
+    foot_gap: ClassVar[float] = 0.2  # Two feet that are nearer than this in the plane are crowding.
     pose_weights: ClassVar[Any] = 0.5  # one for all joints, or one for each
     gait_phases: ClassVar[Sequence[float]] = ()  # When each foot lifts, in periods. Without them there is no clock.
     gait_seconds: ClassVar[float] = 0.8
@@ -82,7 +84,8 @@ class FollowVelocity(Task):
         base, command, down = world.body(self.base_body), world.memory["command"], self._feet_down(world)
         error, moving = self._velocity(world) - command, np.any(command != 0)
         slips = np.stack([foot.linvel[:2] for foot in self._feet(world)])
-        air_time = world.memory["air_time"]
+        air_time, feet = world.memory["air_time"], np.stack([foot.xpos for foot in self._feet(world)])
+        gaps = [np.linalg.norm(one - other) for one, other in combinations(feet[:, :2], 2)]
         terms = {
             "track_speed": np.exp(-np.sum(error[:2] ** 2) / 0.25),
             "track_closely": np.exp(-np.sum(error[:2] ** 2) / 0.04),
@@ -98,11 +101,12 @@ class FollowVelocity(Task):
             "action_rate": np.sum((world.action - world.memory["last_action"]) ** 2),
             "fidget": ~moving * np.sum(np.abs(world.qvel[6:])),
             "kneel": sum(world.body(name).touches() for name in self.kneel_bodies),
+            "crowding": sum(np.maximum(1 - gap / self.foot_gap, 0) for gap in gaps),
             "alive": 1.0,
         }
         if self.gait_phases:
             swing = moving * np.sin(np.pi * np.minimum(self._phases(world) / _SWING, 1))
-            feet, (low, high) = np.stack([foot.xpos for foot in self._feet(world)]), self.swing_heights
+            low, high = self.swing_heights
             lifts = (feet[:, 2] - self._ground(world, feet[:, :2]) - low) / (high - low)
             terms["gait"] = np.mean(down == (swing < 0.01))
             terms["clearance"] = np.mean(np.maximum(swing - lifts, 0) ** 2)

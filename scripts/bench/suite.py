@@ -65,13 +65,27 @@ def _episode_rate(envs: phyz_env.PhyzVectorEnv, actions: list[Any]) -> float:
     return steps * envs.num_envs / (time.perf_counter() - began)
 
 
-def _ours(name: str, worlds: int) -> dict[str, float | str]:
-    """The resident steps come first, and raise the GPU's clock."""
+def _ours(name: str, worlds: int) -> Iterator[dict[str, Any] | None]:
+    """Compiles the task, and then waits for its turn. The resident steps come first, and raise the GPU's clock."""
     with closing(phyz_env.make_vec(name, worlds)) as envs:
         envs.reset(seed=0)
         actions = [envs.action_space.sample() for _ in range(BATCHES)]
+        yield None
         resident = workload.resident_rate(envs, actions)
-        return {"layout": envs.layout, "step": _episode_rate(envs, actions), "resident": resident}
+        yield {"layout": envs.layout, "step": _episode_rate(envs, actions), "resident": resident}
+
+
+def _our_figures(names: list[str], worlds: int) -> Iterator[dict[str, Any]]:
+    """As many tasks as there are cores compile side by side, and are timed one by one."""
+    for first in range(0, len(names), CORES):
+        with ExitStack() as stack:
+            works = (partial(_ours, name, worlds) for name in names[first : first + CORES])
+            workers = [stack.enter_context(closing(Worker(work, {}))) for work in works]
+            for worker in workers:
+                worker.result()
+            workload.warm_clock("InvertedPendulum-v5")
+            for worker in workers:
+                yield worker.resume()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -83,12 +97,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     print(report.machine(default_device().info), report.versions("dm-control", "mujoco"), sep="; ", flush=True)
     peers = dict(zip(args.tasks, _peers_rates(args.tasks), strict=True))
-    workload.warm_clock("InvertedPendulum-v5")
     print(report.table(["Task", "Layout", "Resident, millions", "`step`", "dm_control", "Ratio"]))
     figures = {}
-    for name, peer in peers.items():
-        ours = figures[name] = _ours(name, args.worlds) | {"dm_control": peer}
-        resident, rate = float(ours["resident"]), float(ours["step"])
+    for (name, peer), ours in zip(peers.items(), _our_figures(list(peers), args.worlds), strict=True):
+        figures[name], resident, rate = ours | {"dm_control": peer}, ours["resident"], ours["step"]
         cells = ours["layout"], *map(report.millions, (resident, rate, peer))
         print(report.row([name, *cells, f"{rate / peer:.3g}"]), flush=True)
         report.save(args.save, figures)

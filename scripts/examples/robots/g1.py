@@ -40,6 +40,7 @@ class G1Flat(FollowVelocity):
     base_body = "pelvis"
     foot_bodies = tuple(f"{side}_ankle_roll_link" for side in SIDES)
     fall_bodies = tuple(f"{side}_knee_link" for side in SIDES)
+    foot_gap = 0.22  # A shin that brushes the other leg is a fall.
     pose_weights = (0.2, 2.0, 3.0, 0.2, 0.2, 1.0) * 2 + (4.0,) * 3 + (1.0,) * 14
     gait_phases = (0.0, 0.5)
     gait_seconds = 0.7
@@ -47,7 +48,7 @@ class G1Flat(FollowVelocity):
     term_weights = {
         **{"track_speed": 2.0, "track_closely": 0.75, "track_turn": 0.4, "track_mean_turn": 0.75},
         **{"bounce": -0.3, "sway": -0.05, "tilt": -3.0, "slip": -0.2, "torque": -1e-5, "action_rate": -0.01},
-        **{"pose": 0.5, "gait": 1.0, "clearance": -2.0, "speed_error": -0.75, "alive": 1.25},
+        **{"pose": 0.5, "gait": 1.0, "clearance": -2.0, "speed_error": -0.75, "crowding": -4.0, "alive": 1.25},
     }
     train_settings = {**FollowVelocity.train_settings, "gamma": 0.98, "std": 0.4, "final_std": 0.15, "seconds": 280}
     action_scale = ACTION_SCALE

@@ -46,6 +46,14 @@ def test_the_clock_asks_each_foot_up_in_turn():
     assert scores[8]["clearance"] < 0.001 < 0.04 < scores[2]["clearance"]
 
 
+@pytest.mark.parametrize(("gap", "crowding"), [(0.15, 0.0), (0.25, 0.2), (0.8, 0.75)])
+def test_feet_that_are_nearer_than_their_gap_in_the_plane_are_crowding(gap, crowding):
+    """They are 0.2 m apart, and one is 0.2 m above the other."""
+    env, _ = reference(type("Narrow", (Walk,), {"foot_gap": gap}), push_speed=0.0)
+    env.data.qpos[:], env.data.qvel[:] = [0, 0, 1, 1, 0, 0, 0, 0, 0], 0
+    assert env.step(np.array([-0.6, 1.2]))[4]["crowding"] == pytest.approx(0.1 * crowding, abs=1e-4)
+
+
 def test_terrain_agrees_with_the_reference():
     results = play(*pair(Climb, 6, xml_file=Climb.terrain.add_to(GHOST), max_episode_steps=3), 10)
     assert len(set(np.ravel([step[4]["level"] for step in results[::3]]))) == 3

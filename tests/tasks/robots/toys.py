@@ -43,7 +43,10 @@ class Walk(FollowVelocity):
     base_body = "hips"
     foot_geoms, foot_bodies, kneel_bodies = ("left",), ("right",), ("right",)
     gait_phases, gait_seconds, swing_heights = (0.0, 0.5), 0.25, (0.03, 0.08)
-    term_weights = dict.fromkeys([*TERMS.split(), "gait", "clearance", "track_mean_turn", "speed_error"], 0.1)
+    term_weights = dict.fromkeys(
+        [*TERMS.split(), "gait", "clearance", "track_mean_turn", "speed_error", "crowding"], 0.1
+    )
+    foot_gap = 0.4
     action_scale = (0.5, 0.25)
 
 
