@@ -14,7 +14,7 @@ from phyz_env._tasks.resolve import find_task
 
 # What differs from the flags' defaults. Noise costs Ant more than its reward for staying up, unless it is small.
 TASK_DEFAULTS: dict[str, dict[str, Any]] = {
-    "Ant-v5": {"target": 5000, "std": 0.35, "final_std": 0.1, "eval_every": 40},
+    "Ant-v5": {"target": 5000, "std": 0.25, "final_std": 0.1, "steps": 16, "epochs": 4, "eval_every": 40},
     "HalfCheetah-v5": {"target": 5000, "std": 0.7, "final_std": 0.2, "max_pitch": 1.0},
     "Humanoid-v5": {"target": 6000, "std": 0.6, "final_std": 0.25, "eval_every": 50, "seconds": 300},
     "InvertedPendulum-v5": {"target": 1000, "std": 0.2, "final_std": 0.1, "eval_every": 5, "stop_at_target": True},
