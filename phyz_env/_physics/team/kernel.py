@@ -35,6 +35,7 @@ _OTHER_BYTES, _TILE_BYTES = 96, 12  # of workgroup memory: counters and flags, a
 
 # Those that are used most come first, for the workgroup memory that there is.
 _SOLVER_ARRAYS = ("search", "right_side", "diagonal", "mass_search", "partial_sum", "hessian")
+_WALKED_ARRAYS = ("search", "right_side", "diagonal", "dof_axes", "link_parent")  # in their place, without the Hessian
 _BUSY_ARRAYS = ("dof_axes", "qacc", "imbalance", "momenta", "link_parent", "rows")
 
 
@@ -107,8 +108,9 @@ def build_team_kernel(
     most = room if max_contacts is None else min(room, max_contacts)
     if noslip:
         noslip.add_arrays(memory, room)
-    order = [*_SOLVER_ARRAYS, *_BUSY_ARRAYS, *memory.arrays]
-    memory.bring_near(order, shape.near_bytes - _OTHER_BYTES - _TILE_BYTES * tiles * has_islands)
+    budget = shape.near_bytes - _OTHER_BYTES - _TILE_BYTES * tiles * has_islands
+    hessian_fits = memory.arrays["hessian"].length * memory.entry_bytes(QUADS) <= budget
+    memory.bring_near([*(_SOLVER_ARRAYS if hessian_fits else _WALKED_ARRAYS), *_BUSY_ARRAYS, *memory.arrays], budget)
     partings = min(len(collision.pairs), _PARTING_BYTES // memory.entry_bytes(QUADS))
     partings *= any(pair.narrow_phase == CONVEX for pair in collision.pairs)
     memory.add("partings", QUADS, partings)
