@@ -20,6 +20,7 @@ from phyz_env._gpu.submission.submit import submit as submit
 from phyz_env._gpu.submission.submit import submit_read as submit_read
 from phyz_env._gpu.submission.submit import submit_reads as submit_reads
 from phyz_env._gpu.submission.submit import upload as upload
+from phyz_env._gpu.submission.submit import wake as wake
 from phyz_env._gpu.tensor import Storage, Tensor
 from phyz_env._gpu.tensor import overlaps as overlaps
 

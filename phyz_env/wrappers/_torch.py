@@ -1,5 +1,6 @@
 """Converts an env's results to torch tensors, and its actions from them."""
 
+import time
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -11,10 +12,13 @@ from numpy.typing import NDArray
 
 from phyz_env._env.results import Info, Mask
 from phyz_env._env.vector import PhyzVectorEnv, core_of
+from phyz_env._gpu import runtime
 from phyz_env._gpu.host import copy_into, fresh_copy
 from phyz_env._migrations import wrapper_state
 from phyz_env._observations import Observations, check_boxes, each
 from phyz_env.wrappers._base import Envs, Wrapper, final_rows, is_ours
+
+_SLICE_SECONDS = 0.002  # CUDA's work would interrupt a longer step, which costs two more switches.
 
 
 class Bridge:
@@ -22,6 +26,9 @@ class Bridge:
 
     While it is entered, a `PhyzVectorEnv` downloads its observations straight into pinned memory. Each call takes a new
     block from torch's caching allocator, which does not hand it out again until the transfer from it has ended.
+
+    A GPU takes about 0.2 ms to switch between CUDA and wgpu. So each is sent a token piece of work before its turn, and
+    the GPU switches while the host prepares the step or copies its results.
     """
 
     def __init__(self, env: Envs, device: torch.device | str) -> None:
@@ -30,24 +37,26 @@ class Bridge:
         self._on_host, self._pinned = self.device.type == "cpu", _takes_pinned_memory(self.device)
         self._ours = is_ours(env)
         inner = env.unwrapped
-        self._reader = (
-            core_of(inner).reader if self._pinned and self._ours and isinstance(inner, PhyzVectorEnv) else None
-        )
+        self._core = core_of(inner) if self._pinned and self._ours and isinstance(inner, PhyzVectorEnv) else None
+        self._is_quick = False  # The last call was too short to be interrupted.
         self._blocks: dict[int, tuple[NDArray[Any], torch.Tensor]] = {}  # by the id of the array
         self._dtypes: dict[np.dtype[Any], torch.dtype] = {}
         self._actions: tuple[NDArray[Any], torch.Tensor] | None = None
-        if self._pinned and self._ours and isinstance(env.action_space, Box):
-            with torch.inference_mode(False):
+        with torch.inference_mode(False):
+            self._token = torch.empty(1, device=self.device)
+            if self._pinned and self._ours and isinstance(env.action_space, Box):
                 self._actions = self._pinned_pair(env.action_space.shape, np.dtype(np.float32))
 
     def __enter__(self) -> None:
-        if self._reader is not None:
+        if self._core is not None:
             self._blocks.clear()
-            self._usual, self._reader.allocate = self._reader.allocate, self._allocate
+            self._entered, self._usual = time.perf_counter(), self._core.reader.allocate
+            self._core.reader.allocate = self._allocate
 
     def __exit__(self, *_: object) -> None:
-        if self._reader is not None:
-            self._reader.allocate = self._usual
+        if self._core is not None:
+            self._core.reader.allocate = self._usual
+            self._is_quick = time.perf_counter() - self._entered < _SLICE_SECONDS
 
     def to_host(self, values: Any) -> Any:
         if not isinstance(values, torch.Tensor):
@@ -60,6 +69,8 @@ class Bridge:
             return self.to_host(actions)
         array, tensor = self._actions
         tensor.copy_(actions.detach() if actions.requires_grad else actions)  # This waits for the device.
+        if self._core is not None and actions.device == self.device:
+            runtime.wake(self._core.device)
         return array
 
     def small(self, array: NDArray[Any]) -> torch.Tensor:
@@ -98,6 +109,9 @@ class Bridge:
         return observations, observations.index_copy(0, indices, replacements)
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        """The env calls this between its submit and its wait."""
+        if self._is_quick and not self._blocks:
+            self._token.zero_()
         block = self._pinned_pair(shape, dtype)
         self._blocks[id(block[0])] = block
         return block[0]

@@ -94,6 +94,20 @@ def test_observations_are_downloaded_straight_into_pinned_memory(pinned, monkeyp
     assert not pinned
 
 
+@pytest.mark.parametrize(("slice_seconds", "tokens"), [(0.0, 0), (np.inf, 3)])
+def test_each_side_is_woken_before_its_turn_but_cuda_interrupts_no_long_step(
+    pinned, monkeypatch, slice_seconds, tokens
+):
+    monkeypatch.setattr(_torch, "_SLICE_SECONDS", slice_seconds)
+    envs = ToTorch(make(), DEVICE)
+    envs.reset(seed=0)
+    queue, token = envs.unwrapped.gpu._queue, envs._bridge._token
+    submitted, version = queue.submitted, token._version
+    for _ in range(3):
+        envs.step(torch.zeros(5, 1, device=DEVICE))
+    assert (queue.submitted - submitted, token._version - version) == (6, tokens)
+
+
 def test_a_busy_device_still_gets_each_steps_own_observations():
     """A pinned block that was reused before its transfer had run would give a later step's."""
     envs, plain = ToTorch(make(count=512), DEVICE), make(count=512)

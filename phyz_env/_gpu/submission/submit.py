@@ -149,6 +149,16 @@ def _record_reads(device: Device, command: Command, tensors: Sequence[Tensor]) -
                 receipt._add((0, nbytes, 0, 0, 0, 0), (DOWNLOAD,))
 
 
+def wake(device: Device) -> None:
+    """Sends a token piece of work, so that a GPU that was running CUDA starts to switch back."""
+    with device._lock:
+        if not device._fault:
+            try:
+                flush(device)
+            except GPUError as error:
+                raise device._failed(error) from error
+
+
 def flush(device: Device) -> None:
     """Sends the writes that wgpu is holding."""
     device._stamps.submit(())
