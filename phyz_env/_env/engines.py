@@ -52,7 +52,7 @@ class _Work(NamedTuple):
     solid_pairs: int  # of two moving geoms, whose contacts take a search
     contacts_between_trees: int  # the most that there can be
     wraps: int  # of tendons round geoms
-    is_hard: bool  # It has solid pairs, friction loss, elliptic cones or a height field.
+    is_hard: bool  # It has over 24 dofs, solid pairs, friction loss, elliptic cones or a height field.
 
     @classmethod
     def of(cls, m: Model) -> "_Work":
@@ -63,7 +63,7 @@ class _Work(NamedTuple):
         apart = moving & np.not_equal(*m.compiled.body_treeid[bodies].T)
         solid_pairs, wraps = int((moving & (phases >= PLANE_SOLID)).sum()), int((m.wrap_type > SITE_WRAP).sum())
         is_hard = solid_pairs or m.dof_frictionloss.any() or (m.cone == ELLIPTIC and len(pairs)) or TERRAIN in phases
-        return cls(m.nv, len(pairs), solid_pairs, int(most[apart].sum()), wraps, bool(is_hard))
+        return cls(m.nv, len(pairs), solid_pairs, int(most[apart].sum()), wraps, bool(is_hard or m.nv > 24))
 
     @property
     def is_small(self) -> bool:
@@ -145,7 +145,7 @@ def prefers_team(model: Model, device: Device, count: int) -> bool:
     if work.is_large or work.is_small:
         return work.is_large
     if device.info.is_software:  # Threads are faster there, but their kernel would take minutes to compile.
-        wanted = work.dofs > 24 or work.is_hard
+        wanted = work.is_hard
     else:
         wanted = count <= (_TEAM_WORLDS_IF_HARD if work.is_hard else _TEAM_WORLDS)
     # The thread engine never forms the mass matrix, so its condition costs that engine no precision.
