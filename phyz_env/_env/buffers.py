@@ -79,6 +79,11 @@ class WorldBuffers:
         rows[:, : self.count] = values.reshape(self.count, -1).T
         tensor.write(rows)
 
+    def check_same_fields(self, program: Program, need: str) -> None:
+        """Raises unless a program that was traced later can use these buffers. `need` says why it was traced."""
+        if (program.state, program.results) != (self.program.state, self.program.results):
+            raise RuntimeError(f"{need}, but the task has changed since the env was made")
+
     def outdate_constants(self) -> None:
         """Makes each world recompute the constants that depend on its varied values, as `mj_setConst` does."""
         if STALE in self.program.state:

@@ -34,8 +34,7 @@ class RoomyKernel:
     ) -> None:
         device = buffers.device
         program = trace(replace(team_options(config, device, least), least_room=MOST_CONTACTS))
-        if (program.state, program.results) != (buffers.program.state, buffers.program.results):
-            raise RuntimeError("a world needs more room for contacts, but the task has changed since the env was made")
+        buffers.check_same_fields(program, "a world needs more room for contacts")
         dispatcher = Dispatcher(owned, program, compile_kernels(device, program), buffers, config, _SCRATCH_BYTES)
         self._ranges = sizing.ranges(range(config.count), min(dispatcher.worlds_per_dispatch, dispatcher.safe_worlds))
         self._step, self.write_table = cache(dispatcher.step_waiting), dispatcher.write_table

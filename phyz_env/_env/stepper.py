@@ -190,8 +190,7 @@ class Stepper:
         self._of_roomy.release()
 
     def _change_program(self, program: Program) -> None:
-        if (program.state, program.results) != (self.program.state, self.program.results):
-            raise RuntimeError("the env needs another kernel, but the task has changed since the env was made")
+        self.buffers.check_same_fields(program, "the env needs another kernel")
         owned, old = runtime.Allocations(self.device), self._dispatcher
         try:
             dispatcher = Dispatcher(owned, program, compile_kernels(self.device, program), self.buffers, self._config)

@@ -26,8 +26,8 @@ def adapter(vendor, software=False):
     return SimpleNamespace(info=info, limits={"max-compute-workgroup-storage-size": 16384})
 
 
-def boxes(count):
-    row = f'<replicate count="{count}" offset="1 0 0"><body><freejoint/><geom type="box" size=".1 .1 .1"/></body>'
+def boxes(count, kind="box"):
+    row = f'<replicate count="{count}" offset="1 0 0"><body><freejoint/><geom type="{kind}" size=".1 .1 .1"/></body>'
     return Model(mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{row}</replicate></worldbody></mujoco>"))
 
 
@@ -43,6 +43,13 @@ def test_auto_goes_by_the_model_the_number_of_worlds_and_the_adapter(monkeypatch
     assert choices(humanoid) == [True, False, False]
     assert choices(boxes(3)) == [True, False, True]
     assert choices(boxes(12)) == [True, True, True]
+
+
+@pytest.mark.parametrize(("balls", "wanted"), [(4, [True, False, False]), (5, [True, True, False])])
+def test_a_model_of_over_24_dofs_keeps_its_team_in_more_worlds(monkeypatch, balls, wanted):
+    monkeypatch.setattr(runtime, "has_f64", lambda _: True)
+    model = boxes(balls, "sphere")
+    assert [engines.prefers_team(model, adapter("NVIDIA"), count) for count in (2048, 8192, 8193)] == wanted
 
 
 def test_only_nvidia_goes_without_barriers_for_buffers():

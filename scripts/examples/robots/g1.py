@@ -1,4 +1,7 @@
-"""Unitree's G1 follows a velocity or tracks a motion: phyz-env train scripts/examples/robots/g1.py:G1Flat"""
+"""Unitree's G1 follows a velocity or tracks a motion: phyz-env train scripts/examples/robots/g1.py:G1Flat
+
+It falls less often if it trains with `--set command_seconds=2 --set push_seconds=3 --set push_speed=0.7`.
+"""
 
 from typing import Any
 
